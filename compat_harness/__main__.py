@@ -1,0 +1,21 @@
+"""Run a job in any interpreter, with nothing installed: `python path/to/__main__.py JOB.json`."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+
+def _register_package() -> None:
+    """Make this package importable without exposing the packages installed beside it."""
+    folder = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
+    spec = importlib.util.spec_from_file_location("compat_harness", folder / "__init__.py")
+    assert spec is not None
+    sys.modules["compat_harness"] = importlib.util.module_from_spec(spec)
+
+
+if __name__ == "__main__":
+    _register_package()
+    job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    importlib.import_module(f"compat_harness.{job.pop('task')}").main(job)

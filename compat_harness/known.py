@@ -1,0 +1,99 @@
+"""Selecting cells by pattern, and the known entries that explain red ones."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Iterable, Mapping
+
+from packaging.specifiers import SpecifierSet
+
+from compat_harness.cells import Case, Status
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib  # pytest and compat both bring it
+
+SHIPPED_DEFECTS = Path(__file__).parents[1] / "compat" / "facts" / "defects.toml"
+
+
+@lru_cache(maxsize=None)
+def specifier(pattern: str) -> SpecifierSet:
+    """A range, an exact version, a glob such as `4.44.*`, or `*`."""
+    if pattern == "*":
+        return SpecifierSet()
+    return SpecifierSet(f"=={pattern}" if pattern[:1].isalnum() else pattern)
+
+
+@lru_cache(maxsize=None)
+def _admits(patterns: tuple[str, ...], version: str) -> bool:
+    return any(specifier(pattern).contains(version, prereleases=True) for pattern in patterns)
+
+
+def _globbed(value: str, patterns: tuple[str, ...]) -> bool:
+    return not patterns or any(
+        value == pattern or fnmatchcase(value.lower(), pattern.lower()) for pattern in patterns
+    )
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Each key lists alternatives; an empty one matches everything."""
+
+    packages: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    family: tuple[str, ...] = ()
+    attention: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    check: tuple[str, ...] = ()
+
+    def matches(self, packages: Mapping[str, str], case: Case) -> bool:
+        return (
+            _globbed(case.family, self.family)
+            and _globbed(case.attention, self.attention)
+            and _globbed(case.dtype, self.dtype)
+            and _globbed(case.check, self.check)
+            and all(
+                name in packages and _admits(patterns, packages[name])
+                for name, patterns in self.packages.items()
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Known(Selector):
+    reason: str = ""
+    status: tuple[str, ...] = (Status.MISMATCH.value,)
+    detail: tuple[str, ...] = ()
+    device: tuple[str, ...] = ()
+
+    def expects(self, packages: Mapping[str, str], case: Case, device: str) -> bool:
+        return _globbed(device, self.device) and self.matches(packages, case)
+
+    def explains(self, status: Status, detail: str) -> bool:
+        return (
+            status.is_red and _globbed(status.value, self.status) and _globbed(detail, self.detail)
+        )
+
+
+def _listed(value: Any) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+@lru_cache(maxsize=None)
+def shipped_defects() -> tuple[Known, ...]:
+    return tuple(
+        Known(
+            reason=table.pop("reason"),
+            packages={name: _listed(value) for name, value in table.pop("packages").items()},
+            **{key: _listed(value) for key, value in table.items() if key != "source"},
+        )
+        for table in tomllib.loads(SHIPPED_DEFECTS.read_text(encoding="utf-8"))["known"]
+    )
+
+
+def reason_for(expected: Iterable[Known], status: Status, detail: str) -> str | None:
+    return next((entry.reason for entry in expected if entry.explains(status, detail)), None)

@@ -1,0 +1,95 @@
+"""Loads a family, and refuses a model that is not the one asked for."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import torch
+import transformers
+from torch.overrides import TorchFunctionMode
+
+from compat_harness import adapters, passes
+from compat_harness.cells import Status, Stop
+from compat_harness.failures import first_sentence
+from compat_harness.families import Family
+
+
+def load(family: Family, attention: str, dtype: str, device: str, **options: Any) -> Any:
+    """The model, whole, in that dtype and on that attention path."""
+    adapters.require_model_type(family.config["model_type"])
+    _require_causal_decoder(family)
+    try:
+        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            str(family.folder),
+            output_loading_info=True,
+            trust_remote_code=False,
+            use_safetensors=True,
+            **adapters.load_arguments(attention, dtype),
+            **options,
+        )
+    except Exception as error:
+        if adapters.declines_path(error):
+            raise Stop(Status.UNSUPPORTED, first_sentence(str(error))) from error
+        raise
+    _require_whole(model, report, family)
+    if "device_map" not in options:
+        model.to(device)
+    model.eval()
+    _require_dtype(model, dtype)
+    _require_attention(model, attention, device)
+    return model
+
+
+def _require_causal_decoder(family: Family) -> None:
+    """An encoder loads under a causal head too, and would then fail checks that do not apply."""
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    config = family.config
+    causal = str(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config["model_type"], ""))
+    saved_as = config.get("architectures") or [causal]
+    if not causal or causal.lower() not in map(str.lower, saved_as):
+        kind = saved_as[0] or config["model_type"]
+        raise Stop(Status.NOT_RUN, f"the checks are for causal decoders, and this is {kind}")
+
+
+def _require_whole(model: Any, report: dict[str, Any], family: Family) -> None:
+    # A buffer is computed, not loaded; a tied parameter is listed under its first name only.
+    parameters = dict(model.named_parameters())
+    missing = sorted(name for name in report["missing_keys"] if name in parameters)
+    if missing:
+        raise Stop(Status.MISMATCH, f"{len(missing)} weights were not loaded: {missing[0]}")
+    # Real checkpoints often carry leftovers, such as old mask buffers.
+    unused = sorted(report["unexpected_keys"]) if family.is_frozen else []
+    if unused:
+        raise Stop(Status.MISMATCH, f"{len(unused)} saved weights were ignored: {unused[0]}")
+
+
+def _require_dtype(model: Any, dtype: str) -> None:
+    found = model.get_input_embeddings().weight.dtype
+    if found != getattr(torch, dtype):
+        raise Stop(Status.MISMATCH, f"asked for {dtype}, but the weights are {found}")
+
+
+class _SdpaCalls(TorchFunctionMode):  # type: ignore[misc]
+    count = 0
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        self.count += getattr(func, "__name__", "") == "scaled_dot_product_attention"
+        return func(*args, **(kwargs or {}))
+
+
+def _require_attention(model: Any, attention: str, device: str) -> None:
+    """Watch a pass: the config alone would not show a silent fall back to another path."""
+    selected = adapters.selected_attention(model)
+    if selected != attention:
+        raise Stop(Status.MISMATCH, f"asked for {attention}, but the model selected {selected}")
+    if not adapters.SELECTS_ATTENTION:
+        return
+    with _SdpaCalls() as calls:
+        passes.logits(model, passes.probe_tokens(model, device)[:, :4], use_cache=False)
+    if bool(calls.count) != (attention == "sdpa"):
+        raise Stop(
+            Status.MISMATCH, f"asked for {attention}, but sdpa was called {calls.count} times"
+        )
