@@ -1,0 +1,47 @@
+"""The command line. A command's module imports its machinery only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from compat import __version__
+from compat.cli import cache, freeze, init, plan, report, run
+from compat.errors import CompatError, ExitCode
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (run.run, plan.plan, init.init, report.report, cache.cache, freeze.freeze):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"compat {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _compat(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find which torch, transformers and accelerate releases give right answers.
+
+    Exit codes: 0 fine, 1 a problem was found, 2 bad input, 3 could not tell.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="compat")
+    except (CompatError, OSError) as error:
+        from compat.cli.output import say
+
+        say(str(error), "red")
+        sys.exit(error.exit_code if isinstance(error, CompatError) else ExitCode.COULD_NOT_TELL)

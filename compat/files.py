@@ -1,0 +1,30 @@
+"""Reading users' files within a limit, and writing ours whole or not at all."""
+
+import os
+from pathlib import Path
+
+from compat.errors import InputError
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_mb * 2**20 + 1)
+        if len(data) > limit_mb * 2**20:
+            raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def write_whole(path: Path, text: str) -> None:
+    """A failure part-way leaves the earlier file as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

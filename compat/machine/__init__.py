@@ -1,0 +1,1 @@
+"""Reads this machine: its GPUs, interpreters and installed packages."""

@@ -1,0 +1,1 @@
+"""Package indexes: where they are, and which releases they hold."""

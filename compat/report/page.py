@@ -1,0 +1,20 @@
+"""`index.html`: one file, with no script and nothing to fetch."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from compat.report.digest import LEGEND, Digest, state_of
+
+FILE_NAME = "index.html"
+
+
+def render(digest: Digest) -> str:
+    templates = Environment(
+        loader=PackageLoader("compat.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template(FILE_NAME).render(
+        digest=digest, grid=digest.grid, legend=LEGEND, state_of=state_of
+    )

@@ -1,0 +1,48 @@
+"""`results.json` on disk."""
+
+import json
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from compat.errors import InputError
+from compat.files import read_text, write_whole
+from compat.results.model import Results
+
+SCHEMA = 1
+FILE_NAME = "results.json"
+_LIMIT_MB = 1024
+_ADAPTER = TypeAdapter(Results)
+
+
+def write(results: Results, path: Path) -> None:
+    document = {"schema": SCHEMA, **_ADAPTER.dump_python(results, mode="json")}
+    write_whole(path, json.dumps(document, indent=1) + "\n")
+
+
+def read(path: Path) -> Results:
+    """`path` is a results file, or the folder that holds one."""
+    path = path / FILE_NAME if path.is_dir() else path
+    try:
+        document = json.loads(read_text(path, _LIMIT_MB))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
+    if not isinstance(document, dict) or "schema" not in document:
+        raise InputError(f'{path}: not a results file: it has no "schema"')
+    if document["schema"] != SCHEMA:
+        raise InputError(
+            f"{path}: has schema {document['schema']!r}, and this compat reads {SCHEMA}; "
+            "upgrade compat"
+        )
+    try:
+        results = _ADAPTER.validate_python(document)
+    except ValidationError as error:
+        problems = (
+            f"{path}: {'.'.join(map(str, each['loc']))}: {each['msg']}"
+            for each in error.errors()[:10]
+        )
+        raise InputError("\n".join(problems)) from error
+    listed = {environment.id for environment in results.environments}
+    if orphans := {cell.environment for cell in results.cells} - listed:
+        raise InputError(f"{path}: cells name an environment that is not listed: {min(orphans)}")
+    return results

@@ -1,0 +1,198 @@
+"""The keys of a matrix file, and what each may hold."""
+
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from packaging.specifiers import InvalidSpecifier
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from compat.errors import unknown
+from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Status
+from compat_harness.families import CONFIG, shipped_families
+from compat_harness.known import specifier
+
+LATEST, CONTEMPORARY, INSTALLED = "latest", "contemporary", "installed"
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")
+_SHORT_DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        raise ValueError("is a number; put it in quotes, since TOML reads 4.40 as 4.4")
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("must be text in quotes, and not empty")
+    return value.strip()
+
+
+def _one_of(kind: str, choices: Collection[str], *, globs: bool = False) -> Callable[[str], str]:
+    def validate(value: str) -> str:
+        name = _SHORT_DTYPES.get(value.lower(), value.lower())
+        if name not in choices and not (globs and re.search(r"[*?\[]", name)):
+            raise ValueError(unknown(kind, value, choices))
+        return name
+
+    return validate
+
+
+def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("is empty; give at least one value, or leave the key out")
+    return values
+
+
+def _package_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", value, re.ASCII):
+        raise ValueError(f'"{value}" is not a package name')
+    return canonicalize_name(value)
+
+
+def is_exact(entry: str) -> bool:
+    try:
+        Version(entry)
+    except InvalidVersion:
+        return False
+    return True
+
+
+def _version_pattern(value: str) -> str:
+    try:
+        specifier(value)
+    except InvalidSpecifier:
+        raise ValueError(f'"{value}" is not a version, or a range such as ">=4.40,<5"') from None
+    return value
+
+
+def _axis_entry(value: str) -> str:
+    if is_exact(exact := value.removeprefix("==").strip()):
+        return str(Version(exact))
+    if value.isalpha():
+        return _one_of("keyword", (LATEST, CONTEMPORARY, INSTALLED))(value)
+    return _version_pattern(value)
+
+
+def _beside_matrix(value: str, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "."), Path(value).expanduser())
+
+
+def _family(value: str, info: ValidationInfo) -> str:
+    if value.lower() in shipped_families():
+        return value.lower()
+    folder = _beside_matrix(value, info)
+    if (folder / CONFIG).is_file() or (_HUB_ID.fullmatch(value) and not folder.is_dir()):
+        return value
+    if folder.is_dir() or re.search(r"[/\\]", value):
+        raise ValueError(f'"{value}" is neither a Hub id nor a folder with a {CONFIG}')
+    raise ValueError(unknown("family", value, shipped_families()))
+
+
+def _location(value: str, info: ValidationInfo) -> str:
+    if "://" in value:
+        return value
+    path = _beside_matrix(value, info).absolute()
+    if not path.exists():
+        raise ValueError(f'"{value}" is neither an address nor a path that exists')
+    return path.as_uri()
+
+
+def _python(value: str, info: ValidationInfo) -> str:
+    if value.startswith("-"):
+        raise ValueError(f'"{value}" is not a Python version, such as "3.11", or a path')
+    return str(_beside_matrix(value, info).absolute()) if re.search(r"[/\\]", value) else value
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Package = Annotated[str, AfterValidator(_package_name)]
+Location = Annotated[Text, AfterValidator(_location)]
+Family = Annotated[Text, AfterValidator(_family)]
+Attention = Annotated[Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS))]
+Dtype = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES))]
+Check = Annotated[Text, AfterValidator(_one_of("check", CHECKS))]
+AxisEntry = Annotated[Text, AfterValidator(_axis_entry)]
+
+VersionPattern = Annotated[Text, AfterValidator(_version_pattern)]
+AttentionPattern = Annotated[
+    Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS, globs=True))
+]
+DtypePattern = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES, globs=True))]
+CheckPattern = Annotated[Text, AfterValidator(_one_of("check", CHECKS, globs=True))]
+StatusPattern = Annotated[
+    Text, AfterValidator(_one_of("status", [each.value for each in Status], globs=True))
+]
+
+T = TypeVar("T")
+# A list with no repeats. A lone value counts as a list of one.
+ListOf = Annotated[
+    tuple[T, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
+]
+OneOrMore = Annotated[ListOf[T], AfterValidator(_not_empty)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Install(_Table):
+    python: Annotated[Text, AfterValidator(_python)] | None = None
+    index: Location | None = None
+    find_links: ListOf[Location] = ()
+    torch_backend: Annotated[Text, AfterValidator(str.lower)] | None = None
+
+
+class _Selector(_Table):
+    packages: dict[Package, OneOrMore[VersionPattern]] = Field(default_factory=dict)
+    family: OneOrMore[Text] = ()
+    attention: OneOrMore[AttentionPattern] = ()
+    dtype: OneOrMore[DtypePattern] = ()
+    check: OneOrMore[CheckPattern] = ()
+
+
+class ExcludeEntry(_Selector):
+    @model_validator(mode="after")
+    def _narrows(self) -> "ExcludeEntry":
+        if not any(dict(self).values()):
+            raise ValueError("is empty, so it would exclude everything")
+        return self
+
+
+class KnownEntry(_Selector):
+    reason: Text
+    status: OneOrMore[StatusPattern] = (Status.MISMATCH.value,)
+    detail: OneOrMore[Text] = ()
+    device: OneOrMore[Text] = ()
+
+
+def _has_anchor(packages: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    dated = [name for name, entries in packages.items() if CONTEMPORARY in entries]
+    if dated and ("transformers" not in packages or "transformers" in dated):
+        raise ValueError(f'"{CONTEMPORARY}" needs a transformers axis to take its date from')
+    return packages
+
+
+class Settings(_Table):
+    """A whole matrix file."""
+
+    families: ListOf[Family] = Field(default_factory=lambda: tuple(shipped_families()))
+    attention: OneOrMore[Attention] = ("eager", "sdpa")
+    checks: OneOrMore[Check] = CHECKS
+    dtypes: OneOrMore[Dtype] = ("float32",)
+    timeout: float = Field(default=300, gt=0, le=86400, strict=True)
+    packages: Annotated[dict[Package, OneOrMore[AxisEntry]], AfterValidator(_has_anchor)] = Field(
+        default_factory=dict
+    )
+    install: Install = Install()
+    exclude: tuple[ExcludeEntry, ...] = ()
+    known: tuple[KnownEntry, ...] = ()
