@@ -63,7 +63,8 @@ class Installer:
     @cached_property
     def _variables(self) -> dict[str, str]:
         variables = dict(self._sources.variables)
-        variables.pop("UV_NO_CACHE", None)
+        for name in ("UV_NO_CACHE", "UV_VENV_SEED"):  # a copy of torch each; packages not locked
+            variables.pop(name, None)
         answer = subprocess.run(
             [find_uv_bin(), "cache", "dir"], env=variables, capture_output=True, encoding="utf-8"
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ValidationError
 
 from compat.errors import InputError, unknown
@@ -90,7 +91,7 @@ def _parse_pins(pins: Sequence[str]) -> dict[str, list[str]]:
         name, separator, version = pin.partition("==")
         if not separator:
             raise InputError(f"--with {pin}: write it as PACKAGE==VERSION")
-        parsed.setdefault(name.strip().lower().replace("_", "-"), []).append(version)
+        parsed.setdefault(canonicalize_name(name.strip()), []).append(version)
     return parsed
 
 

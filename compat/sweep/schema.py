@@ -1,6 +1,7 @@
 """The keys of a matrix file, and what each may hold."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -83,7 +84,12 @@ def _axis_entry(value: str) -> str:
 
 
 def _beside_matrix(value: str, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", "."), Path(value).expanduser())
+    try:
+        path = Path((info.context or {}).get("folder", "."), Path(value).expanduser())
+        path.exists()
+    except (OSError, RuntimeError) as error:  # too long, forbidden, or under an unknown ~user
+        raise ValueError(f'"{value}" cannot be read as a path') from error
+    return path
 
 
 def _family(value: str, info: ValidationInfo) -> str:
@@ -95,6 +101,13 @@ def _family(value: str, info: ValidationInfo) -> str:
     if folder.is_dir() or re.search(r"[/\\]", value):
         raise ValueError(f'"{value}" is neither a Hub id nor a folder with a {CONFIG}')
     raise ValueError(unknown("family", value, shipped_families()))
+
+
+def _family_pattern(value: str, info: ValidationInfo) -> str:
+    """A typo here would silently match nothing. Hub ids and folders are taken as they are."""
+    if re.search(r"[/\\]", value) or _beside_matrix(value, info).is_dir():
+        return value
+    return _one_of("family", shipped_families(), globs=True)(value)
 
 
 def _location(value: str, info: ValidationInfo) -> str:
@@ -121,6 +134,7 @@ Dtype = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES))]
 Check = Annotated[Text, AfterValidator(_one_of("check", CHECKS))]
 AxisEntry = Annotated[Text, AfterValidator(_axis_entry)]
 
+FamilyPattern = Annotated[Text, AfterValidator(_family_pattern)]
 VersionPattern = Annotated[Text, AfterValidator(_version_pattern)]
 AttentionPattern = Annotated[
     Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS, globs=True))
@@ -154,7 +168,7 @@ class Install(_Table):
 
 class _Selector(_Table):
     packages: dict[Package, OneOrMore[VersionPattern]] = Field(default_factory=dict)
-    family: OneOrMore[Text] = ()
+    family: OneOrMore[FamilyPattern] = ()
     attention: OneOrMore[AttentionPattern] = ()
     dtype: OneOrMore[DtypePattern] = ()
     check: OneOrMore[CheckPattern] = ()
@@ -175,6 +189,13 @@ class KnownEntry(_Selector):
     device: OneOrMore[Text] = ()
 
 
+def _no_twins(packages: Any) -> Any:
+    names = Counter(map(canonicalize_name, packages) if isinstance(packages, dict) else ())
+    if twins := [name for name, count in names.items() if count > 1]:
+        raise ValueError(f"names {twins[0]} twice")
+    return packages
+
+
 def _has_anchor(packages: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
     dated = [name for name, entries in packages.items() if CONTEMPORARY in entries]
     if dated and ("transformers" not in packages or "transformers" in dated):
@@ -190,9 +211,9 @@ class Settings(_Table):
     checks: OneOrMore[Check] = CHECKS
     dtypes: OneOrMore[Dtype] = ("float32",)
     timeout: float = Field(default=300, gt=0, le=86400, strict=True)
-    packages: Annotated[dict[Package, OneOrMore[AxisEntry]], AfterValidator(_has_anchor)] = Field(
-        default_factory=dict
-    )
+    packages: Annotated[
+        dict[Package, OneOrMore[AxisEntry]], BeforeValidator(_no_twins), AfterValidator(_has_anchor)
+    ] = Field(default_factory=dict)
     install: Install = Install()
     exclude: tuple[ExcludeEntry, ...] = ()
     known: tuple[KnownEntry, ...] = ()

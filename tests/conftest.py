@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings
+from local_index import LocalIndex
+from real_stack import PINS, PYTHON
+
+from compat.sweep import environments
+from compat.sweep.plan import Recipe
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COMPAT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("COLUMNS", "80")
+        for name in ("FORCE_COLOR", "COMPAT_MATRIX", "VIRTUAL_ENV", "CONDA_PREFIX"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def compat():
+    """Runs the command line as a user would, and insists that it never shows a traceback."""
+
+    def run(*arguments, cwd=None, stdin=None, **variables):
+        result = subprocess.run(
+            [sys.executable, "-m", "compat", *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=cwd,
+            input=stdin,
+            env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+        )
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A package index on this machine, and the only one that anything is pointed at."""
+    for name in [name for name in os.environ if name.startswith(("UV_", "PIP_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv-cache"))
+    monkeypatch.setenv("COMPAT_CACHE_DIR", str(tmp_path / "cache"))
+    with LocalIndex(tmp_path / "wheels") as server:
+        monkeypatch.setenv("PIP_INDEX_URL", server.url)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def real_python(_private_cache):
+    """An environment with real torch, transformers 4.57.6, accelerate and pytest."""
+    recipe = Recipe(PINS, unpinned=("pytest",), python=PYTHON)
+    with environments.provide(recipe, print) as environment:
+        yield environment.executable

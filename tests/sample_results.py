@@ -1,0 +1,20 @@
+"""Results made by hand, for the code that reads them."""
+
+from compat.results.model import Cell, Environment, Results
+from compat_harness.cells import Status
+
+
+def cell(status, release="4.1", family="llama", check="golden", detail="detail", **fields):
+    return Cell(
+        *(release, {"transformers": release}, family, "sdpa", "float32", "cpu", check),
+        *(Status(status), "measured", detail),
+        **fields,
+    )
+
+
+def results(*cells, stale=()):
+    environments = {
+        each.environment: Environment(each.environment, "session", each.pins, rerun=("default",))
+        for each in cells
+    }
+    return Results("0.1.0", "2026-01-01T00:00:00+00:00", (*environments.values(),), cells, stale)

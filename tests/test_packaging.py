@@ -1,0 +1,26 @@
+import subprocess
+import sys
+import zipfile
+
+from real_stack import ROOT
+from uv import find_uv_bin
+
+from compat.machine.interpreter import python_in
+
+
+def test_the_wheel_has_its_data_and_works_outside_the_checkout(tmp_path):
+    subprocess.run([find_uv_bin(), "build", "--out-dir", tmp_path, ROOT], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    assert {
+        "compat/facts/defects.toml",
+        "compat/matrices/default.toml",
+        "compat/report/templates/style.css",
+        "compat_harness/checkpoints/llama/goldens.safetensors",
+    } <= set(zipfile.ZipFile(wheel).namelist())
+    subprocess.run([find_uv_bin(), "venv", "--python", sys.executable, "env"], check=True)
+    python = python_in(tmp_path / "env")
+    subprocess.run([find_uv_bin(), "pip", "install", "--python", python, wheel], check=True)
+    exact = ["--with", "transformers==4.57.6", "--with", "accelerate==1.12.0"]
+    plan = subprocess.check_output([python, "-m", "compat", "plan", *exact], text=True)
+    assert plan.startswith("Environments: 1.")
+    assert not list((tmp_path / "env").rglob("torch-*.dist-info"))
