@@ -13,7 +13,6 @@ PINS = {"torch": "2.13.0", "transformers": "4.57.6", "accelerate": "1.12.0"}
 def run_inside(python, script):
     """The JSON that the script prints last."""
     variables = {**os.environ, "PYTHONPATH": str(ROOT), "HF_HUB_OFFLINE": "1"}
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
     result = subprocess.run(
         [python, ROOT / "tests/inside" / script], capture_output=True, text=True, env=variables
     )
