@@ -14,7 +14,7 @@ from compat_harness.passes import Gradients
 
 # All are shares of the largest expected value.
 _FLOAT32_TINY = 1e-4
-_FLOAT32_REAL = 1e-3  # rounding grows with depth and width
+_FLOAT32_REAL = 3e-4  # rounding grows with depth and width
 _FLOOR_IN_EPSILONS = 8
 _CEILING_IN_EPSILONS = 64  # so that a fault in eager's 16-bit path cannot excuse itself
 _NOISE_MULTIPLE = 4
