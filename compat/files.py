@@ -1,14 +1,17 @@
 """Reading users' files within a limit, and writing ours whole or not at all."""
 
 import os
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from compat.errors import InputError
 
 
 def read_text(path: Path, limit_mb: int) -> str:
+    """`-` is standard input."""
     try:
-        with path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             data = file.read(limit_mb * 2**20 + 1)
         if len(data) > limit_mb * 2**20:
             raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
@@ -28,3 +31,13 @@ def write_whole(path: Path, text: str) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def publishable(path: str) -> str:
+    """A path that works from the current folder, and names no home folder."""
+    if not Path(path).is_absolute():
+        return path
+    for base, label in ((Path.cwd(), "."), (Path.home(), "~")):
+        if base.name and Path(path).is_relative_to(base):
+            return f"{label}/{Path(path).relative_to(base).as_posix()}".removesuffix("/.")
+    return path

@@ -2,3 +2,7 @@
 
 Importing this package imports neither torch nor transformers. It runs on Python 3.8 and up.
 """
+
+from pathlib import Path
+
+LAUNCHER = Path(__file__).with_name("__main__.py")

@@ -181,4 +181,8 @@ def run(bench: Bench, case: Case) -> Outcome:
     try:
         return _BY_NAME[case.check](bench, case)
     except Exception as error:
-        return outcome_of(error)
+        outcome = outcome_of(error)
+        if isinstance(error, ImportError) and not bench.family.is_frozen:
+            detail = f"this model needs a package that is not installed: {outcome.detail}"
+            return replace(outcome, status=Status.NOT_RUN, detail=detail)
+        return outcome

@@ -38,6 +38,7 @@ class BuiltInChecks:
             if applies(fields[3], self.families[fields[0]])
         ]
         self.statuses: list[Status] = []
+        self._where = ""
         self._bench: Bench | None = None
 
     @cached_property
@@ -54,9 +55,14 @@ class BuiltInChecks:
 
         if self._bench is None or self._bench.family.name != case.family:
             self._bench = Bench(self.families[case.family], self.device)
-        outcome = checks.run(self._bench, case)
-        self.statuses.append(outcome.status)
-        return outcome
+        return checks.run(self._bench, case)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """From reports, because under xdist the checks run in other processes."""
+        properties = dict(report.user_properties)
+        if report.when == "call" and "compat_status" in properties:
+            self.statuses.append(Status(properties["compat_status"]))
+            self._where = str(properties["compat_stack"])
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -67,9 +73,8 @@ class BuiltInChecks:
             )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.statuses:
-            versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
-            terminalreporter.write_line(f"compat: measured on {self.device} with {versions}")
+        if any(status.ran for status in self.statuses):
+            terminalreporter.write_line(f"compat: measured on {self._where}")
         if self._could_not_tell():
             terminalreporter.write_line("compat: could not tell; -rs shows why checks were skipped")
 
@@ -114,6 +119,9 @@ class Check(pytest.Item):
 
     def runtest(self) -> None:
         outcome = self.plugin.run(self.case)
+        versions = ", ".join(map(" ".join, self.plugin.versions.items()))
+        self.user_properties.append(("compat_status", outcome.status.value))
+        self.user_properties.append(("compat_stack", f"{self.plugin.device} with {versions}"))
         summary = f"{outcome.status}: {outcome.detail}"
         if not outcome.status.ran:
             pytest.skip(summary)

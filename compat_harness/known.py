@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Iterable, Mapping
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion
 
 from compat_harness.cells import Case, Status
 
@@ -31,7 +32,10 @@ def specifier(pattern: str) -> SpecifierSet:
 
 @lru_cache(maxsize=None)
 def _admits(patterns: tuple[str, ...], version: str) -> bool:
-    return any(specifier(pattern).contains(version, prereleases=True) for pattern in patterns)
+    try:
+        return any(specifier(each).contains(version, prereleases=True) for each in patterns)
+    except InvalidVersion:
+        return False
 
 
 def _globbed(value: str, patterns: tuple[str, ...]) -> bool:
@@ -52,10 +56,15 @@ class Selector:
 
     def matches(self, packages: Mapping[str, str], case: Case) -> bool:
         return (
-            _globbed(case.family, self.family)
-            and _globbed(case.attention, self.attention)
-            and _globbed(case.dtype, self.dtype)
+            _globbed(case.dtype, self.dtype)
             and _globbed(case.check, self.check)
+            and self.concerns(packages, case.family, case.attention)
+        )
+
+    def concerns(self, packages: Mapping[str, str], family: str, attention: str) -> bool:
+        return (
+            _globbed(family, self.family)
+            and _globbed(attention, self.attention)
             and all(
                 name in packages and _admits(patterns, packages[name])
                 for name, patterns in self.packages.items()
@@ -69,6 +78,7 @@ class Known(Selector):
     status: tuple[str, ...] = (Status.MISMATCH.value,)
     detail: tuple[str, ...] = ()
     device: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()  # what a real checkpoint must use for a shipped defect to bite
 
     def expects(self, packages: Mapping[str, str], case: Case, device: str) -> bool:
         return _globbed(device, self.device) and self.matches(packages, case)

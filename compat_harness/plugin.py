@@ -35,3 +35,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from compat_harness.items import BuiltInChecks
 
         config.pluginmanager.register(BuiltInChecks(config), "compat-checks")
+    elif any(
+        config.getoption(f"compat_{key}") for key in ("family", "attention", "dtype", "check")
+    ):
+        raise pytest.UsageError("the --compat-* options do nothing without --compat")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import os
+import signal
 import sys
 import threading
 from itertools import groupby
@@ -19,6 +20,8 @@ from compat_harness.journal import Journal
 
 def main(job: dict[str, Any]) -> None:
     faulthandler.enable()
+    if sys.platform != "win32":
+        faulthandler.register(signal.SIGTERM, chain=True)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     journal = Journal(Path(job["journal"]))
     cases = [Case(**case) for case in job["cases"]]
@@ -46,10 +49,7 @@ def main(job: dict[str, Any]) -> None:
         )
         for case in of_family:
             journal.start(case)
-            # Shows in the log where a hang is, just before the supervisor ends it.
-            faulthandler.dump_traceback_later(job["timeout"] * 0.9)
             outcome = checks.run(bench, case)
-            faulthandler.cancel_dump_traceback_later()
             journal.finish(case, outcome)
             print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
             stack.touch(device)  # if this raises, the rest get a fresh process

@@ -65,6 +65,6 @@ def index(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def real_python(_private_cache):
     """An environment with real torch, transformers 4.57.6, accelerate and pytest."""
-    recipe = Recipe(PINS, unpinned=("pytest",), python=PYTHON)
+    recipe = Recipe(PINS, unpinned=("pytest", "pytest-xdist"), python=PYTHON)
     with environments.provide(recipe, print) as environment:
         yield environment.executable

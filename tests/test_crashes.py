@@ -18,7 +18,7 @@ def run_with(compat, real_python):
             "if sys.orig_argv[-1].endswith('job.json'):\n" + indent(dedent(fault), "    ")
         )
         command = ("run", "--python", real_python, "--family", "llama", *arguments)
-        result = compat(*command, PYTHONPATH=Path("planted").absolute())
+        result = compat(*command, PYTHONPATH=Path("planted").absolute(), ACCELERATE_USE_DEEPSPEED=1)
         cells = read_results()["cells"]
         return result, [(cell["status"], cell["detail"]) for cell in cells]
 
@@ -43,6 +43,8 @@ def test_the_sweep_goes_on_after_each_kind_of_death(run_with):
         "hung: no result within the timeout of 15 s",
         "killed by SIGKILL, which usually means out of memory",
     ]
+    assert "--timeout 15" in result.stdout
+    assert "in gradients" in next(Path("compat-results/logs").iterdir()).read_text()
 
 
 def test_a_crash_in_eager_is_not_blamed_on_the_path_compared_with_it(run_with):

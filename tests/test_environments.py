@@ -2,10 +2,13 @@
 
 import json
 import subprocess
+import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from real_stack import read_results
 
 from compat.errors import UnavailableError
@@ -164,7 +167,8 @@ def test_each_gpu_serves_one_session_at_a_time():
 
 
 def test_python_must_name_an_environment_with_the_stack(compat):
-    assert "no such Python" in compat("run", "--python", "nowhere").stderr
+    for nowhere in ("nowhere", "", "~nobody-at-all/python"):
+        assert "no such Python" in compat("run", "--python", nowhere).stderr
     result = compat("run", "--python", build(torch="2.0").prefix)
     assert (result.returncode, "has no transformers" in result.stderr) == (2, True)
 
@@ -175,3 +179,19 @@ def test_an_existing_environment_plans_with_no_network(compat, index):
     [session] = json.loads(compat("plan", "--json", "--python", prefix).stdout)["environments"]
     assert session["pins"] == {"torch": "2.0", "transformers": "4.1"}
     assert index.requests == []
+
+
+def test_sigterm_ends_the_children_and_keeps_a_results_file(index, tmp_path):
+    held = tmp_path / "held"
+    source = f"import fcntl, time\nf = open({str(held)!r}, 'w')\nfcntl.flock(f, fcntl.LOCK_EX)\n"
+    index.add("torch", "3.0", source=source + "f.write('x'); f.flush(); time.sleep(600)")
+    command = [sys.executable, "-m", "compat", "run", "--family=llama", "--check=forward"]
+    Path("compat.toml").write_text("[packages]\ntorch = '3.0'")
+    with subprocess.Popen(command) as sweep:
+        while sweep.poll() is None and not (held.exists() and held.read_text()):
+            time.sleep(0.1)
+        sweep.terminate()
+    assert sweep.returncode == 3
+    assert {cell["detail"] for cell in read_results()["cells"]} == {"the sweep was interrupted"}
+    with FileLock(held, timeout=30) as lock:  # free only once the harness is gone
+        assert lock.is_locked

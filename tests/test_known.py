@@ -67,7 +67,9 @@ def test_a_cell_with_no_outcome_is_not_run_and_a_torn_line_is_passed_over():
 
 @pytest.mark.parametrize("entry", table("defects")["known"], ids=lambda entry: entry["reason"][:40])
 def test_a_shipped_defect_is_a_valid_known_entry_with_a_source_and_an_end(entry):
-    valid = KnownEntry(**{key: value for key, value in entry.items() if key != "source"})
+    valid = KnownEntry(
+        **{key: value for key, value in entry.items() if key not in ("source", "features")}
+    )
     assert entry["source"]
     # An open range would excuse the same cells in releases that nobody has measured.
     assert all("<" in pattern for pattern in valid.packages["transformers"])

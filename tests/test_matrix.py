@@ -62,6 +62,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(variant):
         ("[[known]]\nfamily = 'llama'", "known[0].reason: is required"),
         ("[[known]]\nreason = 'x'\ncheck = 'party'", 'did you mean "parity"?'),
         ("[known]\nreason = 'x'", "double brackets"),
+        ("[packages]\ntorch = '2'\n[[exclude]]\npackages.torh = '2'", 'unknown axis "torh"'),
+        ("# nothing", "is empty"),
         ("timeout = 0", "timeout:"),
         ("families = [", "not valid TOML"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),

@@ -13,6 +13,7 @@ from compat.errors import InputError, UnavailableError
 from compat.releases import selection
 from compat.releases.index import Release
 from compat.sweep import matrix, plan
+from compat_harness.families import shipped_families
 
 
 @pytest.fixture(autouse=True)
@@ -150,3 +151,42 @@ def test_a_range_picks_exactly_the_newest_good_patch_of_each_minor(releases):
     ]
     picked = [each.version for each in selection.newest_patches(SpecifierSet(">=2"), releases)]
     assert picked == sorted({max(v for v in good if v.minor == each.minor) for each in good})
+
+
+def model_folder(weights=None, **config):
+    source = shipped_families()["llama"]
+    Path("mdl").mkdir()
+    Path("mdl/config.json").write_text(json.dumps({**source.config, **config}))
+    whole = (source.folder / "model.safetensors").read_bytes()
+    Path("mdl/model.safetensors").write_bytes(weights(whole) if weights else whole)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"weights": lambda whole: whole[:-1]}, "cut short"),
+        ({"weights": lambda whole: b"version git-lfs\noid sha256:0\n"}, "Git LFS pointer"),
+        ({"quantization_config": {"quant_method": "awq"}}, "quantised"),
+    ],
+)
+def test_unusable_weights_are_bad_input_and_not_a_finding(changes, message):
+    model_folder(**changes)
+    with pytest.raises(InputError, match=message):
+        planned("families = './mdl'")
+
+
+def test_a_missing_shard_is_named():
+    model_folder()
+    Path("mdl/model.safetensors").rename("mdl/model-1.safetensors")
+    shards = {"weight_map": {"a": "model-1.safetensors", "b": "model-2.safetensors"}}
+    Path("mdl/model.safetensors.index.json").write_text(json.dumps(shards))
+    with pytest.raises(InputError, match="has no model-2"):
+        planned("families = './mdl'")
+
+
+@pytest.mark.parametrize("spelling", ["mdl", "./mdl", "{}/mdl"])
+def test_an_exclude_finds_a_folder_however_it_is_spelt(spelling, tmp_path):
+    model_folder()
+    exclude = f"[[exclude]]\nfamily = '{spelling.format(tmp_path)}'"
+    [session] = planned(f"families = ['llama', '{tmp_path}/mdl']\n{exclude}")
+    assert {case.family for case in session.cases} == {"llama"}

@@ -53,8 +53,10 @@ def test_a_known_defect_can_be_made_to_fail(pytest_compat):
 
 
 @pytest.mark.real
-def test_nothing_but_skips_is_no_success(pytest_compat):
-    assert pytest_compat("--compat-family=bloom", "--compat-attention=sdpa").returncode == 3
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_nothing_but_skips_is_no_success(pytest_compat, workers):
+    result = pytest_compat("--compat-family=bloom", "--compat-attention=sdpa", workers)
+    assert (result.returncode, "could not tell" in result.stdout) == (3, True)
 
 
 @pytest.mark.real

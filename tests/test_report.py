@@ -65,10 +65,10 @@ def test_users_text_stays_text_in_the_terminal_and_in_commands():
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_works_alone_in_a_browser(compat):
-    store.write(results(cell("pass")), Path("a.json"))
+    store.write(results(cell("pass")), Path("nox/session/results.json"))
     red = cell("error", "4.2", HOSTILE, detail=HOSTILE, traceback="</pre><script>x()</script>")
     store.write(results(red), Path("b.json"))
-    assert compat("report", "a.json", "b.json", "--out", "site").returncode == 0
+    assert compat("report", "nox", "b.json", "--out", "site").returncode == 0
     address = Path("site/index.html").absolute().as_uri()
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()

@@ -1,12 +1,14 @@
 """The command line. A command's module imports its machinery only when it runs."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
 import typer
 
 from compat import __version__
-from compat.cli import cache, freeze, init, plan, report, run
+from compat.cli import cache, doctor, freeze, init, plan, report, run
 from compat.errors import CompatError, ExitCode
 
 app = typer.Typer(
@@ -15,7 +17,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (run.run, plan.plan, init.init, report.report, cache.cache, freeze.freeze):
+_COMMANDS = (
+    doctor.doctor,
+    run.run,
+    plan.plan,
+    init.init,
+    report.report,
+    cache.cache,
+    freeze.freeze,
+)
+for command in _COMMANDS:
     app.command()(command)
 
 
@@ -38,6 +49,9 @@ def _compat(
 
 
 def main() -> None:
+    # Most commands are short and mostly imports, which the collector would walk again and again.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="compat")
     except (CompatError, OSError) as error:

@@ -28,7 +28,7 @@ def report(
     from compat.report.digest import Digest
     from compat.results import model, store
 
-    digest = Digest(model.merge(map(store.read, results)))
+    digest = Digest(model.merge(store.read(file) for path in results for file in store.find(path)))
     path = (out or (results[0] if results[0].is_dir() else results[0].parent)) / page.FILE_NAME
     write_whole(path, page.render(digest))
     answer(f"{digest.headline}\nReport: {path}")

@@ -1,5 +1,6 @@
 """`compat run`."""
 
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -57,6 +58,8 @@ def _sweep(plans: "list[SessionPlan]", logs: Path, jobs: int | None) -> "Results
     from compat.cli.output import say, stderr
     from compat.sweep import driver, session
 
+    # A cancelled CI job or `docker stop` ends a sweep as Ctrl-C does, with its results kept.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     for name, checkpoint in plans[0].checkpoints.items():
         if checkpoint.folder is None:
             say(f"Fetching {name}")

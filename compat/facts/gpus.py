@@ -3,6 +3,7 @@
 import re
 
 from compat.facts import table
+from compat.facts.versions import release
 
 
 def _plain(name: str) -> str:
@@ -14,3 +15,22 @@ def alias_of(name: str) -> str:
     """The short name that results use for a GPU, whether or not the table has it."""
     plain = _plain(name)
     return next((a for a, row in table("gpus").items() if _plain(row["name"]) == plain), plain)
+
+
+def identify(name: str) -> tuple[str, str | None]:
+    """The full name and the compute capability of an alias, a product name, `sm_86` or `8.6`."""
+    text = name.strip().lower()
+    if number := re.fullmatch(r"(?:sm_?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d))", text):
+        major, minor = filter(None, number.groups())
+        return f"sm_{major}{minor}", f"{int(major)}.{minor}"
+    plain = _plain(name)
+    for alias, row in table("gpus").items():
+        if plain in (_plain(alias), _plain(row["name"])):
+            return row["name"], row["capability"]
+    spaced = re.sub(r"([rg]tx)[ _-]*", r"\1 ", text)
+    lines = table("gpu_names")["lines"]
+    return name.strip(), next((cc for pattern, cc in lines if re.search(pattern, spaced)), None)
+
+
+def is_newer_than_tables(capability: str) -> bool:
+    return release(capability) > max(release(row["capability"]) for row in table("gpus").values())

@@ -20,15 +20,21 @@ def write(results: Results, path: Path) -> None:
     write_whole(path, json.dumps(document, indent=1) + "\n")
 
 
+def find(path: Path) -> list[Path]:
+    """A results file; a folder's own; or else those in its subfolders, as nox leaves them."""
+    if not path.is_dir():
+        return [path]
+    own = path / FILE_NAME
+    return [own] if own.exists() else sorted(path.glob(f"*/{FILE_NAME}")) or [own]
+
+
 def read(path: Path) -> Results:
-    """`path` is a results file, or the folder that holds one."""
-    path = path / FILE_NAME if path.is_dir() else path
     try:
         document = json.loads(read_text(path, _LIMIT_MB))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
-    if not isinstance(document, dict) or "schema" not in document:
-        raise InputError(f'{path}: not a results file: it has no "schema"')
+    if not isinstance(document, dict) or not isinstance(document.get("schema"), int):
+        raise InputError(f'{path}: not a results file: it has no "schema" number')
     if document["schema"] != SCHEMA:
         raise InputError(
             f"{path}: has schema {document['schema']!r}, and this compat reads {SCHEMA}; "

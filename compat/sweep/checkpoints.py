@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compat.errors import InputError
-from compat.files import read_text
-from compat_harness.families import CONFIG, Family, shipped_families
+from compat.files import publishable, read_text
+from compat_harness.families import CONFIG, WEIGHTS, Family, shipped_families
 
 # No pickles and no code: neither is ever loaded.
 _WEIGHT_FILES = (CONFIG, "generation_config.json", "model*.safetensors*")
@@ -31,16 +31,6 @@ class Checkpoint:
     @property
     def is_tiny(self) -> bool:
         return self.family is not None and self.family.is_frozen
-
-
-def publishable(path: str) -> str:
-    """A path that works from the current folder, and names no home folder."""
-    if not Path(path).is_absolute():
-        return path
-    for base, label in ((Path.cwd(), "."), (Path.home(), "~")):
-        if base.name and Path(path).is_relative_to(base):
-            return f"{label}/{Path(path).relative_to(base).as_posix()}"
-    return path
 
 
 def locate(name: str, beside: Path) -> Checkpoint:
@@ -87,9 +77,35 @@ def _unusable(folder: Path) -> str | None:
         return f"has no readable {CONFIG}"
     if not isinstance(config, dict) or not isinstance(config.get("model_type"), str):
         return f'its {CONFIG} has no "model_type"'
-    if not any(folder.glob("model*.safetensors")):
-        return "has no safetensors weights; pickled weights are never loaded"
+    if config.get("quantization_config"):
+        return "is quantised, and the checks are for unquantised weights"
+    index = folder / f"{WEIGHTS}.index.json"
+    try:
+        sharded = index.exists() and not (folder / WEIGHTS).exists()
+        names = set(json.loads(index.read_bytes())["weight_map"].values()) if sharded else {WEIGHTS}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return f"its {index.name} is damaged"
+    for name in sorted(names):
+        if not (folder / name).is_file():
+            return f"has no {name}; pickled weights are never loaded"
+        if not _is_whole(folder / name):
+            return f"its {name} is cut short, or is only a Git LFS pointer"
     return None
+
+
+def _is_whole(path: Path) -> bool:
+    """A safetensors file is a header's length, the header, and the bytes that it lists."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        try:
+            header = json.loads(file.read(length if length < size else 0))
+            ends = [
+                entry["data_offsets"][1] for key, entry in header.items() if key != "__metadata__"
+            ]
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return False
+    return bool(8 + length + max(ends, default=0) == size)
 
 
 def _digest(folder: Path) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from compat.errors import InputError
 from compat.results.model import Results
 from compat.sweep.plan import SessionPlan
 from compat.sweep.record import Workspace, results_of
@@ -40,7 +41,10 @@ def default_jobs(plans: list[SessionPlan]) -> int:
 
 def run(plans: list[SessionPlan], logs: Path, jobs: int, events: Events) -> Results:
     """After Ctrl-C, the cells that had finished are kept and the rest are `not-run`."""
-    logs.mkdir(parents=True, exist_ok=True)
+    try:
+        logs.mkdir(parents=True, exist_ok=True)
+    except (NotADirectoryError, FileExistsError, PermissionError) as error:
+        raise InputError(f"{logs}: cannot be created: {error.strerror}") from error
     with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
         sessions = [(plan, Workspace(Path(scratch, str(n)))) for n, plan in enumerate(plans)]
         try:

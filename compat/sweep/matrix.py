@@ -62,6 +62,8 @@ def load(name: str | None, overrides: Overrides | None = None) -> Matrix:
         document = tomllib.loads(read_text(path, _LIMIT_MB))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{name}: not valid TOML: {error}") from error
+    if not document:
+        raise InputError(f"{name}: is empty; `compat init` writes a starter matrix")
     folder = path.absolute().parent
     settings = _validate(document, name, folder)
     if overrides is None:
@@ -117,4 +119,4 @@ def _describe(problem: Mapping[str, Any]) -> str:
         message = unknown("key", steps[-1], table.model_fields)
     else:
         message = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-    return f"{where.lstrip('.')}: {message}"
+    return f"{where.lstrip('.')}: {message}" if where else message

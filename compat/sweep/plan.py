@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
+from pathlib import Path
+from typing import Any
 
 from compat.errors import InputError
+from compat.files import publishable
 from compat.machine import interpreter
 from compat.releases.index import Index
 from compat.releases.sources import Sources
@@ -12,7 +15,7 @@ from compat.sweep import checkpoints
 from compat.sweep.axes import Axes, Combination
 from compat.sweep.checkpoints import Checkpoint
 from compat.sweep.matrix import Matrix
-from compat.sweep.schema import CONTEMPORARY, is_exact
+from compat.sweep.schema import CONTEMPORARY, ExcludeEntry, KnownEntry, is_exact
 from compat_harness.cells import NEEDS_ACCELERATE, Case
 from compat_harness.families import applies
 from compat_harness.known import Known, Selector
@@ -56,11 +59,12 @@ def make(matrix: Matrix, python: str | None = None) -> list[SessionPlan]:
         )
         if applies(check, found[name].family)
     ]
-    existing = interpreter.inspect(python) if python else None
+    existing = None if python is None else interpreter.inspect(python)
     combinations = [_as_installed(existing)] if existing else _combinations(matrix)
     if (count := len(cases) * len(combinations)) > MAX_CELLS:
         raise InputError(f"{matrix.name}: {count} cells; the limit is {MAX_CELLS}")
-    excludes = [Selector(**dict(entry)) for entry in settings.exclude]
+    excludes = [Selector(**_with_family_names(entry, matrix, found)) for entry in settings.exclude]
+    known = tuple(Known(**_with_family_names(entry, matrix, found)) for entry in settings.known)
     sessions = []
     for combination in combinations:
         kept = [c for c in cases if not any(x.matches(combination.pins, c) for x in excludes)]
@@ -72,12 +76,21 @@ def make(matrix: Matrix, python: str | None = None) -> list[SessionPlan]:
                     existing=str(existing.executable) if existing else None,
                     cases=tuple(kept),
                     checkpoints={each.name: each for each in found.values()},
-                    known=tuple(Known(**dict(entry)) for entry in settings.known),
+                    known=known,
                     timeout=settings.timeout,
                     rerun=_rerun(matrix, combination, python),
                 )
             )
     return sessions
+
+
+def _with_family_names(
+    entry: ExcludeEntry | KnownEntry, matrix: Matrix, found: dict[str, Checkpoint]
+) -> dict[str, Any]:
+    """However an entry spells a family's folder, it means that family."""
+    by_folder = {each.folder.resolve(): each.name for each in found.values() if each.folder}
+    folders = ((matrix.folder / Path(name).expanduser()).resolve() for name in entry.family)
+    return {**dict(entry), "family": (*entry.family, *filter(None, map(by_folder.get, folders)))}
 
 
 def _as_installed(existing: interpreter.Interpreter) -> Combination:
@@ -117,9 +130,11 @@ def _recipe(matrix: Matrix, combination: Combination, cases: list[Case]) -> Reci
 
 def _rerun(matrix: Matrix, combination: Combination, python: str | None) -> tuple[str, ...]:
     """The arguments of `compat run` that select this environment again, on any later day."""
-    arguments = [checkpoints.publishable(matrix.name)]
+    arguments = [publishable(matrix.name)]
+    if "timeout" in matrix.overridden:
+        arguments += ["--timeout", f"{matrix.settings.timeout:g}"]
     if python:
-        return (*arguments, "--python", checkpoints.publishable(python))
+        return (*arguments, "--python", publishable(python))
     for name, version in combination.pins.items():
         first, *others = matrix.settings.packages[name]
         if others or name in matrix.overridden or not (first == CONTEMPORARY or is_exact(first)):

@@ -18,7 +18,7 @@ from compat.results.model import Cell, Environment, Results
 from compat.results.privacy import scrubber
 from compat.sweep import cache
 from compat.sweep.plan import SessionPlan
-from compat.sweep.supervisor import HARNESS
+from compat_harness import LAUNCHER
 from compat_harness.cells import Outcome, Status
 from compat_harness.journal import Journal
 from compat_harness.known import Known, reason_for, shipped_defects
@@ -62,7 +62,7 @@ class Workspace:
 
 def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
     """Every planned cell gets a status: one with no outcome is `not-run`, with that detail."""
-    scrub = scrubber({str(HARNESS): "compat_harness", str(cache.root()): "<cache>"})
+    scrub = scrubber({str(LAUNCHER.parent): "compat_harness", str(cache.root()): "<cache>"})
     environments, cells = [], []
     seen: dict[str, set[Status]] = {}
     for plan, workspace in sessions:

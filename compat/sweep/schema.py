@@ -20,13 +20,13 @@ from pydantic import (
 )
 
 from compat.errors import unknown
+from compat.facts.models import dtype_named
+from compat.machine.model_config import HUB_ID
 from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Status
 from compat_harness.families import CONFIG, shipped_families
 from compat_harness.known import specifier
 
 LATEST, CONTEMPORARY, INSTALLED = "latest", "contemporary", "installed"
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")
-_SHORT_DTYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
 def _text(value: Any) -> str:
@@ -39,7 +39,7 @@ def _text(value: Any) -> str:
 
 def _one_of(kind: str, choices: Collection[str], *, globs: bool = False) -> Callable[[str], str]:
     def validate(value: str) -> str:
-        name = _SHORT_DTYPES.get(value.lower(), value.lower())
+        name = dtype_named(value) or value.lower()
         if name not in choices and not (globs and re.search(r"[*?\[]", name)):
             raise ValueError(unknown(kind, value, choices))
         return name
@@ -96,7 +96,7 @@ def _family(value: str, info: ValidationInfo) -> str:
     if value.lower() in shipped_families():
         return value.lower()
     folder = _beside_matrix(value, info)
-    if (folder / CONFIG).is_file() or (_HUB_ID.fullmatch(value) and not folder.is_dir()):
+    if (folder / CONFIG).is_file() or (HUB_ID.fullmatch(value) and not folder.is_dir()):
         return value
     if folder.is_dir() or re.search(r"[/\\]", value):
         raise ValueError(f'"{value}" is neither a Hub id nor a folder with a {CONFIG}')
@@ -217,3 +217,11 @@ class Settings(_Table):
     install: Install = Install()
     exclude: tuple[ExcludeEntry, ...] = ()
     known: tuple[KnownEntry, ...] = ()
+
+    @model_validator(mode="after")
+    def _excludes_name_axes(self) -> "Settings":
+        for number, entry in enumerate(self.exclude):
+            for name in entry.packages.keys() - self.packages.keys():
+                problem = unknown("axis", name, self.packages or ["none: [packages] is empty"])
+                raise ValueError(f"exclude[{number}].packages: {problem}")
+        return self

@@ -31,11 +31,11 @@ def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> 
     for case in plan.cases:
         if problem := plan.checkpoints[case.family].problem:
             journal.finish(case, Outcome(Status.NOT_RUN, problem))
-    driver = nvml.read()
+    driver, gpus = nvml.read()
 
     def before_build(lock: environments.Lock) -> None:
         cuda = any(name.startswith("nvidia-cu") for name in lock.downloads)
-        if cuda and not driver.visible:
+        if cuda and not gpus:
             log(CUDA_DOWNLOAD)
             workspace.notify(CUDA_DOWNLOAD)
 
@@ -49,7 +49,7 @@ def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> 
             packages = environment.versions()
             workspace.describe(environment, packages, driver.version)
             can_use_gpu = not packages.get("torch", "").endswith("+cpu")
-            with devices.lease(driver.visible if can_use_gpu else ()) as gpu:
+            with devices.lease(gpus if can_use_gpu else ()) as gpu:
                 log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
                 variables = {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
                 supervisor.supervise(plan, environment, journal, variables)

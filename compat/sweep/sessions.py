@@ -15,7 +15,7 @@ from compat.sweep.record import Workspace, results_of
 
 
 def register(planned: SessionPlan, body: Callable[[nox.Session], None]) -> None:
-    body.__doc__ = f"Run {len(planned.cases)} cells."
+    body.__doc__ = f"Cells: {len(planned.cases)}."
     # compat builds the environment itself, to cache it by its lock and not by its name.
     nox.session(name=planned.name, venv_backend="none", tags=["sweep"])(body)
 

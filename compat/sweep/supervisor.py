@@ -2,22 +2,24 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import compat_harness
 from compat.machine.interpreter import Interpreter
 from compat.sweep.plan import SessionPlan
+from compat_harness import LAUNCHER
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.journal import Journal
 
-HARNESS = Path(compat_harness.__file__).parent
 _IMPORT_ALLOWANCE = 120  # seconds on top of the timeout: a cold torch import can be slow
+_LAUNCHER = re.compile("ACCELERATE_.*|FSDP_.*|(LOCAL_)?(RANK|WORLD_SIZE)")
 _NO_NETWORK = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -31,11 +33,13 @@ def start(
     """The harness ends when its stdin closes, so it cannot outlive this process."""
     path = folder / "job.json"
     path.write_text(json.dumps(job), encoding="utf-8")
+    # These would turn the trainer check into a test of the user's launcher settings.
+    inherited = {key: value for key, value in os.environ.items() if not _LAUNCHER.fullmatch(key)}
     isolation = ["-I"] if environment.isolated else []
     return subprocess.Popen(
-        [environment.executable, *isolation, "-u", HARNESS / "__main__.py", path],
+        [environment.executable, *isolation, "-u", LAUNCHER, path],
         stdin=subprocess.PIPE,
-        env={**os.environ, **_NO_NETWORK, "HF_HUB_DISABLE_PROGRESS_BARS": "1", **variables},
+        env={**inherited, **_NO_NETWORK, "HF_HUB_DISABLE_PROGRESS_BARS": "1", **variables},
         **streams,
     )
 
@@ -50,7 +54,6 @@ def supervise(
             "task": "worker",
             "journal": str(journal.path),
             "pins": {} if plan.existing else plan.recipe.pins,
-            "timeout": plan.timeout,
             "eager_crashes": sorted(eager_crashes),
             "folders": {name: str(each.folder) for name, each in plan.checkpoints.items()},
             "cases": [asdict(case) for case in pending],
@@ -85,6 +88,9 @@ def _watch(process: "subprocess.Popen[bytes]", journal: Journal, timeout: float)
             except subprocess.TimeoutExpired:
                 if journal.size() != size:
                     size, deadline = journal.size(), time.monotonic() + timeout
+        process.terminate()  # on which the harness logs where it is
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(2)
         return None
     finally:
         process.kill()
