@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+import sys
+from typing import Any, Callable
+from unittest import mock
 
 import torch
 import transformers
 from packaging.version import Version
 
-from compat_harness.cells import Status, Stop
+from compat_harness.cells import FLASH_2, Status, Stop
 
 RELEASE = Version(transformers.__version__).release[:2]
 # Before this, a model has one built-in attention path. It counts as eager.
 SELECTS_ATTENTION = RELEASE >= (4, 36)
 
-_DECLINED_PATH = re.compile(r"does not support .{0,40}attention", re.IGNORECASE)
+_FIRST_RELEASES = {
+    "sdpa": (4, 36),
+    "flex_attention": (4, 47),
+    FLASH_2: (4, 34),
+    "flash_attention_3": (4, 53),
+    "flash_attention_4": (5, 4),
+}
+_DECLINES = re.compile(
+    r"does not (support|use)|is not supported|dispatched on CPU or disk|requires at least version",
+    re.IGNORECASE,
+)
+_AVAILABILITY_TESTS = ("is_flash_attn_available", "is_flash_attn_2_available")
+_DISPATCH_TESTS = (
+    "_check_and_enable_flash_attn_2",
+    "_flash_attn_2_can_dispatch",
+    "_flash_attn_can_dispatch",
+)
 
 
 def require_model_type(model_type: str) -> None:
@@ -27,20 +45,76 @@ def load_arguments(attention: str, dtype: str) -> dict[str, Any]:
     arguments: dict[str, Any] = {
         "dtype" if RELEASE >= (4, 56) else "torch_dtype": getattr(torch, dtype)
     }
+    first = _FIRST_RELEASES.get(attention, (0, 0))
+    if first > RELEASE:
+        since = ".".join(map(str, first))
+        raise Stop(
+            Status.UNSUPPORTED, f"{attention} cannot be selected before transformers {since}"
+        )
     if SELECTS_ATTENTION:
         arguments["attn_implementation"] = attention
-    elif attention != "eager":
-        raise Stop(Status.UNSUPPORTED, f"{attention} cannot be selected before transformers 4.36")
+    elif attention == FLASH_2:
+        arguments["use_flash_attention_2"] = True
     return arguments
 
 
 def declines_path(error: Exception) -> bool:
-    """Whether `from_pretrained` raised this to refuse an attention path for the model."""
-    return isinstance(error, ValueError) and bool(_DECLINED_PATH.search(str(error)))
+    """Whether this was raised to refuse an attention path for the model."""
+    text = str(error)
+    about_attention = re.search("attention|attn|sdpa", text, re.IGNORECASE)
+    refusal = isinstance(error, (ValueError, ImportError, NotImplementedError))
+    return refusal and bool(about_attention and _DECLINES.search(text))
 
 
 def selected_attention(model: Any) -> str:
-    return str(model.config._attn_implementation) if SELECTS_ATTENTION else "eager"
+    if SELECTS_ATTENTION:
+        return str(model.config._attn_implementation)
+    return FLASH_2 if getattr(model.config, "_flash_attn_2_enabled", False) else "eager"
+
+
+def vocabulary_size(model: Any) -> int:
+    config = model.config
+    return int(getattr(config, "vocab_size", None) or config.get_text_config().vocab_size)
+
+
+def allow_flash_attn_without_gpu() -> None:
+    """Let transformers' own tests for flash-attn, and nothing else, believe that there is a GPU.
+
+    Their other demands, such as the oldest flash-attn, stay in force.
+    """
+    from transformers.utils import import_utils
+
+    for name in _AVAILABILITY_TESTS:
+        original: Any = getattr(import_utils, name, None)
+        if original:
+            replacement = _as_if_on_gpu(original)
+            getattr(original, "cache_clear", lambda: None)()
+            for module in [m for key, m in sys.modules.items() if key.startswith("transformers")]:
+                if vars(module).get(name) is original:
+                    setattr(module, name, replacement)
+    for name in _DISPATCH_TESTS:
+        method = vars(transformers.PreTrainedModel).get(name)
+        if isinstance(method, classmethod):
+            setattr(transformers.PreTrainedModel, name, classmethod(_as_if_on_gpu(method.__func__)))
+        elif method:
+            setattr(transformers.PreTrainedModel, name, _as_if_on_gpu(method))
+
+
+def _as_if_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    from transformers.utils import import_utils
+
+    forget = getattr(import_utils.is_torch_cuda_available, "cache_clear", lambda: None)
+
+    def passing_through(*arguments: Any, **options: Any) -> Any:
+        available = mock.patch("torch.cuda.is_available", return_value=True)
+        with available, mock.patch("torch.version.cuda", "12.0"):
+            forget()
+            try:
+                return function(*arguments, **options)
+            finally:
+                forget()
+
+    return passing_through
 
 
 def plain_generation_config(model: Any) -> Any:

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any, Callable, TypeVar, cast
 
+import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
 from compat_harness import loading, passes, tolerance
-from compat_harness.cells import Case, Status, Stop
+from compat_harness.cells import FLASH_2, Case, Status, Stop
 from compat_harness.families import GOLDENS, Family
 from compat_harness.passes import Gradients
 from compat_harness.tolerance import Comparison
 
 T = TypeVar("T")
+Wrap = Callable[[Any, Case], Any]
 
 
 class Bench:
@@ -29,6 +32,7 @@ class Bench:
         """`announce_eager` brackets eager's reference passes, so a crash there is eager's."""
         self.family = family
         self.device = device
+        self.wrap: Wrap | None = None
         self._use_eager = use_eager
         self._announce_eager = announce_eager
         self._eager_results: dict[tuple[object, str], Any] = {}
@@ -38,7 +42,22 @@ class Bench:
 
     def load(self, case: Case, **options: Any) -> Any:
         """A fresh model: no check sees what another left behind."""
-        return loading.load(self.family, case.attention, case.dtype, self.device, **options)
+        model = loading.load(self.family, case.attention, case.dtype, self.device, **options)
+        if self.wrap is None:
+            return model
+        torch.manual_seed(0)  # a wrapper that draws weights gets the same ones on every path
+        wrapped = self.wrap(model, case)
+        model = model if wrapped is None else wrapped
+        model.eval()
+        if case.attention == FLASH_2:
+            loading.require_flash_kernel(model, self.device)
+        return model
+
+    def wrapped_by(self, wrap: Wrap | None) -> Bench:
+        """The same references, which stay the stock model's, for models that go through `wrap`."""
+        other = copy.copy(self)
+        other.wrap = wrap
+        return other
 
     def compare_logits(
         self, subject: str, actual: Tensor, expected: Tensor, dtype: str

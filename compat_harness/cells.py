@@ -4,11 +4,28 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import Iterable
 
-CHECKS = ("forward", "golden", "parity", "generate", "padding", "backward", "offload", "trainer")
+CHECKS = (
+    "forward", "golden", "parity", "generate", "padding",
+    "packing", "backward", "offload", "trainer",
+)  # fmt: skip
 NEEDS_ACCELERATE = frozenset({"offload", "trainer"})
-ATTENTION_PATHS = ("eager", "sdpa")
+USUAL_PATHS = ("eager", "sdpa")
+FLASH_2 = "flash_attention_2"
+FLASH_PACKAGES = {
+    FLASH_2: "flash-attn",
+    "flash_attention_3": "flash-attn-3",
+    "flash_attention_4": "flash-attn-4",
+}
+ATTENTION_PATHS = (*USUAL_PATHS, "flex_attention", *FLASH_PACKAGES)
 DTYPES = ("float32", "float16", "bfloat16")
+
+
+def dtypes_for(attention: str, wanted: Iterable[str]) -> list[str]:
+    """Flash kernels take no float32, so they get float16 unless a 16-bit type is asked for."""
+    takes_any = attention not in FLASH_PACKAGES
+    return [each for each in dict.fromkeys(wanted) if takes_any or each != "float32"] or ["float16"]
 
 
 class Status(str, Enum):
@@ -42,6 +59,10 @@ class Case:
 
     def __str__(self) -> str:
         return f"{self.family} {self.attention} {self.dtype} {self.check}"
+
+
+# Stands for a project's tests until they are collected, so that a failure before then has a cell.
+PROJECT_TESTS = Case("", "", "", "the project's tests")
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib.util
 import tempfile
 from dataclasses import replace
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
 import transformers
 
-from compat_harness import adapters, passes
+from compat_harness import adapters, passes, watching
 from compat_harness.bench import Bench
 from compat_harness.cells import NEEDS_ACCELERATE, Case, Outcome, Status
 from compat_harness.failures import outcome_of
@@ -20,6 +20,8 @@ from compat_harness.tolerance import is_finite, verdict
 # Tiny checkpoints have a window of 8: one prompt grows past it, and one starts past it.
 _PROMPTS = (5, 14)
 _PADDING = 7
+_TRAINING = ("backward", "trainer")
+_PACKED = (11, 4, 9)
 
 
 def forward(bench: Bench, case: Case) -> Outcome:
@@ -103,26 +105,59 @@ def padding(bench: Bench, case: Case) -> Outcome:
     return verdict(comparisons)
 
 
+def packing(bench: Bench, case: Case) -> Outcome:
+    model = bench.load(case)
+    if not passes.takes_positions(model):
+        return Outcome(Status.UNSUPPORTED, "this model takes no position_ids")
+    row = passes.probe_tokens(model, bench.device)[:1]
+    positions = torch.cat([torch.arange(length) for length in _PACKED])[None].to(bench.device)
+    alone = [passes.logits(model, part, use_cache=False) for part in row.split(_PACKED, 1)]
+    with watching.calls_to(*watching.PACKING) as calls:
+        packed = passes.logits(model, row, position_ids=positions, use_cache=False)
+    subject = "logits of packed sequences against each alone"
+    comparison = bench.compare_logits(subject, packed, torch.cat(alone, 1), case.dtype)
+    if not comparison.holds and not calls:
+        return Outcome(Status.UNSUPPORTED, "packed sequences are not told apart on this path")
+    return verdict([comparison])
+
+
 def backward(bench: Bench, case: Case) -> Outcome:
     actual = passes.gradients(bench.load(case), bench.device)
     if not is_finite(actual):
         return Outcome(Status.MISMATCH, "gradients are not finite")
     source, expected = bench.reference_gradients(case)
+    if bench.wrap and actual.keys().isdisjoint(expected):  # such as adapters, or shards
+        if source != "eager" or case.attention == "eager":
+            return Outcome(Status.PASS, "gradients are finite; the wrapper's have no reference")
+        source = "the wrapped eager"
+        expected = passes.gradients(bench.load(replace(case, attention="eager")), bench.device)
     return verdict([bench.compare_gradients(source, actual, expected, case.dtype)])
 
 
 def offload(bench: Bench, case: Case) -> Outcome:
     model = bench.load(case)
     expected = passes.usual_logits(model, bench.device)
+    if bench.wrap:
+        model = bench.wrapped_by(None).load(case)
     device_map = _last_layer_on_disk(model, "cpu" if bench.device == "cpu" else 0)
     del model
     with tempfile.TemporaryDirectory() as folder:
         model = bench.load(case, device_map=device_map, offload_folder=folder)
         if not any(weight.is_meta for weight in model.parameters()):
             return Outcome(Status.MISMATCH, "device_map was ignored: no weight is on disk")
+        # Such a weight has no values, and torch computes with whatever the memory held.
+        if bench.wrap and (empty := next(_never_loaded(model), None)):
+            return Outcome(Status.MISMATCH, f"{empty} is left on the meta device, with no values")
         actual = passes.usual_logits(model, bench.device)
     subject = "logits with a layer on disk against all in memory"
     return verdict([bench.compare_logits(subject, actual, expected, case.dtype)])
+
+
+def _never_loaded(model: Any) -> Iterator[str]:
+    for name, module in model.named_modules():
+        is_meta = any(weight.is_meta for weight in module.parameters(recurse=False))
+        if is_meta and not hasattr(module, "_hf_hook"):
+            yield name
 
 
 def _last_layer_on_disk(model: Any, device: str | int) -> dict[str, str | int]:
@@ -155,6 +190,7 @@ def trainer(bench: Bench, case: Case) -> Outcome:
             report_to=[],
             save_strategy="no",
             disable_tqdm=True,
+            remove_unused_columns=False,
             **step,
         )
         run = transformers.Trainer(model=model, args=arguments, train_dataset=data).train()
@@ -170,7 +206,7 @@ def trainer(bench: Bench, case: Case) -> Outcome:
 
 _BY_NAME: dict[str, Callable[[Bench, Case], Outcome]] = {
     check.__name__: check
-    for check in (forward, golden, parity, generate, padding, backward, offload, trainer)
+    for check in (forward, golden, parity, generate, padding, packing, backward, offload, trainer)
 }
 
 
@@ -178,6 +214,8 @@ def run(bench: Bench, case: Case) -> Outcome:
     """Run one check. Whatever it raises becomes its outcome."""
     if case.check in NEEDS_ACCELERATE and not importlib.util.find_spec("accelerate"):
         return Outcome(Status.NOT_RUN, "this check needs accelerate, which is not installed")
+    if (case.attention, bench.device) == ("flex_attention", "cpu") and case.check in _TRAINING:
+        return Outcome(Status.UNSUPPORTED, "flex_attention has no backward pass on a CPU")
     try:
         return _BY_NAME[case.check](bench, case)
     except Exception as error:

@@ -10,7 +10,7 @@ from typing import Iterator
 from compat_harness.cells import Outcome, Status, Stop
 
 _HARNESS = str(Path(__file__).parent)
-_PASS_THROUGH = "__torch_function__"
+_PASS_THROUGH = ("__torch_function__", "passing_through")
 _MACHINE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
 _MACHINE_MESSAGES = ("out of memory", "can't allocate memory", "no space left on device")
 _TRACEBACK_LIMIT = 6000
@@ -21,9 +21,9 @@ def first_sentence(message: str) -> str:
 
 
 def outcome_of(error: BaseException) -> Outcome:
-    if isinstance(error, Stop):
-        return error.outcome
     causes = list(_causes(error))
+    if stop := next((each for each in causes if isinstance(each, Stop)), None):
+        return stop.outcome
     # transformers wraps a failed lazy import in an error that says nothing about it.
     root = causes[-1]
     detail = f"{type(root).__name__}: {' '.join(str(root).split())}"[:300]
@@ -31,6 +31,8 @@ def outcome_of(error: BaseException) -> Outcome:
     status = Status.ERROR
     if any(map(_is_the_machines, causes)):
         status, detail = Status.NOT_RUN, f"this machine ran out of room: {detail}"
+    elif "InvalidCxxCompiler" in text:
+        status, detail = Status.NOT_RUN, "torch.compile needs a C++ compiler, and none was found"
     elif _is_the_harnesses(error):
         status, detail = Status.NOT_RUN, f"the harness does not fit this release: {detail}"
     return Outcome(status, detail, traceback=text[-_TRACEBACK_LIMIT:])
@@ -56,5 +58,5 @@ def _is_the_harnesses(error: BaseException) -> bool:
     """Raised in our own frame: we made a call that this release does not have."""
     if isinstance(error, RuntimeError):  # torch's own, which a GPU raises at a later call
         return False
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name != _PASS_THROUGH]
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name not in _PASS_THROUGH]
     return bool(frames) and frames[-1].filename.startswith(_HARNESS)

@@ -3,59 +3,95 @@
 from __future__ import annotations
 
 import importlib.util
-from functools import cached_property
-from itertools import product
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generator, Iterator
 
 import pytest
 
-from compat_harness import known, stack
-from compat_harness.cells import ATTENTION_PATHS, CHECKS, Case, Outcome, Status
+from compat_harness import known
+from compat_harness.cells import CHECKS, USUAL_PATHS, Case, Outcome, Status, Stop, dtypes_for
 from compat_harness.families import CONFIG, Family, applies, shipped_families
+from compat_harness.runner import Runner
 
 if TYPE_CHECKING:
-    from compat_harness.bench import Bench
+    from compat_harness.bench import Wrap
+
+
+def wrap_of(config: pytest.Config) -> Wrap | None:
+    hook = config.hook.pytest_compat_wrap_model
+    if not hook.get_hookimpls():
+        return None
+    return lambda model, case: hook(
+        model=model, family=case.family, attention=case.attention, dtype=case.dtype
+    )
+
+
+@dataclass(eq=False)
+class Models:
+    """What the `compat_model` fixture ranges over."""
+
+    runner: Runner
+    cases: list[Case]
+
+    def narrowed(self, test: pytest.Item) -> list[Case]:
+        cases = self.cases
+        for marker in test.iter_markers("compat"):
+            if marker.args or marker.kwargs.keys() - {"family", "attention", "dtype"}:
+                pytest.fail("mark.compat takes family=, attention= and dtype=", pytrace=False)
+            selector = known.Selector({}, **{k: known.listed(v) for k, v in marker.kwargs.items()})
+            cases = [case for case in cases if selector.matches({}, case)]
+        return cases
+
+    def load(self, case: Case, wrap: Wrap | None) -> Any:
+        try:
+            return self.runner.model(case, wrap)
+        except Stop as stop:
+            if stop.outcome.status.ran:
+                raise
+            pytest.skip(f"{stop.outcome.status}: {stop.outcome.detail}")
+
+
+def models_of(config: pytest.Config) -> Models:
+    """A sweep registers its own; otherwise they come from the command line."""
+    for each in config.pluginmanager.get_plugins():
+        if isinstance(each, Models):
+            return each
+    names = config.getoption("compat_family") or shipped_families()
+    families = {family.name: family for family in map(_find_family, names)}
+    cases = [
+        Case(family, path, dtype, "")
+        for family in families
+        for path in dict.fromkeys(config.getoption("compat_attention") or USUAL_PATHS)
+        for dtype in dtypes_for(path, config.getoption("compat_dtype") or ["float32"])
+    ]
+    models = Models(Runner(families), cases)
+    config.pluginmanager.register(models)
+    return models
+
+
+def checks_from_options(config: pytest.Config) -> BuiltInChecks:
+    for name in ("torch", "transformers"):
+        if not importlib.util.find_spec(name):
+            raise pytest.UsageError(f"--compat needs {name}, which is not installed here")
+    models = models_of(config)
+    cases = [
+        replace(model, check=check)
+        for model in models.cases
+        for check in dict.fromkeys(config.getoption("compat_check") or CHECKS)
+        if applies(check, models.runner.families[model.family])
+    ]
+    return BuiltInChecks(models.runner, cases)
 
 
 class BuiltInChecks:
-    """Registered only under `--compat`."""
+    """Registered only under `--compat`, or in a sweep."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        for name in ("torch", "transformers"):
-            if not importlib.util.find_spec(name):
-                raise pytest.UsageError(f"--compat needs {name}, which is not installed here")
-        names = config.getoption("compat_family") or shipped_families()
-        self.families = {family.name: family for family in map(_find_family, names)}
-        self.cases = [
-            Case(*fields)
-            for fields in product(
-                self.families,
-                dict.fromkeys(config.getoption("compat_attention") or ATTENTION_PATHS),
-                dict.fromkeys(config.getoption("compat_dtype") or ["float32"]),
-                dict.fromkeys(config.getoption("compat_check") or CHECKS),
-            )
-            if applies(fields[3], self.families[fields[0]])
-        ]
+    def __init__(self, runner: Runner, cases: list[Case]) -> None:
+        self.runner = runner
+        self.cases = cases
         self.statuses: list[Status] = []
         self._where = ""
-        self._bench: Bench | None = None
-
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        return stack.imported_versions()
-
-    @cached_property
-    def device(self) -> str:
-        return stack.choose_device()
-
-    def run(self, case: Case) -> Outcome:
-        from compat_harness import checks
-        from compat_harness.bench import Bench
-
-        if self._bench is None or self._bench.family.name != case.family:
-            self._bench = Bench(self.families[case.family], self.device)
-        return checks.run(self._bench, case)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """From reports, because under xdist the checks run in other processes."""
@@ -116,12 +152,14 @@ class Check(pytest.Item):
         super().__init__(**options)
         self.plugin = plugin
         self.case = case
+        self.outcome: Outcome | None = None
 
     def runtest(self) -> None:
-        outcome = self.plugin.run(self.case)
-        versions = ", ".join(map(" ".join, self.plugin.versions.items()))
+        runner = self.plugin.runner
+        self.outcome = outcome = runner.run(self.case, wrap_of(self.config))
+        versions = ", ".join(map(" ".join, runner.versions.items()))
         self.user_properties.append(("compat_status", outcome.status.value))
-        self.user_properties.append(("compat_stack", f"{self.plugin.device} with {versions}"))
+        self.user_properties.append(("compat_stack", f"{runner.device} with {versions}"))
         summary = f"{outcome.status}: {outcome.detail}"
         if not outcome.status.ran:
             pytest.skip(summary)
@@ -129,7 +167,7 @@ class Check(pytest.Item):
             expected = (
                 entry
                 for entry in known.shipped_defects()
-                if entry.expects(self.plugin.versions, self.case, self.plugin.device)
+                if entry.expects(runner.versions, self.case, runner.device)
             )
             reason = known.reason_for(expected, outcome.status, outcome.detail)
             if reason:

@@ -16,6 +16,7 @@ class Progress:
 
     stack: dict[str, Any] | None = None
     outcomes: dict[Case, Outcome] = field(default_factory=dict)
+    collected: list[Case] = field(default_factory=list)
     running: Case | None = None
     in_eager_reference: bool = False
 
@@ -26,6 +27,9 @@ class Journal:
 
     def ready(self, stack: dict[str, Any]) -> None:
         self._append({"stack": stack})
+
+    def collected(self, cases: list[Case]) -> None:
+        self._append({"collected": [asdict(case) for case in cases]})
 
     def start(self, case: Case) -> None:
         self._append({"start": asdict(case)})
@@ -56,7 +60,10 @@ class Journal:
                 continue
             progress.in_eager_reference = event.get("eager_reference", False)
             if "stack" in event:
-                progress.stack = event["stack"]
+                progress.stack = progress.stack or event["stack"]
+            elif "collected" in event:
+                found = (Case(**case) for case in event["collected"])
+                progress.collected = list(dict.fromkeys([*progress.collected, *found]))
             elif "start" in event:
                 progress.running = event["start"] and Case(**event["start"])
             elif "outcome" in event:

@@ -89,7 +89,7 @@ class Known(Selector):
         )
 
 
-def _listed(value: Any) -> tuple[str, ...]:
+def listed(value: Any) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
@@ -98,8 +98,8 @@ def shipped_defects() -> tuple[Known, ...]:
     return tuple(
         Known(
             reason=table.pop("reason"),
-            packages={name: _listed(value) for name, value in table.pop("packages").items()},
-            **{key: _listed(value) for key, value in table.items() if key != "source"},
+            packages={name: listed(value) for name, value in table.pop("packages").items()},
+            **{key: listed(value) for key, value in table.items() if key != "source"},
         )
         for table in tomllib.loads(SHIPPED_DEFECTS.read_text(encoding="utf-8"))["known"]
     )

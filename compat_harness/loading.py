@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable
+import importlib
+from typing import Any
 
 import torch
 import transformers
-from torch.overrides import TorchFunctionMode
 
-from compat_harness import adapters, passes
-from compat_harness.cells import Status, Stop
+from compat_harness import adapters, passes, stack, watching
+from compat_harness.cells import FLASH_2, FLASH_PACKAGES, USUAL_PATHS, Status, Stop
+from compat_harness.emulator import extension
 from compat_harness.failures import first_sentence
 from compat_harness.families import Family
 
@@ -18,26 +19,43 @@ def load(family: Family, attention: str, dtype: str, device: str, **options: Any
     """The model, whole, in that dtype and on that attention path."""
     adapters.require_model_type(family.config["model_type"])
     _require_causal_decoder(family)
+    arguments = adapters.load_arguments(attention, dtype)
+    _require_kernel(attention, device)
     try:
         model, report = transformers.AutoModelForCausalLM.from_pretrained(
             str(family.folder),
             output_loading_info=True,
             trust_remote_code=False,
             use_safetensors=True,
-            **adapters.load_arguments(attention, dtype),
+            **arguments,
             **options,
         )
+        _require_whole(model, report, family)
+        if "device_map" not in options:
+            model.to(device)
+        model.eval()
+        _require_dtype(model, dtype)
+        _require_attention(model, attention, device)
     except Exception as error:
         if adapters.declines_path(error):
             raise Stop(Status.UNSUPPORTED, first_sentence(str(error))) from error
         raise
-    _require_whole(model, report, family)
-    if "device_map" not in options:
-        model.to(device)
-    model.eval()
-    _require_dtype(model, dtype)
-    _require_attention(model, attention, device)
     return model
+
+
+def _require_kernel(attention: str, device: str) -> None:
+    package = FLASH_PACKAGES.get(attention)
+    if package is None or (attention == FLASH_2 and extension.is_in_place()):
+        return
+    if device == "cpu":
+        raise Stop(Status.UNSUPPORTED, f"{attention} needs a GPU")
+    if not stack.installed_version(package):
+        raise Stop(Status.UNSUPPORTED, f"{package} is not installed")
+    major = torch.cuda.get_device_capability(device)[0]
+    if major < 8 or (attention == "flash_attention_3" and major > 9):
+        raise Stop(Status.UNSUPPORTED, f"{package} has no kernels for this GPU")
+    if attention == FLASH_2:
+        importlib.import_module("flash_attn")  # so that calls to its kernels can be counted
 
 
 def _require_causal_decoder(family: Family) -> None:
@@ -70,26 +88,29 @@ def _require_dtype(model: Any, dtype: str) -> None:
         raise Stop(Status.MISMATCH, f"asked for {dtype}, but the weights are {found}")
 
 
-class _SdpaCalls(TorchFunctionMode):  # type: ignore[misc]
-    count = 0
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        self.count += getattr(func, "__name__", "") == "scaled_dot_product_attention"
-        return func(*args, **(kwargs or {}))
-
-
 def _require_attention(model: Any, attention: str, device: str) -> None:
     """Watch a pass: the config alone would not show a silent fall back to another path."""
     selected = adapters.selected_attention(model)
     if selected != attention:
         raise Stop(Status.MISMATCH, f"asked for {attention}, but the model selected {selected}")
-    if not adapters.SELECTS_ATTENTION:
-        return
-    with _SdpaCalls() as calls:
-        passes.logits(model, passes.probe_tokens(model, device)[:, :4], use_cache=False)
-    if bool(calls.count) != (attention == "sdpa"):
-        raise Stop(
-            Status.MISMATCH, f"asked for {attention}, but sdpa was called {calls.count} times"
-        )
+    if attention == FLASH_2:
+        require_flash_kernel(model, device)
+    elif attention in USUAL_PATHS and adapters.SELECTS_ATTENTION:
+        with watching.SdpaCalls() as calls:
+            _short_pass(model, device)
+        if bool(calls.count) != (attention == "sdpa"):
+            detail = f"asked for {attention}, but sdpa was called {calls.count} times"
+            raise Stop(Status.MISMATCH, detail)
+    elif attention in FLASH_PACKAGES:
+        _short_pass(model, device)  # some refusals come only now
+
+
+def require_flash_kernel(model: Any, device: str) -> None:
+    with watching.calls_to(*watching.FLASH) as calls:
+        _short_pass(model, device)
+    if not calls:
+        raise Stop(Status.MISMATCH, f"asked for {FLASH_2}, but its kernel was never called")
+
+
+def _short_pass(model: Any, device: str) -> None:
+    passes.logits(model, passes.probe_tokens(model, device)[:, :4], use_cache=False)

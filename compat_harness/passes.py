@@ -20,7 +20,7 @@ _FIRST_TOKEN = 3  # below this are the pad, start and end tokens
 
 def probe_tokens(model: Any, device: str) -> Tensor:
     """Two rows of tokens. Arithmetic, not a random generator, so that goldens never move."""
-    choices = min(model.get_input_embeddings().weight.shape[0], 5000) - _FIRST_TOKEN
+    choices = min(adapters.vocabulary_size(model), 5000) - _FIRST_TOKEN
     steps = torch.arange(2 * LENGTH).reshape(2, LENGTH)
     return ((steps**3 * 31 + steps * 1009 + 17) % 7919 % choices + _FIRST_TOKEN).to(device)
 
@@ -36,10 +36,16 @@ def usual_logits(model: Any, device: str) -> Tensor:
     return logits(model, tokens, attention_mask=torch.ones_like(tokens))
 
 
+def takes_positions(model: Any) -> bool:
+    """A wrapper's own `forward` is often just `*args, **kwargs`, so look inside it."""
+    models = (each for each in model.modules() if isinstance(each, transformers.PreTrainedModel))
+    return any("position_ids" in inspect.signature(type(m).forward).parameters for m in models)
+
+
 def left_padded_logits(model: Any, tokens: Tensor, mask: Tensor) -> Tensor:
     inputs: dict[str, Any] = {"attention_mask": mask, "use_cache": False}
     # ALiBi models take no positions: they count them from the mask.
-    if "position_ids" in inspect.signature(model.forward).parameters:
+    if takes_positions(model):
         inputs["position_ids"] = (mask.cumsum(-1) - 1).clamp(min=0)
     return logits(model, tokens, **inputs)
 
@@ -81,10 +87,14 @@ def generated_scores(model: Any, tokens: Tensor, mask: Tensor, prompt: int) -> T
     """The scores that `generate` computes, with its KV cache, for `tokens[:, prompt:]`."""
     dictation = _Dictation(tokens)
     widths: list[int] = []
-    model.generation_config = adapters.plain_generation_config(model)
-    watch = model.get_input_embeddings().register_forward_hook(
-        lambda module, inputs, output: widths.append(output.shape[1])
-    )
+    for each in model.modules():  # a wrapper may hand `generate` on to the model inside it
+        if getattr(each, "generation_config", None) is not None:
+            each.generation_config = adapters.plain_generation_config(each)
+    watches = [
+        each.register_forward_hook(lambda module, inputs, output: widths.append(output.shape[-2]))
+        for each in model.modules()
+        if isinstance(each, torch.nn.Embedding)
+    ]
     steps = tokens.shape[1] - prompt
     try:
         model.generate(
@@ -94,7 +104,8 @@ def generated_scores(model: Any, tokens: Tensor, mask: Tensor, prompt: int) -> T
             logits_processor=transformers.LogitsProcessorList([dictation]),
         )
     finally:
-        watch.remove()
+        for watch in watches:
+            watch.remove()
     if len(dictation.scores) != steps:
         raise Stop(Status.MISMATCH, f"generate took {len(dictation.scores)} of {steps} steps")
     if 1 not in widths:

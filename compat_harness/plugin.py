@@ -1,10 +1,19 @@
-"""The pytest entry point. It adds options, and does nothing more unless `--compat` is given."""
+"""The pytest entry point. Until `--compat` or a fixture asks for more, it only declares names."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import pytest
 
-from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES
+from compat_harness import hooks
+from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Case
+
+_AXES = ("family", "attention", "dtype", "check")
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,8 +26,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="A shipped family or a model folder. Repeatable. Default: every shipped family.",
     )
     for name, choices, default in (
-        ("attention", ATTENTION_PATHS, "all"),
-        ("dtype", DTYPES, "float32"),
+        ("attention", ATTENTION_PATHS, "eager and sdpa"),
+        ("dtype", DTYPES, "float32, and float16 for flash paths"),
         ("check", CHECKS, "all"),
     ):
         group.addoption(
@@ -31,11 +40,41 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    marker = "compat(family, attention, dtype): narrow compat_model to these names, lists or globs"
+    config.addinivalue_line("markers", marker)
     if config.getoption("compat"):
-        from compat_harness.items import BuiltInChecks
+        from compat_harness import items
 
-        config.pluginmanager.register(BuiltInChecks(config), "compat-checks")
-    elif any(
-        config.getoption(f"compat_{key}") for key in ("family", "attention", "dtype", "check")
-    ):
-        raise pytest.UsageError("the --compat-* options do nothing without --compat")
+        config.pluginmanager.register(items.checks_from_options(config), "compat-checks")
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    config = session.config
+    narrowed = any(config.getoption(f"compat_{key}") for key in _AXES)
+    has_fixture = any("compat_case" in getattr(item, "fixturenames", ()) for item in session.items)
+    if narrowed and not (has_fixture or config.getoption("compat")):
+        raise pytest.UsageError("the --compat-* options need --compat, or a compat_model test")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "compat_case" in metafunc.fixturenames:
+        from compat_harness import items
+
+        cases = items.models_of(metafunc.config).narrowed(metafunc.definition)
+        names = [f"{case.family}-{case.attention}-{case.dtype}" for case in cases]
+        metafunc.parametrize("compat_case", cases, ids=names, indirect=True)
+
+
+@pytest.fixture
+def compat_case(request: pytest.FixtureRequest) -> Case:
+    """The `family`, `attention` and `dtype` of this test's `compat_model`."""
+    case: Case = request.param
+    return case
+
+
+@pytest.fixture
+def compat_model(compat_case: Case, pytestconfig: pytest.Config) -> Any:
+    """A fresh model, for each family and attention path, through `pytest_compat_wrap_model`."""
+    from compat_harness import items
+
+    return items.models_of(pytestconfig).load(compat_case, items.wrap_of(pytestconfig))

@@ -18,6 +18,13 @@ def imported_versions() -> dict[str, str]:
     return {name: str(importlib.import_module(name).__version__) for name in names}
 
 
+def installed_version(distribution: str) -> str | None:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return None
+
+
 def verify_pins(pins: Mapping[str, str], imported: Mapping[str, str]) -> None:
     """A result filed under the wrong version is worse than none."""
     from packaging.version import Version

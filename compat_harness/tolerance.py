@@ -25,9 +25,9 @@ def allowed(dtype: str, scale: float, eager_noise: float, *, tiny: bool) -> floa
     if dtype == "float32":
         return scale * (_FLOAT32_TINY if tiny else _FLOAT32_REAL)
     epsilon = scale * float(torch.finfo(getattr(torch, dtype)).eps)
-    from_noise = _NOISE_MULTIPLE * eager_noise if math.isfinite(eager_noise) else 0.0
-    limit = max(from_noise, epsilon * _FLOOR_IN_EPSILONS)
-    return min(limit, epsilon * _CEILING_IN_EPSILONS) if tiny else limit
+    limit = max(_NOISE_MULTIPLE * eager_noise, epsilon * _FLOOR_IN_EPSILONS)
+    # Where eager itself fails in this type, its noise is infinite and only the ceiling is left.
+    return min(limit, epsilon * _CEILING_IN_EPSILONS) if tiny or math.isinf(limit) else limit
 
 
 def is_finite(result: Tensor | Gradients) -> bool:

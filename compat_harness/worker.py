@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import faulthandler
+import importlib
 import os
 import signal
 import sys
 import threading
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,46 +16,63 @@ from compat_harness.cells import Case
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
 from compat_harness.journal import Journal
+from compat_harness.runner import Runner
 
 
 def main(job: dict[str, Any]) -> None:
-    faulthandler.enable()
-    if sys.platform != "win32":
-        faulthandler.register(signal.SIGTERM, chain=True)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _watch_over_process()
     journal = Journal(Path(job["journal"]))
     cases = [Case(**case) for case in job["cases"]]
+    families = {name: Family(name, Path(folder)) for name, folder in job["folders"].items()}
+    runner = Runner(families, job["eager_crashes"], journal.eager_reference)
     try:
-        imported = stack.imported_versions()
-        stack.verify_pins(job["pins"], imported)
-        device = stack.choose_device()
-        from compat_harness import checks
-        from compat_harness.bench import Bench
-
-        journal.ready(stack.describe(device, imported))
-        stack.touch(device)
+        _start(job, runner, journal)
     except Exception as error:
         outcome = outcome_of(error)
         print(outcome.traceback or outcome.detail)
         for case in cases:
             journal.finish(case, outcome)
         return
-    for name, of_family in groupby(cases, key=lambda case: case.family):
-        bench = Bench(
-            Family(name, Path(job["folders"][name])),
-            device,
-            use_eager=name not in job["eager_crashes"],
-            announce_eager=journal.eager_reference,
-        )
-        for case in of_family:
-            journal.start(case)
-            outcome = checks.run(bench, case)
-            journal.finish(case, outcome)
-            print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
-            stack.touch(device)  # if this raises, the rest get a fresh process
+    if job["project"]:
+        from compat_harness import project
+
+        project.run(job["project"], runner, cases, journal)
+        return
+    for case in cases:
+        journal.start(case)
+        outcome = runner.run(case)
+        journal.finish(case, outcome)
+        print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
+        stack.touch(runner.device)  # if this raises, the rest get a fresh process
 
 
-def _exit_with_parent() -> None:
+def _start(job: dict[str, Any], runner: Runner, journal: Journal) -> None:
+    if job["flash_folder"]:
+        sys.path.append(job["flash_folder"])
+    if job["emulate"]:
+        from compat_harness.emulator import setup
+
+        setup.install()
+    stack.verify_pins(job["pins"], runner.versions)
+    from compat_harness import adapters
+
+    if job["emulate"]:
+        adapters.allow_flash_attn_without_gpu()
+    importlib.import_module("compat_harness.checks")
+    journal.ready(stack.describe(runner.device, runner.versions))
+    stack.touch(runner.device)
+
+
+def _watch_over_process() -> None:
+    """With copies of the streams, since pytest redirects the originals."""
+    log = os.dup(sys.stderr.fileno())
+    faulthandler.enable(log)
+    if sys.platform != "win32":
+        faulthandler.register(signal.SIGTERM, log, chain=True)
+    threading.Thread(target=_exit_with_parent, args=[os.dup(0)], daemon=True).start()
+
+
+def _exit_with_parent(stdin: int) -> None:
     """The supervisor holds our stdin open, and never writes to it."""
-    os.read(sys.stdin.fileno(), 1)
+    os.read(stdin, 1)
     os._exit(1)

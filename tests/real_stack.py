@@ -10,9 +10,10 @@ PYTHON = "3.11"
 PINS = {"torch": "2.13.0", "transformers": "4.57.6", "accelerate": "1.12.0"}
 
 
-def run_inside(python, script):
+def run_inside(python, script, *folders):
     """The JSON that the script prints last."""
-    variables = {**os.environ, "PYTHONPATH": str(ROOT), "HF_HUB_OFFLINE": "1"}
+    path = os.pathsep.join(map(str, [ROOT, *folders]))
+    variables = {**os.environ, "PYTHONPATH": path, "HF_HUB_OFFLINE": "1"}
     result = subprocess.run(
         [python, ROOT / "tests/inside" / script], capture_output=True, text=True, env=variables
     )

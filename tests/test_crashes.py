@@ -69,5 +69,5 @@ def test_a_crash_in_eager_is_not_blamed_on_the_path_compared_with_it(run_with):
     ],
 )
 def test_a_failure_to_start_is_tried_once(run_with, fault, status, detail):
-    _, cells = run_with(fault, "--check", "forward")
+    _, cells = run_with(fault, "--check", "forward", "--attention", "eager,sdpa")
     assert [(each, detail in text) for each, text in cells] == [(status, True)] * 2

@@ -220,6 +220,7 @@ def test_the_bug_report_names_no_place_and_reads_back(environment, compat):
     [
         ("--gpu a1000x", "unknown GPU"),
         ("--with torch", "PACKAGE==VERSION"),
+        ("--with flash_atn==2.8.3", 'did you mean "flash-attn"?'),
         ("--dtype int8", "unknown dtype"),
         ("--feature sofcap", 'did you mean "softcap"?'),
         ("--require flash", "unknown attention path"),

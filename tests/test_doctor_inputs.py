@@ -221,3 +221,47 @@ def test_any_mangled_paste_is_answered_or_refused(edits):
     except InputError:
         return
     assert diagnosis.diagnose(snapshot, Workload()).answers
+
+
+def from_paste(gpu, packages, model=None):
+    snapshot = pasted.parse(f"GPU 0: {gpu}\n" + packages.replace(" ", "\n"), "paste")
+    return diagnosis.diagnose(snapshot, Workload(model and model_config.from_mapping("m", model)))
+
+
+def test_moving_torch_removes_the_extensions_that_were_built_for_the_old_one():
+    diagnosed = from_paste("RTX 5090", "torch==2.6.0+cu124 flash-attn==2.8.3")
+    assert diagnosed.install.startswith("pip uninstall -y flash-attn && ")
+    assert diagnosed.answers[0].recommended.attn_implementation == "sdpa"
+
+
+@pytest.mark.parametrize(
+    ("gpu", "packages", "path", "status"),
+    [
+        ("A100", "torch==2.8.0 flash-attn==2.8.3", "flash_attention_2", "runs"),
+        ("A100", "torch==2.14.1 flash-attn==2.8.3", "flash_attention_2", "unknown"),
+        ("RTX 5090", "torch==2.8.0 flash-attn==2.7.4.post1", "flash_attention_2", "unknown"),
+        ("A100", "torch==2.8.0 xformers==0.0.27", "xformers", "unknown"),
+        ("RTX 5090", "torch==2.7.0a0+ecf3bae40a.nv25.2", "sdpa", "unknown"),
+    ],
+)
+def test_a_binary_that_was_not_read_is_judged_by_its_version(gpu, packages, path, status):
+    diagnosed = from_paste(gpu, packages)
+    assert diagnosed.answers[0].verdict(path).status == status
+    assert diagnosed.assumptions != ("the head dim is 128",)
+
+
+def test_a_config_that_the_release_cannot_read_is_refused():
+    config = {"model_type": "llama", "rope_scaling": {"rope_type": "llama3"}}
+    diagnosed = from_paste("A100", "torch==2.8.0 transformers==4.42.4", config)
+    assert diagnosed.answers[0].verdict("eager").status == "unsupported"
+    assert diagnosed.install.endswith("transformers==4.43.4")
+
+
+def test_an_encoder_decoders_softcap_is_found():
+    config = {"model_type": "t5gemma", "decoder": {"attn_logit_softcapping": 50.0}}
+    assert "softcap" in model_config.from_mapping("m", config).features
+
+
+def test_the_driver_column_of_a_csv_is_read():
+    driver = pasted.parse("name, driver_version\nTesla T4, 470.82.01", "paste").driver
+    assert (driver.version, driver.gpus[0].capability) == ("470.82.01", "7.5")

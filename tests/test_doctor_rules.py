@@ -283,6 +283,10 @@ def test_other_accelerators_are_said_not_to_be_covered(pins, system):
     assert codes(ask("", pins, system=system), "warning") == ["accelerator-not-covered"]
 
 
+def test_a_torch_newer_than_the_tables_is_not_kept_for_a_dropped_gpu():
+    assert ask("v100", "torch==2.16.0").install == f"{UV}cu126 torch==2.14.1+cu126"
+
+
 def test_plain_torch_on_windows_is_cpu_only():
     diagnosed = ask("rtx4090", "torch==2.8.0", system="windows", driver=NEW)
     assert diagnosed.install == f"{UV}cu128 torch==2.8.0+cu128"

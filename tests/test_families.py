@@ -8,6 +8,7 @@ from real_stack import read_results, run_inside
 from compat.sweep import freeze
 from compat_harness.families import GOLDENS, RECIPE, WEIGHTS, shipped_families
 
+PLAIN = ("--attention", "eager,sdpa")
 TRAITS = {
     "llama": [],
     "mistral": ["sliding_window"],
@@ -63,7 +64,9 @@ def test_one_command_makes_a_family_that_can_be_swept(compat, real_python):
     assert (folder / WEIGHTS).read_bytes() == (
         shipped_families()["mistral"].folder / WEIGHTS
     ).read_bytes()
-    swept = compat("run", "--python", real_python, "--family", "./mine", "--check", "golden")
+    swept = compat(
+        "run", "--python", real_python, *PLAIN, "--family", "./mine", "--check", "golden"
+    )
     assert swept.returncode == 0
     assert [cell["status"] for cell in read_results()["cells"]] == ["pass", "pass"]
 
@@ -87,7 +90,9 @@ def test_freezing_refuses_doubtful_goldens(compat, changes, complaint):
 @pytest.mark.real
 def test_a_folder_of_weights_has_no_golden_cell_and_records_its_revision(compat, real_python):
     shutil.copytree(shipped_families()["gemma2"].folder, "w", ignore=lambda *_: [GOLDENS])
-    result = compat("run", "--python", real_python, "--family", "./w", "--check", "golden,parity")
+    result = compat(
+        "run", "--python", real_python, *PLAIN, "--family", "./w", "--check", "golden,parity"
+    )
     results = read_results()
     assert result.returncode == 1
     assert [(c["attention"], c["check"], c["status"]) for c in results["cells"]] == [
@@ -100,7 +105,16 @@ def test_a_folder_of_weights_has_no_golden_cell_and_records_its_revision(compat,
 @pytest.mark.real
 def test_a_failed_hub_download_is_not_run_and_spares_other_families(compat, real_python, index):
     result = compat(
-        *("run", "--python", real_python, "--family", "some/model,llama", "--check", "forward"),
+        *(
+            "run",
+            "--python",
+            real_python,
+            *PLAIN,
+            "--family",
+            "some/model,llama",
+            "--check",
+            "forward",
+        ),
         HF_ENDPOINT=index.url,
     )
     cells = read_results()["cells"]

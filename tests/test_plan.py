@@ -78,6 +78,15 @@ def test_exact_pins_and_hub_ids_plan_offline(compat, index):
     }
 
 
+def test_flash_attn_gets_a_16_bit_type_and_a_release():
+    [session] = planned("families = 'llama'\nattention = ['eager', 'flash_attention_2']")
+    assert session.recipe.pins == {"flash-attn": "2.8.3"}
+    assert {(case.attention, case.dtype) for case in session.cases} == {
+        ("eager", "float32"),
+        ("flash_attention_2", "float16"),
+    }
+
+
 def test_an_exclude_can_drop_some_cells_of_an_environment():
     [session] = planned("families = ['llama', 'falcon-alibi']\n[[exclude]]\nfamily = 'falcon*'")
     assert {case.family for case in session.cases} == {"llama"}

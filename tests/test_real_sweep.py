@@ -59,6 +59,7 @@ def statuses(results, release, family, path):
 )
 def test_the_right_path_is_blamed(sweep, release, family, path, wrong):
     found = statuses(sweep[2], release, family, path)
+    assert found.pop("packing") in ("pass", "unsupported")
     assert len(found) == 8
     assert found == {check: "mismatch" if check in wrong else "pass" for check in found}
 
@@ -66,6 +67,11 @@ def test_the_right_path_is_blamed(sweep, release, family, path, wrong):
 @pytest.mark.parametrize(("family", "path"), [("gemma2", "eager"), ("llama", "sdpa")])
 def test_what_a_release_lacks_is_unsupported(sweep, family, path):
     assert set(statuses(sweep[2], "4.34.1", family, path).values()) == {"unsupported"}
+
+
+def test_packing_passes_only_where_the_release_tells_sequences_apart(sweep):
+    found = [statuses(sweep[2], v, "llama", "eager")["packing"] for v in ("4.34.1", "4.57.6")]
+    assert found == ["unsupported", "pass"]
 
 
 def test_shipped_defects_do_not_fail_the_run(sweep):

@@ -22,7 +22,9 @@ def cache(
         answer("Downloaded wheels stay in uv's own cache; `uv cache clean` removes those.")
         return
     entries = store.entries()
-    total = store.usage([store.wheel_store(), *(entry.folder for entry in entries)])
+    total = store.usage(
+        [store.wheel_store(), store.flash_store(), *(entry.folder for entry in entries)]
+    )
     answer(f"{decimal(total.own + total.shared)} in {store.root()}", "bold")
     answer(f"Environments: {len(entries)}. Stored once, as hard links: {decimal(total.shared)}.")
     if entries:

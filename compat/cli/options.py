@@ -41,6 +41,7 @@ def planned(
     python: str | None,
     pins: list[str] | None,
     timeout: float | None = None,
+    tests: list[str] | None = None,
     **lists: list[str] | None,
 ) -> "list[SessionPlan]":
     from compat.errors import InputError, UnavailableError
@@ -50,6 +51,6 @@ def planned(
         raise InputError("--with cannot change the existing environment that --python names")
     keys = {key: ",".join(values).split(",") for key, values in lists.items() if values}
     loaded = matrix.load(name, matrix.Overrides(pins or (), {**keys, "timeout": timeout}))
-    if sessions := plan.make(loaded, python):
+    if sessions := plan.make(loaded, python, tests or ()):
         return sessions
     raise UnavailableError(f"{loaded.name}: nothing to run: no cell applies, or all are excluded")

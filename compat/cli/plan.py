@@ -40,4 +40,5 @@ def plan(
     answer()
     for key in ("family", "attention", "dtype", "check"):
         values = dict.fromkeys(getattr(case, key) for each in plans for case in each.cases)
+        values.pop("", None)
         stdout.print(f"{key}: {', '.join(values)}")

@@ -28,6 +28,10 @@ def run(
     attention: options.Paths = None,
     dtypes: options.Dtypes = None,
     checks: options.Checks = None,
+    tests: Annotated[
+        list[str] | None,
+        typer.Option("--test", metavar="ID", help="Run only this test of the project."),
+    ] = None,
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For one cell. Default: 300.")
     ] = None,
@@ -40,7 +44,7 @@ def run(
     from compat.results import store
 
     plans = options.planned(
-        matrix, python, pins, timeout,
+        matrix, python, pins, timeout, tests,
         families=families, attention=attention, dtypes=dtypes, checks=checks,
     )  # fmt: skip
     results = _sweep(plans, out / "logs", jobs)
@@ -74,4 +78,25 @@ def _sweep(plans: "list[SessionPlan]", logs: Path, jobs: int | None) -> "Results
     with bar:
         task = bar.add_task("", total=total)
         events = driver.Events(lambda done: bar.update(task, completed=done), say)
-        return driver.run(plans, logs, jobs, events)
+        return _with_predictions(driver.run(plans, logs, jobs, events), plans)
+
+
+def _with_predictions(results: "Results", plans: "list[SessionPlan]") -> "Results":
+    from dataclasses import replace
+
+    from compat.machine import model_config
+    from compat.report.predictions import predict
+    from compat.results.model import Prediction
+
+    models = {
+        name: model_config.for_family(name, each.family.config)
+        for name, each in plans[0].checkpoints.items()
+        if each.family
+    }
+    predictions: list[Prediction] = []
+    for plan, environment in zip(plans, results.environments, strict=True):
+        subjects = dict.fromkeys(
+            (case.family, case.attention) for case in plan.cases if case.family
+        )
+        predictions += predict(environment, plan.gpus, subjects, models)
+    return replace(results, predictions=tuple(predictions))

@@ -19,6 +19,7 @@ from compat.doctor.situation import Situation
 from compat.facts import model_support
 from compat.facts.attention import Call, Standing, paths
 from compat.facts.versions import minor, release, within
+from compat.machine.binaries import COMPILED
 from compat.machine.probe import Observation
 from compat.machine.snapshot import Gpu, Snapshot
 
@@ -47,6 +48,11 @@ def diagnose(
         *_model_findings(snapshot, workload),
         *_probe_findings(all_answers),
     ]
+    if plan:  # what is about to be removed needs nothing
+        leaving = tuple(f"{name} " for name in plan.removes)
+        found = [
+            f for f in found if f.code != "unmet-requirement" or not f.message.startswith(leaving)
+        ]
     stuck = any(answer.recommended is None for answer in all_answers)
     moved = (
         plan is not None and "transformers" in plan.moves and "transformers" in snapshot.packages
@@ -98,6 +104,9 @@ def _arguments(recommended: Recommendation, snapshot: Snapshot) -> str:
 
 def _model_findings(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
     model = workload.model
+    if model and (refusal := library.config_refusal(snapshot, model)):
+        yield Finding("model-unknown", Severity.ERROR, refusal)
+        return
     if model is None or library.knows(snapshot, model) is not False:
         return
     kind, version = model.model_types[0], library.version_of(snapshot)
@@ -143,6 +152,8 @@ def _assumptions(snapshot: Snapshot, workload: Workload) -> Iterator[str]:
     yield from snapshot.assumptions
     if snapshot.torch and snapshot.torch.assumption:
         yield snapshot.torch.assumption
+    unread = COMPILED.keys() & snapshot.packages.keys() - {*snapshot.extensions, *snapshot.unlisted}
+    yield from (f"{name} was built for this torch" for name in sorted(unread))
     if workload.known_head_dim is None:
         yield f"the head dim is {USUAL_HEAD_DIM}"
     newest, installed = model_support.releases()[-1], snapshot.packages.get("transformers")

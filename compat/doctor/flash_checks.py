@@ -32,6 +32,20 @@ def load_faults(snapshot: Snapshot, package: str) -> tuple[str, ...]:
     return ()
 
 
+def doubts_from_versions(snapshot: Snapshot, package: str, capability: str) -> Iterator[str]:
+    """For a package that is only listed, so that its binary could not be read."""
+    version, torch = snapshot.packages[package], snapshot.packages.get("torch", "0")
+    facts = table("flash_wheels")
+    if package == "flash-attn" and not can_build(snapshot, version):
+        yield f"it does not build for torch {minor(torch)}, so this copy may be for another torch"
+    if package == "flash-attn" and within(version, "<2.8") and within(capability, ">9"):
+        yield "before 2.8, its prebuilt wheels have no kernels above compute capability 9.0"
+    if package == "xformers":
+        built_for = [t for wanted, t in facts["xformers_torch"].items() if within(version, wanted)]
+        if built_for and not within(torch, built_for):
+            yield f"xformers {version} is released for another torch than {minor(torch)}"
+
+
 def can_build(snapshot: Snapshot, version: str) -> bool:
     rule = table("flash_wheels")["unbuildable"]
     torch = snapshot.packages.get("torch", "0")
@@ -59,6 +73,7 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
             imported = within(snapshot.packages.get("transformers", "0"), ">=4.34,<4.54")
             fatal = package == "flash-attn" and imported and bool(snapshot.driver.gpus)
             yield Finding("extension-broken", ERROR, message, fatal=fatal, removes=package)
+    yield from _xformers_with_flash_attn(snapshot)
     version, extension = snapshot.packages.get("flash-attn"), snapshot.extensions.get("flash-attn")
     if version and extension and not extension.faults:
         yield from _separate_builds(snapshot, version)
@@ -67,6 +82,19 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
         if supposed or not version or extension:
             wanted = version if version and supposed else paths()["flash_attention_2"].usual
             yield from _availability(snapshot, wanted, WARNING if supposed else INFO)
+
+
+def _xformers_with_flash_attn(snapshot: Snapshot) -> Iterator[Finding]:
+    xformers, flash = (snapshot.packages.get(name) for name in ("xformers", "flash-attn"))
+    for wanted, accepted in table("flash_wheels")["xformers_flash_attn"].items():
+        if xformers and flash and within(xformers, wanted) and not within(flash, accepted):
+            message = (
+                f"xformers {xformers} accepts flash-attn {accepted}; with {flash} it may raise "
+                '"Requires Flash-Attention version"'
+            )
+            yield Finding(
+                "xformers-flash-attn", WARNING, message, "upgrade xformers, or remove one"
+            )
 
 
 def _separate_builds(snapshot: Snapshot, version: str) -> Iterator[Finding]:

@@ -39,6 +39,15 @@ def knows(snapshot: Snapshot, model: Model) -> bool | None:
     return found.known if found else None
 
 
+def config_refusal(snapshot: Snapshot, model: Model) -> str | None:
+    """Why a release that knows the model type still cannot read this config."""
+    version = version_of(snapshot)
+    first = table("models")["rope_types"].get(model.rope_type)
+    if first and model.family == "llama" and not model.remote_code and within(version, f"<{first}"):
+        return f"transformers {version} rejects {model.rope_type} rope scaling, which {first} added"
+    return None
+
+
 def selection_refusals(snapshot: Snapshot, name: str) -> Iterator[str]:
     """Why this release cannot select the path for any model."""
     version, first = version_of(snapshot), IMPLEMENTATIONS[name][1]
@@ -65,7 +74,7 @@ def _judge(
 ) -> Iterator[tuple[Standing, str]]:
     version, kind, known = version_of(snapshot), model.model_types[0], knows(snapshot, model)
     if not known and model.remote_code:
-        doubted = name != "eager" and "transformers" in snapshot.packages
+        doubted = name != "eager"
         text = "the model's own code, which was not read, decides whether it takes this path"
         yield Standing.UNKNOWN if doubted else Standing.RUNS, text
         return
@@ -74,6 +83,8 @@ def _judge(
     elif not known:
         yield Standing.UNSUPPORTED, f"transformers {version} does not know the model type {kind}"
         return
+    if refusal := config_refusal(snapshot, model):
+        yield Standing.UNSUPPORTED, refusal
     refusals = list(selection_refusals(snapshot, name))
     yield from ((Standing.UNSUPPORTED, text) for text in refusals)
     if (flag := IMPLEMENTATIONS[name][0]) and known and not refusals:
@@ -93,6 +104,7 @@ def _judge(
         silent = Status.MISMATCH.value in defect.status and not defect.detail
         if (
             silent
+            and defect.check != ("packing",)
             and needs.issuperset(defect.features)
             and defect.concerns({**snapshot.packages, "transformers": version}, model.family, name)
         ):

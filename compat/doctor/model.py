@@ -36,7 +36,7 @@ class Workload:
         saved = self.model.dtype if self.model else None
         if self.dtype or gpu is None or saved == "float32":
             return self.dtype or "float32"
-        if within(gpu.capability or "8", ">=8"):
+        if within(gpu.capability or "7.5", ">=8"):  # for an unknown GPU, float16 is the safer
             return saved or "bfloat16"
         overflows = self.model is not None and self.model.is_listed("overflows_float16")
         return "float32" if overflows or within(gpu.capability or "8", "<5.3") else "float16"

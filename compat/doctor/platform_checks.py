@@ -26,9 +26,15 @@ def torch_faults(torch: TorchBuild, driver: Driver, gpu: Gpu | None) -> Iterator
         yield _driver_finding(torch, driver, ERROR)
     if gpu.capability and not cuda.kernel_for(torch.kernels, gpu.capability, torch.cuda):
         dropped = cuda.is_too_old_for(torch.kernels, gpu.capability)
+        code = "gpu-dropped" if dropped else "gpu-too-new"
+        if torch.kernels_assumed:
+            message = f"torch {torch.version} may have no kernels for compute capability"
+            fix = "" if dropped else "see whether torch.cuda.get_arch_list() has it, or use --probe"
+            yield Finding(code, WARNING, f"{message} {gpu.capability}", fix)
+            return
         yield Finding(
-            "gpu-dropped" if dropped else "gpu-too-new",
-            WARNING if torch.kernels_assumed else ERROR,
+            code,
+            ERROR,
             f"torch {torch.label} has no kernels for compute capability {gpu.capability}, "
             f"only {cuda.named(torch.kernels)}",
         )

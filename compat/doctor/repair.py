@@ -44,7 +44,8 @@ def _torch_choices(snapshot: Snapshot) -> Iterator[Repair]:
     torch, driver = snapshot.torch, snapshot.driver
     if torch:
         faults = (f for gpu in driver.gpus or [None] for f in torch_faults(torch, driver, gpu))
-        if not any(fault.severity is Severity.ERROR for fault in faults):
+        # Where the kernels are only assumed, a dropped GPU will not have come back.
+        if not any(f.severity is Severity.ERROR or f.code == "gpu-dropped" for f in faults):
             yield Repair(snapshot)
     if fitting := whatif.fitting_builds(snapshot):
         newest = max(fitting, key=lambda build: release(build.version))

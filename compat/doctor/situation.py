@@ -129,6 +129,9 @@ class Situation:
         extension = self.snapshot.extensions.get(path.package) if version else None
         if extension and extension.doubt:
             yield Reason(Standing.UNKNOWN, f"{path.package} {extension.doubt}")
+        elif version and not extension and path.package not in self.snapshot.unlisted:
+            for text in flash_checks.doubts_from_versions(self.snapshot, path.package, capability):
+                yield Reason(Standing.UNKNOWN, text)
         read = extension.kernels if extension else ()
         # xformers' own module holds only some of the kernels that it dispatches to.
         kernels = (read if path.kernels else ()) or path.usual_kernels(version or path.usual)

@@ -10,8 +10,11 @@ from compat.doctor.package_checks import floor
 from compat.doctor.platform_checks import torch_faults
 from compat.errors import InputError, unknown
 from compat.facts import gpus, table, torch_builds
+from compat.facts.attention import paths
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.versions import minor, public, release
+from compat.machine.binaries import COMPILED
+from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Extension, Gpu, Snapshot
 
 # What an installer moves along with a package, so that their present versions say nothing.
@@ -28,6 +31,9 @@ def parse_pins(pins: Sequence[str]) -> dict[str, str]:
             parsed[_OTHER_NAMES.get(name, name)] = str(Version(version))
         except (InvalidVersion, ValueError):
             raise InputError(f"--with {pin}: write it as PACKAGE==VERSION") from None
+        if not is_ml(name):
+            judged = sorted({path.package for path in paths().values()} | {"transformers"})
+            raise InputError(f"--with: {unknown('package', name, judged)}")
     return parsed
 
 
@@ -97,13 +103,12 @@ def with_packages(snapshot: Snapshot, pins: Mapping[str, str]) -> Snapshot:
 
 def with_torch(snapshot: Snapshot, build: TorchBuild) -> Snapshot:
     old = snapshot.torch
-    extensions = snapshot.extensions
-    if old is None or _abi(old) != _abi(build):
-        # What they import was compared with a torch that is no longer the one in question.
+    extensions = dict(snapshot.extensions)
+    if (old is None and extensions) or (old and _abi(old) != _abi(build)):
+        # They were built for a torch that is no longer the one in question.
         doubt = f"was not checked against torch {public(build.version)}, and may need a rebuild"
-        extensions = {
-            name: Extension(each.kernels, doubt=doubt) for name, each in extensions.items()
-        }
+        for name in COMPILED.keys() & snapshot.packages.keys():
+            extensions[name] = Extension(extensions.get(name, Extension()).kernels, doubt=doubt)
     snapshot = without(replace(snapshot, extensions=extensions), {"torch", "triton"})
     return replace(snapshot, torch=build, packages={**snapshot.packages, "torch": build.label})
 

@@ -11,7 +11,7 @@ DTYPES = {
     **dict.fromkeys(["float16", "fp16", "half"], "float16"),
     **dict.fromkeys(["bfloat16", "bf16"], "bfloat16"),
 }
-_NESTED = ("thinker_config", "text_config", "llm_config", "language_config")
+_NESTED = ("thinker_config", "text_config", "llm_config", "language_config", "decoder")
 _HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads")
 _WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model", "dim")
 _KV_HEADS = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "kv_n_heads")
@@ -29,6 +29,7 @@ class Model:
     features: frozenset[str] = frozenset()
     dtype: str | None = None
     remote_code: bool = False
+    rope_type: str | None = None
 
     @property
     def family(self) -> str:
@@ -61,6 +62,7 @@ def from_config(name: str, config: Mapping[str, Any]) -> Model:
         text.update(text["attn_config"])
     head_dim = _head_dim(text)
     dtypes = (dtype_named(each.get(key)) for each in levels for key in ("dtype", "torch_dtype"))
+    rope = text.get("rope_scaling")
     needs = {
         "sliding_window": _has_window(text),
         "softcap": _number(text, "attn_logit_softcapping"),
@@ -77,6 +79,9 @@ def from_config(name: str, config: Mapping[str, Any]) -> Model:
         features=frozenset(feature for feature, needed in needs.items() if needed),
         dtype=next(filter(None, dtypes), None),
         remote_code=bool(config.get("auto_map")),
+        rope_type=str(rope.get("rope_type", rope.get("type")))
+        if isinstance(rope, Mapping)
+        else None,
     )
 
 

@@ -43,7 +43,7 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
         packages=versions,
         torch=torch,
         extensions={name: linker.read(name) for name in compiled},
-        requirements=packages.requirements(environment.distributions(), environment),
+        requirements=packages.requirements(environment),
         providers=packages.shared_imports(environment),
         modules=tuple(filter(environment.compiled_module, table("flash_wheels")["extensions"])),
         model_support=_model_support(environment.package_folder("transformers"), model_types),

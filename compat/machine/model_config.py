@@ -35,6 +35,11 @@ def load(name: str) -> Model:
     raise InputError(f"--model: {unknown('family', name, models.families())}")
 
 
+def for_family(name: str, config: Any) -> Model:
+    """A sweep's family: its usual full-size checkpoint if it has one, else its own config."""
+    return from_mapping(name, models.families().get(name, config))
+
+
 def from_mapping(name: str, config: Any) -> Model:
     if not isinstance(config, Mapping) or not isinstance(config.get("model_type"), str):
         raise InputError(f'{name}: not a model config: it has no "model_type"')

@@ -1,7 +1,7 @@
 """What the installed distributions require, and which import packages each provides."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import Distribution
 
@@ -29,24 +29,27 @@ def is_ml(name: str) -> bool:
     return bool(_ML.fullmatch(name))
 
 
-def requirements(
-    distributions: Mapping[str, Distribution], environment: Interpreter
-) -> dict[str, tuple[str, ...]]:
-    """What each ML package needs of the others, on this platform and with no extras."""
+def declared(distribution: Distribution, environment: Interpreter) -> Iterator[Requirement]:
+    """Its requirements on this platform and with no extras, under their canonical names."""
     markers = {
-        "extra": "",
         "python_version": environment.version.rpartition(".")[0],
         "python_full_version": environment.version,
     }
-    found: dict[str, tuple[str, ...]] = {}
-    for name in filter(is_ml, distributions):
-        for line in _REQUIRES.findall(head_of(distributions[name])):
-            with suppress(InvalidRequirement):
-                needed = Requirement(line)
-                other = canonicalize_name(needed.name)
-                if is_ml(other) and (not needed.marker or needed.marker.evaluate(markers)):
-                    found[name] = (*found.get(name, ()), f"{other}{needed.specifier}")
-    return found
+    for line in _REQUIRES.findall(head_of(distribution)):
+        with suppress(InvalidRequirement):
+            needed = Requirement(line)
+            needed.name = canonicalize_name(needed.name)
+            if not needed.marker or needed.marker.evaluate(markers):
+                yield needed
+
+
+def requirements(environment: Interpreter) -> dict[str, tuple[str, ...]]:
+    """What each ML package needs of the others."""
+    return {
+        name: tuple(f"{r.name}{r.specifier}" for r in declared(found, environment) if is_ml(r.name))
+        for name, found in environment.distributions().items()
+        if is_ml(name)
+    }
 
 
 def shared_imports(environment: Interpreter) -> dict[str, tuple[str, ...]]:

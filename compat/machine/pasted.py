@@ -14,6 +14,7 @@ from compat.facts import gpus, torch_builds
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.versions import minor
 from compat.files import read_text
+from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Gpu, Snapshot, Trouble
 
 _LIMIT_MB = 4
@@ -62,7 +63,9 @@ def parse(text: str, origin: str) -> Snapshot:
             packages[name] = version
         builds.setdefault(name, build)
     driver = Driver(
-        version=_first(r"driver version\s*: *(\d+\.[\d.]*\d)", text),
+        version=_first(
+            r"(?:driver version\s*:|^(?:NVIDIA|Tesla|Quadro) [^|\n]*,) *(\d{3}\.[\d.]*\d)", text
+        ),
         cuda=_first(r"^(?:\|.*)?CUDA Version\s*: *(\d+\.\d+)", text, 0),
         gpus=tuple(_gpus(lines)),
     )
@@ -79,6 +82,12 @@ def parse(text: str, origin: str) -> Snapshot:
         origin=origin,
         system=system,
         wsl=bool(re.search("microsoft-standard", text, re.IGNORECASE)),
+        machine="aarch64" if re.search("aarch64", text) else None,
+        assumptions=tuple(
+            f"{name} is absent: it is listed, but with no version"
+            for name in map(canonicalize_name, re.findall(r"^([\w.-]+) @ ", text, re.MULTILINE))
+            if is_ml(name) and name not in listed
+        ),
         python=packages.get("python"),
         glibc=_first(r"glibc-?(\d+\.\d+)", text),
         driver=driver,
@@ -135,7 +144,7 @@ def _torch(packages: dict[str, str], conda_build: str, text: str, system: str) -
     stated = _first(r"^CUDA used to build PyTorch\s*: *(\S+)", text) or ""
     if _first(r"^ROCM used to build PyTorch\s*: *(\d)", text):
         return TorchBuild(version, "rocm")
-    if stated.lower() == "none" or "cpu" in conda_build:
+    if stated.lower() == "none" or "cpu" in conda_build or "cpuonly" in packages:
         return TorchBuild(version)
     numbers = re.fullmatch(r"(\d\d)\.(\d+)", stated) or re.search(r"cuda(\d\d)\.?(\d)", conda_build)
     runtimes = (v for name, v in sorted(packages.items()) if name.startswith("nvidia-cuda-runtime"))

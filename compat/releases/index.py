@@ -1,6 +1,8 @@
 """Lists a package's releases from the places that uv would install it from."""
 
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -21,6 +23,7 @@ from pypi_simple import (
 from requests.adapters import HTTPAdapter, Retry
 
 from compat.errors import UnavailableError
+from compat.facts.versions import public
 from compat.releases.sources import Sources, is_on
 
 
@@ -39,16 +42,35 @@ class Index:
     def releases(self, package: str) -> list[Release]:
         """Oldest first. Builds of one version, such as `+cpu`, count as one release."""
         if package not in self._releases:
-            try:
+            with _failing_as(f"cannot list the releases of {package}"):
                 self._releases[package] = _grouped(self._files(package))
-            except (OSError, ValueError) as error:
-                # The error's own text would show the address, and any token in it.
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                cause = f"HTTP {status}" if status else type(error).__name__
-                raise UnavailableError(f"cannot list the releases of {package}: {cause}") from None
         if not self._releases[package]:
             raise UnavailableError(f"the package index has no release of {package}")
         return self._releases[package]
+
+    def wheels_of(self, package: str, version: str) -> list[tuple[str, str]]:
+        """The file name and the address of each."""
+        return [(file.filename, file.url) for file in self._files_of(package, version, "wheel")]
+
+    def source_of(self, package: str, version: str) -> bytes:
+        """A release's sdist."""
+        files = self._files_of(package, version, "sdist")
+        if not files:
+            raise UnavailableError(f"the package index has no sdist of {package} {version}")
+        with _failing_as(f"cannot download {package} {version}"):
+            if path := _local(files[0].url):
+                return path.read_bytes()
+            response = self._session().get(files[0].url, timeout=self._timeout())
+            response.raise_for_status()
+        digest = files[0].digests.get("sha256")
+        if digest and digest != hashlib.sha256(response.content).hexdigest():
+            raise UnavailableError(f"the download of {package} {version} is damaged")
+        return response.content
+
+    def _files_of(self, package: str, version: str, kind: str) -> list[DistributionPackage]:
+        with _failing_as(f"cannot list the files of {package}"):
+            files = self._files(package)
+        return [f for f in files if f.package_type == kind and public(f.version or "") == version]
 
     def _files(self, package: str) -> list[DistributionPackage]:
         locations, variables = self._sources.locations, self._sources.variables
@@ -66,7 +88,9 @@ class Index:
         if folder := _local(index):
             page = folder / package / "index.html"
             return (
-                ProjectPage.from_html(package, page.read_bytes()).packages if page.exists() else []
+                ProjectPage.from_html(package, page.read_bytes(), page.absolute().as_uri()).packages
+                if page.exists()
+                else []
             )
         try:
             client = PyPISimple(index, session=self._session())
@@ -79,10 +103,10 @@ class Index:
         if path and path.is_dir():
             return [Link(file.name, file.absolute().as_uri(), {}) for file in path.iterdir()]
         if path:
-            return RepositoryPage.from_html(path.read_bytes()).links
+            return RepositoryPage.from_html(path.read_bytes(), path.absolute().as_uri()).links
         response = self._session().get(location, timeout=self._timeout())
         response.raise_for_status()
-        return RepositoryPage.from_html(response.content).links
+        return RepositoryPage.from_html(response.content, response.url).links
 
     def _session(self) -> requests.Session:
         if is_on("UV_OFFLINE"):
@@ -102,6 +126,17 @@ class Index:
 
     def _timeout(self) -> float:
         return float(self._sources.variables.get("UV_HTTP_TIMEOUT", 30))
+
+
+@contextmanager
+def _failing_as(message: str) -> Iterator[None]:
+    """An error's own text would show the address, and any token in it."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"HTTP {status}" if status else type(error).__name__
+        raise UnavailableError(f"{message}: {cause}") from None
 
 
 def _local(location: str) -> Path | None:

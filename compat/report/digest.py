@@ -3,10 +3,12 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from compat.errors import ExitCode
+from compat.report.predictions import Outlook, outlooks
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import Status
+from compat_harness.cells import CHECKS, PROJECT_TESTS, Status, dtypes_for
 
 _RERUN_FOLDER = "compat-results/rerun"  # so that a rerun does not replace the whole sweep
 # What a group of cells shows, worst first: the state, its mark, and its meaning.
@@ -19,6 +21,8 @@ LEGEND = {
     "pass": ("ok", "passed"),
     "unsupported": ("-", "declined by the release"),
 }
+EMULATED_SIGN = "~"
+EMULATED = "emulated: flash-attn's Python code ran over a plain CPU kernel"
 _RANK = {state: rank for rank, state in enumerate(LEGEND)}
 
 
@@ -59,15 +63,20 @@ class Group:
 
     @property
     def mark(self) -> str:
-        return LEGEND[self.state][0]
+        return LEGEND[self.state][0] + EMULATED_SIGN * self.is_emulated
+
+    @property
+    def is_emulated(self) -> bool:
+        return any(cell.evidence == "emulated" and cell.status.ran for cell in self.cells)
 
     @property
     def subject(self) -> str:
-        families = _distinct(cell.family for cell in self.cells)
+        families = _distinct(cell.family for cell in self.cells if cell.family)
         paths = _distinct(cell.attention for cell in self.cells)
         dtypes = _distinct(cell.dtype for cell in self.cells)
         named = ", ".join(families) if len(families) <= 3 else f"{len(families)} families"
-        return " ".join([named, "/".join(paths), *([] if dtypes == ["float32"] else dtypes)])
+        words = [named, "/".join(filter(None, paths)), *([] if dtypes == ["float32"] else dtypes)]
+        return " ".join(filter(None, words)) or "project"
 
     @property
     def checks(self) -> list[str]:
@@ -77,8 +86,14 @@ class Group:
     def rerun(self) -> str:
         """A command that runs these cells again."""
         words = ["compat", "run", *self.column.environment.rerun]
-        for key in ("family", "attention", "dtype", "check"):
-            words += [f"--{key}", ",".join(_distinct(getattr(cell, key) for cell in self.cells))]
+        for key in ("family", "attention", "dtype"):
+            values = _distinct(filter(None, (getattr(cell, key) for cell in self.cells)))
+            words += [f"--{key}", ",".join(values)] * bool(values)
+        built_in = [check for check in self.checks if check in CHECKS]
+        if built_in == self.checks:
+            words += ["--check", ",".join(built_in)]
+        elif not built_in and PROJECT_TESTS.check not in self.checks:
+            words += [word for test in self.checks for word in ("--test", test)]
         return " ".join(map(_quoted, [*words, "--out", _RERUN_FOLDER]))
 
 
@@ -128,15 +143,47 @@ class Digest:
     @property
     def grid(self) -> dict[str, list[Group | None]]:
         """For each family, path and dtype, one group per column."""
-        name_dtype = any(cell.dtype != "float32" for cell in self.results.cells)
+        name_dtype = any(
+            cell.dtype not in ("", *dtypes_for(cell.attention, ["float32"]))
+            for cell in self.results.cells
+        )
         rows: dict[str, dict[object, Group]] = {}
         for cell in self.results.cells:
-            label = " ".join([cell.family, cell.attention, *([cell.dtype] if name_dtype else [])])
+            words = [cell.family, cell.attention, cell.dtype * name_dtype]
+            label = " ".join(filter(None, words)) or "project"
             self._add(rows.setdefault(label, {}), cell.environment, cell)
         return {
             label: [row.get(column.environment.id) for column in self.columns]
             for label, row in rows.items()
         }
+
+    @property
+    def overridden(self) -> list[str]:
+        return _distinct(note for each in self.results.environments for note in each.overridden)
+
+    @cached_property
+    def outlooks(self) -> list[Outlook]:
+        return outlooks(self.results)
+
+    @property
+    def contradictions(self) -> list[str]:
+        return [
+            f"{each.prediction.family} {each.prediction.attention} on {each.prediction.gpu}, "
+            f"{self._column_of[worst.environment].label}: predicted {each.prediction.status}, "
+            f"but measured {worst.status} ({worst.detail})"
+            for each in self.outlooks
+            if each.is_contradicted and (worst := each.worst)
+        ]
+
+    @property
+    def gpu_tables(self) -> dict[str, dict[str, dict[str, Outlook]]]:
+        """By pins, then by family and path, then by GPU."""
+        tables: dict[str, dict[str, dict[str, Outlook]]] = {}
+        for each in self.outlooks:
+            pins = ", ".join(map(" ".join, each.prediction.pins.items()))
+            label = f"{each.prediction.family} {each.prediction.attention}"
+            tables.setdefault(pins, {}).setdefault(label, {})[each.prediction.gpu] = each
+        return tables
 
     def _add(self, groups: dict[object, Group], key: object, cell: Cell) -> None:
         groups.setdefault(key, Group(self._column_of[cell.environment], [])).cells.append(cell)

@@ -115,7 +115,12 @@ def brief(diagnosis: Diagnosis) -> list[str]:
     several = len(set(diagnosis.answers)) > 1
     every = len(notable)
     # Whether to name each refused path; lines for a reason, and for a finding; findings shown.
-    layouts = [(True, 3, 4, every), (False, 3, 4, every), (False, 1, 4, every)]
+    layouts = [
+        (True, 3, 4, every),
+        (False, 3, 4, every),
+        (False, 2, 4, every),
+        (False, 1, 4, every),
+    ]
     layouts += [(False, 1, 3, shown) for shown in range(every, -1, -1)]
     for name_refused, most, most_for_finding, shown in layouts:
         lines = []

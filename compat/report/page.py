@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from compat.report.digest import LEGEND, Digest, state_of
+from compat.report.digest import EMULATED, LEGEND, Digest, state_of
 
 FILE_NAME = "index.html"
 
@@ -16,5 +16,5 @@ def render(digest: Digest) -> str:
         lstrip_blocks=True,
     )
     return templates.get_template(FILE_NAME).render(
-        digest=digest, grid=digest.grid, legend=LEGEND, state_of=state_of
+        digest=digest, grid=digest.grid, legend=LEGEND, emulated=EMULATED, state_of=state_of
     )

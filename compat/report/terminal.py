@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from compat.report.digest import LEGEND, Digest, Group
+from compat.report.digest import EMULATED, EMULATED_SIGN, LEGEND, Digest, Group
 from compat.report.text import plain
+from compat_harness.cells import CHECKS
 
 _MOST_PROBLEMS = 20
 _STYLES = {
@@ -31,6 +32,10 @@ def show(digest: Digest, console: Console) -> None:
         console.print(f"\n{len(problems) - _MOST_PROBLEMS} more groups are in the report.")
     for reason in digest.results.stale:
         console.print(plain(f"\nStale known entry, whose cells all pass: {reason}"))
+    for note in digest.contradictions:
+        console.print(plain(f"\nA measurement contradicts a prediction: {note}", "bold"))
+    for note in digest.overridden[:_MOST_PROBLEMS]:
+        console.print(plain(f"\nOverridden by the matrix: {note}"))
     grid = digest.grid
     for table in _tables(digest, grid, console.width):
         console.print()
@@ -38,7 +43,11 @@ def show(digest: Digest, console: Console) -> None:
     states = {group.state for row in grid.values() for group in row if group}
     legend = (f"{mark}: {meaning}" for state, (mark, meaning) in LEGEND.items() if state in states)
     console.print(plain(f"\n{'; '.join(legend)}", "dim"))
+    if any(group.is_emulated for row in grid.values() for group in row if group):
+        console.print(plain(f"{EMULATED_SIGN} {EMULATED}", "dim"))
     console.print(plain(digest.tally))
+    if gpus := dict.fromkeys(each.gpu for each in digest.results.predictions):
+        console.print(plain(f"Predictions for {', '.join(gpus)} are in the report."))
 
 
 def _show_problem(group: Group, console: Console) -> None:
@@ -46,7 +55,14 @@ def _show_problem(group: Group, console: Console) -> None:
     title = plain(f" {group.subject}, {group.column.label}")
     console.print(Text.assemble("\n", (group.mark, _STYLES[group.state]), title))
     others = [check for check in group.checks if check != cell.check]
-    detail = f"{cell.check}: {cell.detail}" + (f" (also {', '.join(others)})" if others else "")
+    others = others if len(others) < 9 else [f"{len(others)} more"]
+    if cell.check not in CHECKS and cell.status.ran:  # a project's test: its id is never wrapped
+        console.print(plain(f"  {cell.check}"), soft_wrap=True)
+    detail = (
+        f"{cell.check}: " * (cell.check in CHECKS)
+        + cell.detail
+        + (f" (also {', '.join(others)})" if others else "")
+    )
     for line in filter(None, [cell.known, detail if cell.status.ran else cell.detail]):
         wrapped = textwrap.fill(line, console.width, initial_indent="  ", subsequent_indent="  ")
         console.print(plain(wrapped), soft_wrap=True)

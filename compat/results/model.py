@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from compat.errors import ExitCode
+from compat.facts.attention import Standing
 from compat_harness.cells import Case, Status
 
 
@@ -22,6 +23,7 @@ class Environment:
     driver: str | None = None
     revisions: dict[str, str] = field(default_factory=dict)
     rerun: tuple[str, ...] = ()
+    overridden: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,20 @@ class Cell:
         return self.status.is_red and self.known is None
 
 
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    pins: dict[str, str]
+    gpu: str
+    family: str
+    attention: str
+    status: Standing
+    reason: str
+
+    @property
+    def key(self) -> object:
+        return (frozenset(self.pins.items()), self.gpu, self.family, self.attention)
+
+
 @dataclass(frozen=True)
 class Results:
     tool: str
@@ -57,6 +73,7 @@ class Results:
     environments: tuple[Environment, ...]
     cells: tuple[Cell, ...]
     stale: tuple[str, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
 
     @property
     def counts(self) -> Counter[Status]:
@@ -89,4 +106,5 @@ def merge(parts: Iterable[Results]) -> Results:
         environments=tuple(each for each in environments.values() if each.id in in_use),
         cells=tuple(cells.values()),
         stale=tuple(dict.fromkeys(s for part in parts for s in part.stale if s not in still_red)),
+        predictions=tuple({p.key: p for part in parts for p in part.predictions}.values()),
     )

@@ -29,6 +29,11 @@ def wheel_store() -> Path:
     return root() / "compat-wheels"
 
 
+def flash_store() -> Path:
+    """The Python half of each flash-attn release that has been emulated."""
+    return root() / "compat-flash-attn"
+
+
 @dataclass(frozen=True)
 class Entry:
     """One environment. It is trusted only once sealed, and has one user at a time."""
@@ -102,5 +107,6 @@ def prune() -> tuple[int, int]:
         except Timeout:
             busy += 1
     if not busy:
-        shutil.rmtree(wheel_store(), ignore_errors=True)
+        for store in (wheel_store(), flash_store()):
+            shutil.rmtree(store, ignore_errors=True)
     return removed, busy

@@ -5,18 +5,21 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import Distribution
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from compat.errors import InputError
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 from compat.sweep import borrowing, cache
-from compat.sweep.installer import Installer
-from compat.sweep.plan import Recipe
+from compat.sweep.installer import Installer, UnresolvableError
+from compat.sweep.plan import FLASH_ATTN, Recipe
 
 
 @dataclass(frozen=True)
@@ -24,16 +27,25 @@ class Lock:
     python: Interpreter
     packages: dict[str, str]
     borrowed: dict[str, Distribution]
+    pins: dict[str, str]
+
+    @property
+    def direct(self) -> dict[str, str]:
+        """The project under test, and anything else that comes from a path or an address."""
+        return {name: where for name, where in self.packages.items() if where.startswith("@")}
 
     @property
     def downloads(self) -> dict[str, str]:
-        return {name: v for name, v in self.packages.items() if name not in self.borrowed}
+        others = {*self.borrowed, *self.direct}
+        return {name: version for name, version in self.packages.items() if name not in others}
 
     @property
     def key(self) -> str:
         python = [self.python.version, self.python.platform, self.python.base_prefix]
         origins = {name: str(found.locate_file("")) for name, found in self.borrowed.items()}
-        text = json.dumps([python, self.packages, origins], sort_keys=True)
+        text = json.dumps(
+            [python, self.packages, origins, self.pins.get(FLASH_ATTN)], sort_keys=True
+        )
         return hashlib.sha256(text.encode()).hexdigest()[: cache.KEY_LENGTH]
 
 
@@ -48,12 +60,15 @@ def provide(
     lock = _resolve(recipe, installer)
     entry = cache.Entry(lock.key)
     with entry.held():
-        environment = _intact(entry)
+        environment = _intact(entry, lock)
         if environment:
             log(f"reusing {entry.folder}")
         else:
             before_build(lock)
             environment = _build(entry, lock, recipe, installer)
+        if lock.direct:
+            installer.reinstall(lock.direct, environment.executable)
+            environment = interpreter.inspect(environment.executable, isolated=True)
         os.utime(entry.folder)
         yield environment
 
@@ -63,6 +78,8 @@ def _resolve(recipe: Recipe, installer: Installer) -> Lock:
         folder = Path(name)
         python = installer.create(folder / "empty", recipe.python or sys.executable)
         requirements = {name: f"{name}=={version}" for name, version in recipe.pins.items()}
+        if recipe.keeps_flash_beside:
+            requirements[FLASH_ATTN] = "einops"  # all that it needs, torch aside
         on_offer = {}
         if recipe.borrowed and recipe.python:
             host = interpreter.inspect(recipe.python)
@@ -72,25 +89,41 @@ def _resolve(recipe: Recipe, installer: Installer) -> Lock:
             if name in recipe.borrowed:
                 requirements[name] = f"{name} @ {wheel.as_uri()}"
         lock_file = folder / "lock.txt"
-        lock_file.write_text("".join(f"{n}=={d.version}\n" for n, d in on_offer.items()))
-        packages = installer.resolve(
-            [*requirements.values(), *recipe.unpinned],
-            python,
-            lock_file,
-            extra_links=folder if on_offer else None,
-        )
+
+        def resolve(extra: Sequence[str] = (), overrides: Sequence[str] = ()) -> dict[str, str]:
+            lock_file.write_text("".join(f"{n}=={d.version}\n" for n, d in on_offer.items()))
+            wanted = [*requirements.values(), *recipe.unpinned, *extra]
+            links = folder if on_offer else None
+            return installer.resolve(wanted, python, lock_file, links, overrides)
+
+        packages = resolve()
+        if recipe.project:
+            # The axes fit each other, as just shown. Now they override the project's own bounds.
+            axes = [line for name, line in requirements.items() if line.startswith(name)]
+            axes += [f"{FLASH_ATTN}; sys_platform == 'none'"] * recipe.keeps_flash_beside
+            try:
+                packages = resolve(recipe.project, axes)
+            except UnresolvableError:
+                packages = resolve(recipe.project, [*axes, *_bounds_named_in(recipe)])
         packages.update({name: recipe.pins[name] for name in recipe.borrowed})
         borrowed = {n: d for n, d in on_offer.items() if packages.get(n) == d.version}
-        return Lock(interpreter.inspect(python), packages, borrowed)
+        return Lock(interpreter.inspect(python), packages, borrowed, recipe.pins)
 
 
-def _intact(entry: cache.Entry) -> Interpreter | None:
+def _bounds_named_in(recipe: Recipe) -> list[str]:
+    """Such as `setuptools<70` for an old project, which torch's own bound would rule out."""
+    named = (Requirement(line) for line in recipe.project if "://" not in line)
+    return [str(r) for r in named if r.specifier and canonicalize_name(r.name) not in recipe.pins]
+
+
+def _intact(entry: cache.Entry, lock: Lock) -> Interpreter | None:
     """The cached environment, if it was finished and nothing was added or removed since."""
     try:
         environment = interpreter.inspect(entry.folder, isolated=True)
     except InputError:
         return None
-    return environment if entry.sealed("packages") == environment.versions() else None
+    found = {name: v for name, v in environment.versions().items() if name not in lock.direct}
+    return environment if entry.sealed("packages") == found else None
 
 
 def _build(entry: cache.Entry, lock: Lock, recipe: Recipe, installer: Installer) -> Interpreter:

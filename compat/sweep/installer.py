@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -21,7 +21,7 @@ _NOT_ON_THE_INDEX = re.compile(
     r"|could not be queried|needs to be downloaded|forbidden|unauthorized|invalid package format",
     re.IGNORECASE,
 )
-_LOCKED = re.compile(r"^([\w.-]+)(?:\[\S*\])?(?:==([^\s;]+)| @ )", re.MULTILINE)
+_LOCKED = re.compile(r"^([\w.-]+)(?:\[\S*\])?(?:==([^\s;]+)| (@ \S+))", re.MULTILINE)
 
 
 class UnresolvableError(CompatError):
@@ -38,19 +38,42 @@ class Installer:
         return python_in(folder)
 
     def resolve(
-        self, requirements: Iterable[str], python: Path, lock: Path, extra_links: Path | None
+        self,
+        requirements: Iterable[str],
+        python: Path,
+        lock: Path,
+        extra_links: Path | None,
+        overrides: Sequence[str] = (),
     ) -> dict[str, str]:
-        """Write the lock, and return its versions. Versions already in `lock` are preferred."""
+        """Write the lock, and return each package's version or, if it has none, `@ address`.
+
+        Versions already in `lock` are preferred.
+        """
+        overrides_file = lock.with_name("overrides.txt")
+        overrides_file.write_text("\n".join(overrides), encoding="utf-8")
         # The option replaces uv's variable, so the user's own links are given again.
         links = [str(extra_links), *self._sources.locations.find_links] if extra_links else []
         self._uv(
             *("pip", "compile", "-", "--python", str(python), "--output-file", str(lock)),
             *("--no-header", "--no-annotate", "--quiet", *self._sources.options),
             *(f"--find-links={link}" for link in links),
+            *(["--overrides", overrides_file.as_uri()] if overrides else []),
             stdin="\n".join(requirements),
         )
         locked = _LOCKED.findall(lock.read_text(encoding="utf-8"))
-        return {canonicalize_name(name): version for name, version in locked}
+        return {canonicalize_name(name): version or address for name, version, address in locked}
+
+    def reinstall(self, packages: dict[str, str], python: Path) -> None:
+        """Build and install these, given as `@ address`, even if they seem unchanged."""
+        self._uv(
+            *("pip", "install", "--python", str(python), "--no-deps", "--reinstall", "-r", "-"),
+            *self._sources.options,
+            stdin="\n".join(map(" ".join, packages.items())),
+        )
+
+    def install_beside(self, arguments: list[str], python: Path, folder: Path) -> None:
+        target = ("--python", str(python), "--target", str(folder), "--no-deps")
+        self._uv("pip", "install", *target, *self._sources.options, *arguments)
 
     def install(self, packages: dict[str, str], python: Path) -> None:
         """Make the environment hold exactly these, as hard links into the wheel cache."""
@@ -96,7 +119,7 @@ def failure(output: str) -> CompatError:
     if "No solution found" in text and not _NOT_ON_THE_INDEX.search(text):
         return UnresolvableError(text.partition("dependencies: ")[2][:600] or text[:600])
     if "Failed to build" in text:
-        hint = "it has no wheel for this Python; try another [install] python"
+        hint = "see the log; if it has no wheel for this Python, change [install] python"
         return UnavailableError(f"{text.partition(': ')[0]}: {hint}")
     return UnavailableError(text[:600])
 

@@ -12,7 +12,7 @@ from compat.errors import InputError, unknown
 from compat.facts import tomllib
 from compat.files import read_text
 from compat.releases.sources import Sources
-from compat.sweep.schema import ExcludeEntry, Install, KnownEntry, Settings
+from compat.sweep.schema import ExcludeEntry, Install, KnownEntry, ProjectTable, Settings
 
 LOCAL_FILE = "compat.toml"
 STARTER = Path(__file__).with_name("starter.toml")
@@ -22,12 +22,13 @@ _PACKAGE = Path(__file__).parents[1]
 _SHIPPED = (_PACKAGE.parent / "matrices", _PACKAGE / "matrices")
 _TABLES: dict[object, type[BaseModel]] = {
     "install": Install,
+    "project": ProjectTable,
     "exclude": ExcludeEntry,
     "known": KnownEntry,
 }
 _PLAIN_WORDS = {
     "missing": "is required",
-    "tuple_type": "must be a list of tables, each headed with double brackets",
+    "tuple_type": "must be a list; a list of tables is headed with double brackets",
     "dict_type": "must be a table",
     "model_type": "must be a table",
 }

@@ -1,12 +1,14 @@
 """A matrix with every choice made: the sessions, their pins and their cells."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from compat.errors import InputError
+from compat.facts.attention import paths
 from compat.files import publishable
 from compat.machine import interpreter
 from compat.releases.index import Index
@@ -16,11 +18,12 @@ from compat.sweep.axes import Axes, Combination
 from compat.sweep.checkpoints import Checkpoint
 from compat.sweep.matrix import Matrix
 from compat.sweep.schema import CONTEMPORARY, ExcludeEntry, KnownEntry, is_exact
-from compat_harness.cells import NEEDS_ACCELERATE, Case
+from compat_harness.cells import CHECKS, FLASH_2, NEEDS_ACCELERATE, PROJECT_TESTS, Case, dtypes_for
 from compat_harness.families import applies
 from compat_harness.known import Known, Selector
 
 MAX_CELLS = 1_000_000
+FLASH_ATTN = "flash-attn"
 _STACK = ("torch", "transformers", "accelerate")
 
 
@@ -33,6 +36,25 @@ class Recipe:
     borrowed: tuple[str, ...] = ()
     python: str | None = None
     sources: Sources = field(default_factory=Sources)
+    project: tuple[str, ...] = ()
+    compile: bool = False
+
+    @property
+    def keeps_flash_beside(self) -> bool:
+        """Whether flash-attn is left to `flash.py`, and not to the resolver."""
+        return FLASH_ATTN in self.pins and FLASH_ATTN not in self.borrowed
+
+
+@dataclass(frozen=True)
+class Project:
+    """The user's own tests. Unless it is None, `only` lists the node ids to run."""
+
+    folder: str
+    tests: tuple[str, ...]
+    env: dict[str, str]
+    pytest_args: tuple[str, ...]
+    timeout: float | None
+    only: tuple[str, ...] | None
 
 
 @dataclass(frozen=True)
@@ -47,18 +69,33 @@ class SessionPlan:
     known: tuple[Known, ...]
     timeout: float
     rerun: tuple[str, ...]
+    project: Project | None = None
+    models: tuple[Case, ...] = ()  # what the project's `compat_model` fixture ranges over
+    gpus: tuple[str, ...] = ()
+
+    def timeout_of(self, case: Case | None) -> float:
+        is_own_test = case is not None and case.check not in CHECKS
+        return (is_own_test and self.project and self.project.timeout) or self.timeout
 
 
-def make(matrix: Matrix, python: str | None = None) -> list[SessionPlan]:
+def make(matrix: Matrix, python: str | None = None, tests: Sequence[str] = ()) -> list[SessionPlan]:
+    """With `tests`, which are node ids, only those run."""
     settings = matrix.settings
     found = {name: checkpoints.locate(name, matrix.folder) for name in settings.families}
-    cases = [
-        Case(found[name].name, attention, dtype, check)
-        for name, attention, dtype, check in product(
-            found, settings.attention, settings.dtypes, settings.checks
-        )
-        if applies(check, found[name].family)
+    by_name = {each.name: each for each in found.values()}
+    project = _project(matrix, tests)
+    models = [
+        Case(family, attention, dtype, "")
+        for family, attention in product(by_name, settings.attention)
+        for dtype in dtypes_for(attention, settings.dtypes)
     ]
+    cases = [
+        replace(model, check=check)
+        for model, check in product(models, () if tests else settings.checks)
+        if applies(check, by_name[model.family].family)
+    ]
+    has_tests = project is not None and bool(project.tests) and project.only != ()
+    cases += [PROJECT_TESTS] * has_tests
     existing = None if python is None else interpreter.inspect(python)
     combinations = [_as_installed(existing)] if existing else _combinations(matrix)
     if (count := len(cases) * len(combinations)) > MAX_CELLS:
@@ -67,21 +104,40 @@ def make(matrix: Matrix, python: str | None = None) -> list[SessionPlan]:
     known = tuple(Known(**_with_family_names(entry, matrix, found)) for entry in settings.known)
     sessions = []
     for combination in combinations:
-        kept = [c for c in cases if not any(x.matches(combination.pins, c) for x in excludes)]
+        kept, kept_models = (
+            tuple(c for c in group if not any(x.matches(combination.pins, c) for x in excludes))
+            for group in (cases, models if has_tests else ())
+        )
         if kept:
             sessions.append(
                 SessionPlan(
                     name="_".join(map("-".join, combination.pins.items())) or "unpinned",
                     recipe=_recipe(matrix, combination, kept),
                     existing=str(existing.executable) if existing else None,
-                    cases=tuple(kept),
-                    checkpoints={each.name: each for each in found.values()},
+                    cases=kept,
+                    checkpoints=by_name,
                     known=known,
                     timeout=settings.timeout,
                     rerun=_rerun(matrix, combination, python),
+                    project=project,
+                    models=kept_models,
+                    gpus=settings.gpus,
                 )
             )
     return sessions
+
+
+def _project(matrix: Matrix, tests: Sequence[str]) -> Project | None:
+    given = matrix.settings.project
+    if given is None:
+        if tests:
+            raise InputError(f"--test: {matrix.name} has no [project]")
+        return None
+    # --check asks for built-in checks alone; the tests are still collected, for their conftest.py.
+    only = tuple(tests) if tests or "checks" in matrix.overridden else None
+    return Project(
+        str(matrix.folder), given.tests, given.env, given.pytest_args, given.timeout, only
+    )
 
 
 def _with_family_names(
@@ -97,7 +153,14 @@ def _as_installed(existing: interpreter.Interpreter) -> Combination:
     versions = existing.versions()
     if missing := [name for name in ("torch", "transformers") if name not in versions]:
         raise InputError(f"{existing.executable}: has no {' and no '.join(missing)}")
-    return Combination({name: versions[name] for name in _STACK if name in versions})
+    return Combination({name: versions[name] for name in (*_STACK, FLASH_ATTN) if name in versions})
+
+
+def _axes(matrix: Matrix) -> dict[str, tuple[str, ...]]:
+    axes = dict(matrix.settings.packages)
+    if FLASH_2 in matrix.settings.attention:
+        axes.setdefault(FLASH_ATTN, (paths()[FLASH_2].usual,))
+    return axes
 
 
 def _combinations(matrix: Matrix) -> list[Combination]:
@@ -109,22 +172,22 @@ def _combinations(matrix: Matrix) -> list[Combination]:
         raise InputError(f'packages.{name}: is "installed", but {host.executable} has no {name}')
 
     try:
-        return Axes(
-            matrix.settings.packages, Index(matrix.sources).releases, installed
-        ).combinations()
+        return Axes(_axes(matrix), Index(matrix.sources).releases, installed).combinations()
     except InputError as error:
         raise InputError(f"{matrix.name}: {error}") from error
 
 
-def _recipe(matrix: Matrix, combination: Combination, cases: list[Case]) -> Recipe:
+def _recipe(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
     needed = _STACK if any(case.check in NEEDS_ACCELERATE for case in cases) else _STACK[:2]
-    python = matrix.settings.install.python
+    python, project = matrix.settings.install.python, matrix.settings.project
     return Recipe(
         pins=combination.pins,
         unpinned=tuple(name for name in needed if name not in combination.pins),
         borrowed=combination.borrowed,
         python=str(interpreter.users_python()) if combination.borrowed else python,
         sources=matrix.sources,
+        project=(*project.install, "pytest") if project else (),
+        compile=matrix.settings.install.compile,
     )
 
 
@@ -136,7 +199,7 @@ def _rerun(matrix: Matrix, combination: Combination, python: str | None) -> tupl
     if python:
         return (*arguments, "--python", publishable(python))
     for name, version in combination.pins.items():
-        first, *others = matrix.settings.packages[name]
+        first, *others = _axes(matrix)[name]
         if others or name in matrix.overridden or not (first == CONTEMPORARY or is_exact(first)):
             entry = "installed" if name in combination.borrowed else version
             arguments += ["--with", f"{name}=={entry}"]

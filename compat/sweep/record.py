@@ -13,13 +13,14 @@ from pydantic import TypeAdapter
 from compat import __version__
 from compat.facts.gpus import alias_of
 from compat.files import write_whole
+from compat.machine import packages
 from compat.machine.interpreter import Interpreter
 from compat.results.model import Cell, Environment, Results
 from compat.results.privacy import scrubber
 from compat.sweep import cache
 from compat.sweep.plan import SessionPlan
 from compat_harness import LAUNCHER
-from compat_harness.cells import Outcome, Status
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
 from compat_harness.journal import Journal
 from compat_harness.known import Known, reason_for, shipped_defects
 
@@ -48,9 +49,18 @@ class Workspace:
     def notice(self) -> str | None:
         return self._read("notice.txt")
 
-    def describe(self, python: Interpreter, packages: dict[str, str], driver: str | None) -> None:
-        facts = {"python": python.version, "platform": python.platform, "driver": driver}
-        write_whole(self.folder / "facts.json", json.dumps({**facts, "packages": packages}))
+    def describe(
+        self, plan: SessionPlan, python: Interpreter, driver: str | None, emulated: bool
+    ) -> None:
+        facts = {
+            "python": python.version,
+            "platform": python.platform,
+            "driver": driver,
+            "packages": python.versions(),
+            "overridden": _overridden_bounds(python) if plan.recipe.project else [],
+            "emulated": emulated,
+        }
+        write_whole(self.folder / "facts.json", json.dumps(facts))
 
     def description(self) -> dict[str, Any]:
         return dict(json.loads(self._read("facts.json") or "{}"))
@@ -60,6 +70,16 @@ class Workspace:
         return path.read_text(encoding="utf-8") if path.exists() else None
 
 
+def _overridden_bounds(python: Interpreter) -> list[str]:
+    used = python.versions()
+    return [
+        f"{name} requires {needed.name}{needed.specifier}; {used[needed.name]} was used"
+        for name, distribution in python.distributions().items()
+        for needed in packages.declared(distribution, python)
+        if needed.name in used and not needed.specifier.contains(used[needed.name], True)
+    ]
+
+
 def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
     """Every planned cell gets a status: one with no outcome is `not-run`, with that detail."""
     scrub = scrubber({str(LAUNCHER.parent): "compat_harness", str(cache.root()): "<cache>"})
@@ -67,13 +87,19 @@ def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: st
     seen: dict[str, set[Status]] = {}
     for plan, workspace in sessions:
         progress = workspace.journal.read()
-        environment = _environment(plan, workspace.description(), progress.stack or {})
+        facts = workspace.description()
+        emulating = facts.pop("emulated", False)
+        environment = _environment(plan, facts, progress.stack or {})
         environments.append(environment)
         versions = {**environment.pins, **environment.packages}
         entries: list[Known] = [*plan.known, *shipped_defects()]
-        for case in plan.cases:
+        for case in (*plan.cases, *progress.collected):
             outcome = progress.outcomes.get(case) or Outcome(Status.NOT_RUN, unfinished)
-            expected = [e for e in entries if e.expects(versions, case, environment.device)]
+            if case == PROJECT_TESTS and outcome.status is Status.PASS:
+                continue
+            emulated = emulating and case.attention == FLASH_2
+            device = "cpu" if emulated else environment.device
+            expected = [e for e in entries if e.expects(versions, case, device)]
             for entry in expected:
                 seen.setdefault(entry.reason, set()).add(outcome.status)
             cells.append(
@@ -83,10 +109,10 @@ def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: st
                     family=case.family,
                     attention=case.attention,
                     dtype=case.dtype,
-                    device=environment.device,
+                    device=device,
                     check=case.check,
                     status=outcome.status,
-                    evidence="measured",
+                    evidence="emulated" if emulated else "measured",
                     detail=scrub(outcome.detail),
                     known=reason_for(expected, outcome.status, outcome.detail),
                     difference=outcome.difference,
@@ -106,6 +132,7 @@ def _environment(plan: SessionPlan, facts: dict[str, Any], stack: dict[str, Any]
         imported = stack.get("imported", {})
         pins = {**pins, **imported}
         facts["packages"] = {**facts.get("packages", {}), **imported}
+    facts["overridden"] = tuple(facts.get("overridden", ()))
     environment = Environment(
         id="",
         session=plan.name,

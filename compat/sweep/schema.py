@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -20,9 +21,10 @@ from pydantic import (
 )
 
 from compat.errors import unknown
+from compat.facts import gpus, table
 from compat.facts.models import dtype_named
 from compat.machine.model_config import HUB_ID
-from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Status
+from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, USUAL_PATHS, Status
 from compat_harness.families import CONFIG, shipped_families
 from compat_harness.known import specifier
 
@@ -119,6 +121,38 @@ def _location(value: str, info: ValidationInfo) -> str:
     return path.as_uri()
 
 
+def _requirement(value: str, info: ValidationInfo) -> str:
+    """A path becomes an address, so that it means the same from any folder."""
+    path, bracket, extras = value.partition("[")
+    if re.match(r"[.~/\\]|[\w.-]+[/\\]|\w:\\", value):
+        if not _beside_matrix(path, info).exists():
+            raise ValueError(f'"{path}" does not exist')
+        return _beside_matrix(path, info).resolve().as_uri() + bracket + extras
+    try:
+        return str(Requirement(value))
+    except InvalidRequirement:
+        raise ValueError(f'"{value}" is neither a path, such as ".", nor a requirement') from None
+
+
+def _test_path(value: str, info: ValidationInfo) -> str:
+    if value.startswith("-") or not _beside_matrix(value.partition("::")[0], info).exists():
+        raise ValueError(f'"{value}" does not exist')
+    return value
+
+
+def _gpu(value: str) -> str:
+    name, capability = gpus.identify(value)
+    if capability is None:
+        raise ValueError(unknown("GPU", value, table("gpus")))
+    alias = gpus.alias_of(name)
+    return alias if alias in table("gpus") else f"sm_{capability.replace('.', '')}"
+
+
+def _known_check(value: str) -> str:
+    """A built-in check, or the node id of a project's test."""
+    return value if re.search(r"::|/|\.py", value) else _one_of("check", CHECKS, globs=True)(value)
+
+
 def _python(value: str, info: ValidationInfo) -> str:
     if value.startswith("-"):
         raise ValueError(f'"{value}" is not a Python version, such as "3.11", or a path')
@@ -145,6 +179,8 @@ StatusPattern = Annotated[
     Text, AfterValidator(_one_of("status", [each.value for each in Status], globs=True))
 ]
 
+Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
+
 T = TypeVar("T")
 # A list with no repeats. A lone value counts as a list of one.
 ListOf = Annotated[
@@ -163,7 +199,16 @@ class Install(_Table):
     python: Annotated[Text, AfterValidator(_python)] | None = None
     index: Location | None = None
     find_links: ListOf[Location] = ()
+    compile: bool = Field(default=False, strict=True)
     torch_backend: Annotated[Text, AfterValidator(str.lower)] | None = None
+
+
+class ProjectTable(_Table):
+    install: ListOf[Annotated[Text, AfterValidator(_requirement)]] = ()
+    tests: ListOf[Annotated[Text, AfterValidator(_test_path)]] = ()
+    env: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field(default_factory=dict)
+    pytest_args: tuple[str, ...] = ()
+    timeout: Seconds | None = None
 
 
 class _Selector(_Table):
@@ -183,6 +228,7 @@ class ExcludeEntry(_Selector):
 
 
 class KnownEntry(_Selector):
+    check: OneOrMore[Annotated[Text, AfterValidator(_known_check)]] = ()
     reason: Text
     status: OneOrMore[StatusPattern] = (Status.MISMATCH.value,)
     detail: OneOrMore[Text] = ()
@@ -207,14 +253,16 @@ class Settings(_Table):
     """A whole matrix file."""
 
     families: ListOf[Family] = Field(default_factory=lambda: tuple(shipped_families()))
-    attention: OneOrMore[Attention] = ("eager", "sdpa")
+    attention: OneOrMore[Attention] = USUAL_PATHS
     checks: OneOrMore[Check] = CHECKS
     dtypes: OneOrMore[Dtype] = ("float32",)
-    timeout: float = Field(default=300, gt=0, le=86400, strict=True)
+    gpus: ListOf[Annotated[Text, AfterValidator(_gpu)]] = ()
+    timeout: Seconds = 300
     packages: Annotated[
         dict[Package, OneOrMore[AxisEntry]], BeforeValidator(_no_twins), AfterValidator(_has_anchor)
     ] = Field(default_factory=dict)
     install: Install = Install()
+    project: ProjectTable | None = None
     exclude: tuple[ExcludeEntry, ...] = ()
     known: tuple[KnownEntry, ...] = ()
 

@@ -1,17 +1,21 @@
 """The work of one session: get the weights and the environment, run the cases, record them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from compat.errors import CompatError
 from compat.machine import interpreter, nvml
 from compat.machine.interpreter import Interpreter
-from compat.sweep import checkpoints, devices, environments, supervisor
+from compat.machine.snapshot import Gpu
+from compat.sweep import checkpoints, devices, environments
+from compat.sweep import flash as flash_attn
+from compat.sweep.flash import Flash
 from compat.sweep.installer import UnresolvableError
 from compat.sweep.plan import SessionPlan
 from compat.sweep.record import Workspace
-from compat_harness.cells import Outcome, Status
+from compat.sweep.supervisor import Supervisor
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
 
 CUDA_DOWNLOAD = (
     "There is no NVIDIA GPU here, but this torch brings several GB of CUDA libraries. To get the "
@@ -21,7 +25,7 @@ CUDA_DOWNLOAD = (
 
 def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
     """Fetch each family once, so that every session sees the same revision."""
-    wanted = {case.family: plan.checkpoints[case.family] for plan in plans for case in plan.cases}
+    wanted = {name: each for plan in plans for name, each in plan.checkpoints.items()}
     fetched = {name: checkpoints.fetch(checkpoint) for name, checkpoint in wanted.items()}
     return [replace(plan, checkpoints=fetched) for plan in plans]
 
@@ -29,7 +33,7 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
 def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
     journal = workspace.journal
     for case in plan.cases:
-        if problem := plan.checkpoints[case.family].problem:
+        if case.family and (problem := plan.checkpoints[case.family].problem):
             journal.finish(case, Outcome(Status.NOT_RUN, problem))
     driver, gpus = nvml.read()
 
@@ -46,13 +50,13 @@ def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> 
         else:
             provided = environments.provide(plan.recipe, log, before_build)
         with provided as environment:
-            packages = environment.versions()
-            workspace.describe(environment, packages, driver.version)
-            can_use_gpu = not packages.get("torch", "").endswith("+cpu")
+            can_use_gpu = not environment.versions().get("torch", "").endswith("+cpu")
+            flash = _flash(plan, environment, workspace, driver.gpus, log)
+            workspace.describe(plan, environment, driver.version, bool(flash and flash.emulated))
+            log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
             with devices.lease(gpus if can_use_gpu else ()) as gpu:
-                log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
-                variables = {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
-                supervisor.supervise(plan, environment, journal, variables)
+                Supervisor(plan, environment, journal, flash, gpu).run()
+            Supervisor(plan, environment, journal, flash, emulate=True).run()
     except (CompatError, OSError) as error:
         log(str(error))
         status = Status.UNRESOLVABLE if isinstance(error, UnresolvableError) else Status.NOT_RUN
@@ -60,3 +64,25 @@ def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> 
         for case in plan.cases:
             if case not in finished:
                 journal.finish(case, Outcome(status, str(error)))
+
+
+def _flash(
+    plan: SessionPlan,
+    environment: Interpreter,
+    workspace: Workspace,
+    gpus: Sequence[Gpu],
+    log: Callable[[str], None],
+) -> Flash | None:
+    """A failure to get flash-attn costs only its own cells."""
+    if not plan.recipe.keeps_flash_beside or plan.existing:
+        return None
+    wanting = [case for case in (*plan.cases, *plan.models) if case.attention == FLASH_2]
+    try:
+        return flash_attn.provide(plan.recipe, environment, gpus, log) if wanting else None
+    except CompatError as error:
+        log(str(error))
+        failed = [replace(case, check=case.check or PROJECT_TESTS.check) for case in wanting]
+        workspace.journal.collected([case for case in failed if case not in plan.cases])
+        for case in failed:
+            workspace.journal.finish(case, Outcome(Status.NOT_RUN, str(error)))
+        return None

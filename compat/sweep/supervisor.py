@@ -8,14 +8,15 @@ import subprocess
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from compat.machine.interpreter import Interpreter
-from compat.sweep.plan import SessionPlan
+from compat.sweep.flash import Flash
+from compat.sweep.plan import FLASH_ATTN, SessionPlan
 from compat_harness import LAUNCHER
-from compat_harness.cells import Case, Outcome, Status
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, Outcome, Status
 from compat_harness.journal import Journal
 
 _IMPORT_ALLOWANCE = 120  # seconds on top of the timeout: a cold torch import can be slow
@@ -39,61 +40,110 @@ def start(
     return subprocess.Popen(
         [environment.executable, *isolation, "-u", LAUNCHER, path],
         stdin=subprocess.PIPE,
-        env={**inherited, **_NO_NETWORK, "HF_HUB_DISABLE_PROGRESS_BARS": "1", **variables},
+        # A project's own tests may need the Hub.
+        env={
+            **inherited,
+            **({} if job.get("project") else _NO_NETWORK),
+            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+            **variables,
+        },
         **streams,
     )
 
 
-def supervise(
-    plan: SessionPlan, environment: Interpreter, journal: Journal, variables: Mapping[str, str]
-) -> None:
-    """Returns once the journal has an outcome for every case."""
-    eager_crashes: set[str] = set()
-    while pending := _pending(plan, journal):
-        job = {
+@dataclass(frozen=True)
+class Supervisor:
+    """Runs either a session's emulated cases or its others.
+
+    They never share a process, so that nothing done for the emulator can touch a measured cell.
+    """
+
+    plan: SessionPlan
+    environment: Interpreter
+    journal: Journal
+    flash: Flash | None
+    gpu: str | None = None
+    emulate: bool = False
+
+    def run(self) -> None:
+        """Returns once the journal has an outcome for each of its cases."""
+        eager_crashes: set[str] = set()
+        variables = dict(self.plan.project.env) if self.plan.project else {}
+        if self.gpu or self.emulate:
+            variables["CUDA_VISIBLE_DEVICES"] = self.gpu or ""
+        pending, must_collect = self._pending(), self.emulate and self._has_tests()
+        restarted = False
+        while pending or (must_collect and not restarted):
+            job = self._job(pending, eager_crashes)
+            if job["project"] and restarted and PROJECT_TESTS not in pending:
+                # Or a crashing test whose id differs in each run would be found anew for ever.
+                job["project"]["only"] = [case.check for case in pending]
+            with start(self.environment, job, self.journal.path.parent, variables) as process:
+                code = self._watch(process)
+            progress = self.journal.read()
+            case = progress.running
+            if case and progress.in_eager_reference:
+                # Not this cell's fault: run it again without eager as its reference.
+                eager_crashes.add(case.family)
+                self.journal.abandon()
+            elif case:
+                self.journal.finish(case, _died(code, self.plan, case))
+            elif self._pending() == pending:
+                for case in pending:
+                    self.journal.finish(case, _never_started(code, self.plan))
+            pending, restarted = self._pending(), True
+
+    def _is_ours(self, case: Case) -> bool:
+        return self.emulate == bool(
+            self.flash and self.flash.emulated and case.attention == FLASH_2
+        )
+
+    def _has_tests(self) -> bool:
+        return PROJECT_TESTS in self.plan.cases and any(map(self._is_ours, self.plan.models))
+
+    def _pending(self) -> list[Case]:
+        progress = self.journal.read()
+        cases = (*self.plan.cases, *progress.collected)
+        return [case for case in cases if self._is_ours(case) and case not in progress.outcomes]
+
+    def _job(self, pending: list[Case], eager_crashes: set[str]) -> dict[str, Any]:
+        plan, flash = self.plan, self.flash
+        in_view = flash is not None and flash.emulated == self.emulate
+        pins = {name: v for name, v in plan.recipe.pins.items() if in_view or name != FLASH_ATTN}
+        usable = {name: str(each.folder) for name, each in plan.checkpoints.items() if each.folder}
+        models = [asdict(m) for m in plan.models if self._is_ours(m) and m.family in usable]
+        project = plan.project and {**asdict(plan.project), "models": models}
+        return {
             "task": "worker",
-            "journal": str(journal.path),
-            "pins": {} if plan.existing else plan.recipe.pins,
+            "journal": str(self.journal.path),
+            "pins": {} if plan.existing else pins,
             "eager_crashes": sorted(eager_crashes),
-            "folders": {name: str(each.folder) for name, each in plan.checkpoints.items()},
-            "cases": [asdict(case) for case in pending],
+            "folders": usable,
+            "cases": [asdict(case) for case in pending if case in plan.cases],
+            "flash_folder": str(flash.folder) if flash and in_view else None,
+            "emulate": self.emulate,
+            "project": project and {**project, "plain_tests": not self.emulate},
         }
-        with start(environment, job, journal.path.parent, variables) as process:
-            code = _watch(process, journal, plan.timeout)
-        progress = journal.read()
-        case = progress.running
-        if case and progress.in_eager_reference:
-            # Not this cell's fault: run it again without eager as its reference.
-            eager_crashes.add(case.family)
-            journal.abandon()
-        elif case:
-            journal.finish(case, _died(code, plan, case))
-        elif _pending(plan, journal) == pending:
-            for case in pending:
-                journal.finish(case, _never_started(code, plan))
 
-
-def _pending(plan: SessionPlan, journal: Journal) -> list[Case]:
-    finished = journal.read().outcomes
-    return [case for case in plan.cases if case not in finished]
-
-
-def _watch(process: "subprocess.Popen[bytes]", journal: Journal, timeout: float) -> int | None:
-    """The exit code, or None if the journal stood still for too long."""
-    size, deadline = journal.size(), time.monotonic() + timeout + _IMPORT_ALLOWANCE
-    try:
-        while time.monotonic() < deadline:
-            try:
-                return process.wait(0.2)
-            except subprocess.TimeoutExpired:
-                if journal.size() != size:
-                    size, deadline = journal.size(), time.monotonic() + timeout
-        process.terminate()  # on which the harness logs where it is
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(2)
-        return None
-    finally:
-        process.kill()
+    def _watch(self, process: "subprocess.Popen[bytes]") -> int | None:
+        """The exit code, or None if the journal stood still for too long."""
+        size = self.journal.size()
+        deadline = time.monotonic() + self.plan.timeout + _IMPORT_ALLOWANCE
+        try:
+            while time.monotonic() < deadline:
+                try:
+                    return process.wait(0.2)
+                except subprocess.TimeoutExpired:
+                    if self.journal.size() != size:
+                        size = self.journal.size()
+                        running = self.journal.read().running if self.plan.project else None
+                        deadline = time.monotonic() + self.plan.timeout_of(running)
+            process.terminate()  # on which the harness logs where it is
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(2)
+            return None
+        finally:
+            process.kill()
 
 
 def _ending(code: int) -> str:
@@ -104,13 +154,16 @@ def _ending(code: int) -> str:
 
 def _died(code: int | None, plan: SessionPlan, case: Case) -> Outcome:
     if code is None:
-        return Outcome(Status.ERROR, f"hung: no result within the timeout of {plan.timeout:g} s")
+        return Outcome(
+            Status.ERROR, f"hung: no result within the timeout of {plan.timeout_of(case):g} s"
+        )
     ending = _ending(code)
     if ending in ("SIGINT", "SIGTERM", "SIGHUP"):
         return Outcome(Status.NOT_RUN, f"stopped from outside by {ending}")
     if ending == "SIGKILL":
         # A tiny model that exhausts memory is a defect; real weights may just not fit.
-        status = Status.ERROR if plan.checkpoints[case.family].is_tiny else Status.NOT_RUN
+        is_tiny = not case.family or plan.checkpoints[case.family].is_tiny
+        status = Status.ERROR if is_tiny else Status.NOT_RUN
         return Outcome(status, "killed by SIGKILL, which usually means out of memory")
     return Outcome(Status.ERROR, f"crashed with {ending}")
 

@@ -9,6 +9,7 @@ import accelerate.optimizer
 import accelerate.utils.offload
 import torch
 import transformers
+import transformers.masking_utils
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.models.llama import modeling_llama as llama
 
@@ -71,6 +72,10 @@ def takes_nothing(self):
     pass
 
 
+def packing_misread(find, position_ids):
+    return find(position_ids).clamp(max=1)
+
+
 def raising(error):
     def function(*arguments, **options):
         raise error
@@ -100,6 +105,9 @@ FAULTS = {
     ),
     "the optimizer does nothing": lambda: mock.patch.object(
         accelerate.optimizer.AcceleratedOptimizer, "step"
+    ),
+    "packed sequences leak": lambda: wrapped(
+        transformers.masking_utils, "find_packed_sequence_indices", packing_misread
     ),
     "the disk is full": lambda: mock.patch.object(
         transformers.Trainer, "train", raising(OSError(errno.ENOSPC, "No space left on device"))

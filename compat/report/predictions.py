@@ -1,0 +1,82 @@
+"""The doctor's predictions for a sweep's GPUs, and where a measurement contradicts one."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from compat.doctor import whatif
+from compat.doctor.model import Workload
+from compat.doctor.situation import Situation
+from compat.facts import gpus
+from compat.facts.attention import Standing, paths
+from compat.facts.models import Model
+from compat.facts.versions import public
+from compat.machine.snapshot import Snapshot
+from compat.results.model import Cell, Environment, Prediction, Results
+from compat_harness.cells import Status
+
+# A prediction is about inference, so training and offloading cannot contradict it.
+_INFERENCE = ("forward", "golden", "parity", "generate", "padding")
+
+
+def predict(
+    environment: Environment,
+    gpu_names: Sequence[str],
+    subjects: Iterable[tuple[str, str]],
+    models: Mapping[str, Model],
+) -> Iterator[Prediction]:
+    """For each family and path of `subjects`, on the default build of the environment's torch."""
+    versions = {**environment.packages, **environment.pins}
+    stack = {name: public(versions[name]) for name in ("torch", "transformers") if name in versions}
+    for family, attention in subjects:
+        path = paths()[attention]
+        pins = {path.package: public(versions.get(path.package, path.usual))} | stack
+        for name in gpu_names if family in models else ():
+            gpu = whatif.absent_gpu(name)
+            snapshot = whatif.supposing(Snapshot("sweep"), [gpu], pins)
+            verdict = Situation(snapshot, Workload(models[family]), gpu).verdict(attention)
+            yield Prediction(
+                environment.pins, name, family, attention, verdict.status, verdict.reason
+            )
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A prediction, with the cells that really ran on that GPU, if any did."""
+
+    prediction: Prediction
+    measured: list[Cell]
+
+    @property
+    def worst(self) -> Cell | None:
+        return min(
+            self.measured, key=lambda c: (not c.status.is_red, not c.status.ran), default=None
+        )
+
+    @property
+    def is_contradicted(self) -> bool:
+        worst, predicted = self.worst, self.prediction.status
+        if worst is None or predicted is Standing.UNKNOWN:
+            return False
+        if worst.status is not Status.PASS:
+            return predicted is Standing.RUNS
+        compared = any(cell.check in ("golden", "parity") for cell in self.measured)
+        return predicted is not Standing.RUNS and (
+            compared or predicted is not Standing.WRONG_OUTPUT
+        )
+
+
+def outlooks(results: Results) -> list[Outlook]:
+    measured: dict[object, list[Cell]] = {}
+    for cell in results.cells:
+        told = cell.status.ran or cell.status is Status.UNSUPPORTED
+        if (
+            told
+            and cell.device != "cpu"
+            and cell.evidence == "measured"
+            and cell.check in _INFERENCE
+        ):
+            capability = gpus.identify(cell.device)[1] or ""
+            for gpu in {cell.device, f"sm_{capability.replace('.', '')}"}:
+                key = (frozenset(cell.pins.items()), gpu, cell.family, cell.attention)
+                measured.setdefault(key, []).append(cell)
+    return [Outlook(each, measured.get(each.key, [])) for each in results.predictions]

@@ -1,0 +1,1 @@
+"""flash-attn's real Python package over a plain-torch kernel, in place of its compiled module."""
