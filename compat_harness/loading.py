@@ -21,6 +21,7 @@ def load(family: Family, attention: str, dtype: str, device: str, **options: Any
     _require_causal_decoder(family)
     arguments = adapters.load_arguments(attention, dtype)
     _require_kernel(attention, device)
+    default_dtype = torch.get_default_dtype()
     try:
         model, report = transformers.AutoModelForCausalLM.from_pretrained(
             str(family.folder),
@@ -40,6 +41,9 @@ def load(family: Family, attention: str, dtype: str, device: str, **options: Any
         if adapters.declines_path(error):
             raise Stop(Status.UNSUPPORTED, first_sentence(str(error))) from error
         raise
+    finally:
+        # Many releases leave this changed when they refuse a model, which would taint later cells.
+        torch.set_default_dtype(default_dtype)
     return model
 
 

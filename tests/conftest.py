@@ -19,6 +19,7 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COMPAT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("COLUMNS", "80")
+        patch.setenv("OMP_NUM_THREADS", "1")  # the tests already run one per core
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or torch compiles at each import
         for name in ("FORCE_COLOR", "COMPAT_MATRIX", "VIRTUAL_ENV", "CONDA_PREFIX"):
             patch.delenv(name, raising=False)

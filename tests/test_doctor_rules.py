@@ -93,6 +93,7 @@ t4 4.57.6 2.8.3 gemma3 runs runs unsupported sdpa float32
 a100 4.57.6 2.8.3 llama runs runs runs flash_attention_2 bfloat16
 a100 4.57.6 2.8.3 gemma2 runs wrong-output runs flash_attention_2 bfloat16
 a100 4.57.6 2.5.8 gemma2 runs wrong-output wrong-output eager bfloat16
+a100 4.52.4 2.5.8 gemma2 runs wrong-output unsupported eager bfloat16
 a100 5.27.1 2.5.8 gemma2 runs unsupported unsupported eager bfloat16
 a100 4.57.6 2.8.3 falcon-alibi wrong-output runs unsupported sdpa bfloat16
 a100 5.27.1 2.8.3 falcon-alibi runs runs unsupported sdpa bfloat16
@@ -284,7 +285,7 @@ def test_other_accelerators_are_said_not_to_be_covered(pins, system):
 
 
 def test_a_torch_newer_than_the_tables_is_not_kept_for_a_dropped_gpu():
-    assert ask("v100", "torch==2.16.0").install == f"{UV}cu126 torch==2.14.1+cu126"
+    assert ask("v100", "torch==2.16.0").install == f"{UV}cu126 torch==2.14.1"
 
 
 def test_plain_torch_on_windows_is_cpu_only():

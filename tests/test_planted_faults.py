@@ -19,6 +19,7 @@ def on_both(*checks, status="mismatch"):
 NUMBERS = ("golden", "parity", "backward")
 EXPECTED = {
     "none": {},
+    "loading leaks its dtype": {},
     "none in float16": {},
     "none in bfloat16": {},
     "sdpa gives NaN": red("sdpa", *CHECKS),

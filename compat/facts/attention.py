@@ -49,7 +49,7 @@ class Call:
 class Rule:
     reason: str
     status: str = Standing.UNSUPPORTED.value
-    dropped_in: str | None = None
+    dropped_in: str | list[str] | None = None
     version: str | list[str] = ""
     before: str | None = None
     capability: str | list[str] | None = None

@@ -76,6 +76,13 @@ def packing_misread(find, position_ids):
     return find(position_ids).clamp(max=1)
 
 
+def leaks_default_dtype(load, *arguments, **options):
+    assert torch.get_default_dtype() == torch.float32, "left over from an earlier load"
+    loaded = load(*arguments, **options)
+    torch.set_default_dtype(torch.float16)
+    return loaded
+
+
 def raising(error):
     def function(*arguments, **options):
         raise error
@@ -108,6 +115,9 @@ FAULTS = {
     ),
     "packed sequences leak": lambda: wrapped(
         transformers.masking_utils, "find_packed_sequence_indices", packing_misread
+    ),
+    "loading leaks its dtype": lambda: wrapped(
+        transformers.AutoModelForCausalLM, "from_pretrained", leaks_default_dtype
     ),
     "the disk is full": lambda: mock.patch.object(
         transformers.Trainer, "train", raising(OSError(errno.ENOSPC, "No space left on device"))
