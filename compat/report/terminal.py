@@ -11,7 +11,7 @@ from compat.report.digest import EMULATED, EMULATED_SIGN, LEGEND, Digest, Group
 from compat.report.text import plain
 from compat_harness.cells import CHECKS
 
-_MOST_PROBLEMS = 20
+_MOST_PROBLEMS = 30
 _STYLES = {
     "error": "bold red",
     "mismatch": "bold red",
