@@ -84,9 +84,10 @@ class Known(Selector):
         return _globbed(device, self.device) and self.matches(packages, case)
 
     def explains(self, status: Status, detail: str) -> bool:
-        return (
-            status.is_red and _globbed(status.value, self.status) and _globbed(detail, self.detail)
-        )
+        # A refusal or a conflict is not red, but an entry that names it accepts it for the gate.
+        named = status in (Status.UNSUPPORTED, Status.UNRESOLVABLE) and status.value in self.status
+        is_meant = named or (status.is_red and _globbed(status.value, self.status))
+        return is_meant and _globbed(detail, self.detail)
 
 
 def listed(value: Any) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import Any, Generator
 import pytest
 
 from compat_harness import plugin
-from compat_harness.cells import PROJECT_TESTS, Case, Outcome, Status
+from compat_harness.cells import NO_TESTS, PROJECT_TESTS, Case, Outcome, Status
 from compat_harness.failures import outcome_of
 from compat_harness.items import BuiltInChecks, Check, Models
 from compat_harness.journal import Journal
@@ -63,7 +63,10 @@ class _Recorder:
         only, plain = self._settings["only"], self._settings["plain_tests"]
 
         def wanted(case: Case) -> bool:
-            return (plain or bool(case.family)) and (only is None or case.check in only)
+            # A file that cannot be collected stands for the tests in it.
+            asked = only is None or any(f"{name}::".startswith(f"{case.check}::") for name in only)
+            asked = asked or any(case.check.startswith(f"{name}::") for name in only)
+            return (plain or bool(case.family)) and asked
 
         own = [_case_of(item) for item in items if not isinstance(item, Check)]
         tests = [case for case in [*self._broken_files, *own] if wanted(case)]
@@ -72,9 +75,7 @@ class _Recorder:
             self._journal.finish(case, self._broken_files[case])
         if PROJECT_TESTS in self._cases:
             found = Outcome(Status.PASS, "") if own or self._broken_files else None
-            self._journal.finish(
-                PROJECT_TESTS, found or Outcome(Status.NOT_RUN, "no test was collected")
-            )
+            self._journal.finish(PROJECT_TESTS, found or Outcome(Status.NOT_RUN, NO_TESTS))
         pending = {*self._cases, *tests} - self._finished
         items[:] = [item for item in items if _case_of(item) in pending]
 

@@ -58,7 +58,8 @@ def _start(job: dict[str, Any], runner: Runner, journal: Journal) -> None:
 
     if job["emulate"]:
         adapters.allow_flash_attn_without_gpu()
-    importlib.import_module("compat_harness.checks")
+    if job["folders"]:
+        importlib.import_module("compat_harness.checks")
     journal.ready(stack.describe(runner.device, runner.versions))
     stack.touch(runner.device)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from compat import __version__
-from compat.cli import cache, doctor, freeze, init, plan, report, run
+from compat.cli import bisect, bump, cache, doctor, freeze, gate, init, plan, report, run
 from compat.errors import CompatError, ExitCode
 
 app = typer.Typer(
@@ -23,6 +23,9 @@ _COMMANDS = (
     plan.plan,
     init.init,
     report.report,
+    gate.gate,
+    bump.bump,
+    bisect.bisect,
     cache.cache,
     freeze.freeze,
 )

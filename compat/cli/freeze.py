@@ -16,7 +16,7 @@ def freeze(
     from compat.errors import InputError
     from compat.sweep import freeze as freezing
     from compat.sweep.plan import Recipe
-    from compat.sweep.schema import is_exact
+    from compat.sweep.values import is_exact
 
     if not is_exact(torch):
         raise InputError(f"--torch {torch}: is not an exact version")

@@ -1,10 +1,13 @@
-"""Arguments that `run` and `plan` share."""
+"""Arguments that several commands share."""
 
+from enum import Enum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
+    from compat.sweep.matrix import Matrix, Overrides
     from compat.sweep.plan import SessionPlan
 
 MatrixName = Annotated[
@@ -34,23 +37,54 @@ Dtypes = Annotated[
 Checks = Annotated[
     list[str] | None, typer.Option("--check", metavar="A,B", help="In place of `checks`.")
 ]
+Out = Annotated[
+    Path, typer.Option(metavar="DIR", file_okay=False, help="Where results and logs go.")
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, help="Sessions at a time. Default: one per core."),
+]
+Tests = Annotated[
+    list[str] | None,
+    typer.Option("--test", metavar="ID", help="Run only this test of the project."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
+
+
+class GateFormat(str, Enum):
+    TERMINAL = "terminal"
+    JSON = "json"
+    MARKDOWN = "markdown"
+    GITHUB = "github"
+    JUNIT = "junit"
+
+
+AnswerFormat = Annotated[
+    GateFormat,
+    typer.Option(
+        "--format", case_sensitive=False, help="`github` adds annotations and a job summary."
+    ),
+]
+
+
+def overrides(
+    pins: list[str] | None, timeout: float | None = None, **lists: list[str] | None
+) -> "Overrides":
+    from compat.sweep.matrix import Overrides
+
+    keys = {key: ",".join(values).split(",") for key, values in lists.items() if values}
+    return Overrides(pins or (), {**keys, "timeout": timeout})
 
 
 def planned(
-    name: str | None,
-    python: str | None,
-    pins: list[str] | None,
-    timeout: float | None = None,
-    tests: list[str] | None = None,
-    **lists: list[str] | None,
-) -> "list[SessionPlan]":
+    name: str | None, python: str | None, changes: "Overrides", tests: list[str] | None = None
+) -> "tuple[Matrix, list[SessionPlan]]":
     from compat.errors import InputError, UnavailableError
     from compat.sweep import matrix, plan
 
-    if python and pins:
+    if python and changes.pins:
         raise InputError("--with cannot change the existing environment that --python names")
-    keys = {key: ",".join(values).split(",") for key, values in lists.items() if values}
-    loaded = matrix.load(name, matrix.Overrides(pins or (), {**keys, "timeout": timeout}))
+    loaded = matrix.load(name, changes)
     if sessions := plan.make(loaded, python, tests or ()):
-        return sessions
+        return loaded, sessions
     raise UnavailableError(f"{loaded.name}: nothing to run: no cell applies, or all are excluded")

@@ -1,11 +1,14 @@
 """Where commands write: answers to stdout, and everything else to stderr."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
 from compat.report.text import plain
+
+if TYPE_CHECKING:
+    from compat.report.outline import Outline
 
 stdout = Console(highlight=False, markup=False, emoji=False)
 stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -19,5 +22,16 @@ def say(text: str, style: str = "") -> None:
     stderr.print(plain(text, style), soft_wrap=True)
 
 
-def answer_json(document: dict[str, Any]) -> None:
-    print(json.dumps({"schema": 1, **document}, indent=2))
+def answer_json(document: dict[str, Any], indent: int | None = 2) -> None:
+    print(as_json(document, indent))
+
+
+def as_json(document: dict[str, Any], indent: int | None = 2) -> str:
+    return json.dumps({"schema": 1, **document}, indent=indent)
+
+
+def answer_outline(document: "Outline") -> None:
+    from compat.report.outline import as_text
+
+    for line, style in as_text(document, min(stdout.width, 100)):
+        answer(line, style)

@@ -1,16 +1,29 @@
 """`compat plan`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from compat.cli import options
+from compat.errors import InputError
 
 
 def plan(
     matrix: options.MatrixName = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Write JSON.")] = False,
+    as_json: options.AsJson = False,
+    github: Annotated[
+        bool, typer.Option("--github", help="Write the jobs of a GitHub Actions matrix.")
+    ] = False,
+    count: Annotated[
+        int | None,
+        typer.Option("--shards", min=1, help="With --github: jobs for each runner. Default: 8."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Save every version, for `run --plan`."),
+    ] = None,
     python: options.Python = None,
     pins: options.Pins = None,
     families: options.Families = None,
@@ -19,12 +32,23 @@ def plan(
     checks: options.Checks = None,
 ) -> None:
     """Show the environments and cells of a matrix, and install nothing."""
-    from compat.cli.output import answer, answer_json, stdout
+    from compat.cli.output import answer, answer_json, say, stdout
+    from compat.sweep import saved_plan, shards
 
-    plans = options.planned(
-        matrix, python, pins,
-        families=families, attention=attention, dtypes=dtypes, checks=checks,
-    )  # fmt: skip
+    if as_json and github:
+        raise InputError("give one of --json and --github")
+    changes = options.overrides(
+        pins, families=families, attention=attention, dtypes=dtypes, checks=checks
+    )
+    loaded, plans = options.planned(matrix, python, changes)
+    if out:
+        saved_plan.write(out, loaded, changes, plans)
+    if github:
+        if unmanned := [gpu for gpu in loaded.settings.gpus if gpu not in loaded.settings.runners]:
+            say(f"Only predicted, for lack of a label under [runners]: {', '.join(unmanned)}")
+        # On one line, as $GITHUB_OUTPUT needs.
+        answer_json({"include": list(shards.github_jobs(loaded, len(plans), count))}, indent=None)
+        return
     if as_json:
         environments = [
             {"session": p.name, "pins": p.recipe.pins, "cells": list(map(asdict, p.cases))}

@@ -2,13 +2,20 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from compat.errors import CompatError, ExitCode
+
+if TYPE_CHECKING:
+    from compat.results.model import Results
 
 
 class Format(str, Enum):
     HTML = "html"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
 
 
 def report(
@@ -20,15 +27,46 @@ def report(
         typer.Option(metavar="DIR", file_okay=False, help="Default: beside the first file."),
     ] = None,
     output_format: Annotated[Format, typer.Option("--format", case_sensitive=False)] = Format.HTML,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="RESULTS", help="Also show what changed since these.")
+    ] = None,
 ) -> None:
-    """Write a self-contained index.html from results files."""
+    """Write index.html, summary.md or junit.xml from results files."""
     from compat.cli.output import answer
     from compat.files import write_whole
-    from compat.report import page
+    from compat.gate.compare import compare
+    from compat.report import changes, junit, outline, page, summary
     from compat.report.digest import Digest
-    from compat.results import model, store
+    from compat.results import store
 
-    digest = Digest(model.merge(store.read(file) for path in results for file in store.find(path)))
-    path = (out or (results[0] if results[0].is_dir() else results[0].parent)) / page.FILE_NAME
-    write_whole(path, page.render(digest))
-    answer(f"{digest.headline}\nReport: {path}")
+    digest = Digest(store.read_merged(results))
+    comparison = compare(store.read_merged([baseline]), digest.results) if baseline else None
+    changed = changes.of_gate(comparison) if comparison else None
+    if output_format is Format.HTML:
+        name, text = page.FILE_NAME, page.render(digest, changed)
+    elif output_format is Format.MARKDOWN:
+        name = summary.FILE_NAME
+        text = (f"{outline.as_markdown(changed)}\n" if changed else "") + summary.render(digest)
+    else:
+        name = junit.FILE_NAME
+        text = junit.of_gate(comparison) if comparison else junit.of_results(digest.results)
+    folder = out or (results[0] if results[0].is_dir() else results[0].parent)
+    write_whole(folder / name, text)
+    answer(f"{digest.headline}\nReport: {folder / name}")
+    if out and digest.results.merged:
+        answer(_save(digest.results, out / store.FILE_NAME))
+    raise typer.Exit(ExitCode.COULD_NOT_TELL if digest.results.missing_shards else ExitCode.FINE)
+
+
+def _save(merged: "Results", path: Path) -> str:
+    """A merge replaces an earlier merge, but never the results of a run."""
+    from compat.results import store
+
+    try:
+        is_free = not path.exists() or store.read(path).merged
+    except CompatError:
+        is_free = False
+    if not is_free:
+        return f"{path} is no earlier merge, so it stays; choose another --out to save this one."
+    store.write(merged, path)
+    return f"Merged results: {path}"

@@ -32,6 +32,7 @@ class Release:
     version: Version
     published: date | None = None
     yanked: bool = False
+    builds: frozenset[str] = frozenset()  # local tags, such as `cpu`
 
 
 class Index:
@@ -157,6 +158,7 @@ def _grouped(files: Iterable[DistributionPackage]) -> list[Release]:
             version,
             min((file.upload_time.date() for file in group if file.upload_time), default=None),
             all(file.is_yanked for file in group),
+            frozenset(filter(None, (Version(file.version or "").local for file in group))),
         )
         for version, group in sorted(by_version.items())
     ]

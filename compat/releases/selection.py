@@ -1,4 +1,4 @@
-"""Picks releases from a list. Yanked releases and pre-releases are never picked."""
+"""Picks releases from a list. Yanked ones are never picked, nor pre-releases unless asked for."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -8,13 +8,14 @@ from packaging.specifiers import SpecifierSet
 from compat.releases.index import Release
 
 
-def _eligible(releases: Iterable[Release]) -> list[Release]:
-    stable = (each for each in releases if not each.yanked and not each.version.is_prerelease)
-    return sorted(stable, key=lambda each: each.version)
+def eligible(releases: Iterable[Release], *, pre: bool = False) -> list[Release]:
+    """Oldest first."""
+    kept = (r for r in releases if not r.yanked and (pre or not r.version.is_prerelease))
+    return sorted(kept, key=lambda each: each.version)
 
 
 def latest(releases: Iterable[Release]) -> Release | None:
-    return next(reversed(_eligible(releases)), None)
+    return next(reversed(eligible(releases)), None)
 
 
 def newest_on(day: date, releases: Iterable[Release]) -> Release | None:
@@ -23,5 +24,5 @@ def newest_on(day: date, releases: Iterable[Release]) -> Release | None:
 
 def newest_patches(wanted: SpecifierSet, releases: Iterable[Release]) -> list[Release]:
     """The newest release in range of each minor version, oldest first."""
-    in_range = (each for each in _eligible(releases) if each.version in wanted)
+    in_range = (each for each in eligible(releases) if each.version in wanted)
     return list({(each.version.major, each.version.minor): each for each in in_range}.values())

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from compat.errors import ExitCode
 from compat.report.predictions import Outlook, outlooks
+from compat.report.text import listed
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import CHECKS, PROJECT_TESTS, Status, dtypes_for
 
@@ -114,6 +115,8 @@ class Digest:
         if self.results.exit_code is ExitCode.PROBLEM_FOUND:
             unexpected = sum(cell.is_unexpected for cell in cells)
             return f"{_cells(unexpected)} red with no known cause."
+        if missing := self.results.missing_shards:
+            return f"Could not tell: shard {listed(missing)} is missing."
         if counts[Status.NOT_RUN]:
             return f"Could not tell: {_cells(counts[Status.NOT_RUN])} not run."
         if self.results.exit_code is ExitCode.COULD_NOT_TELL:
@@ -127,7 +130,13 @@ class Digest:
         counts = self.results.counts
         parts = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
         how = _distinct(f"{c.evidence} on {c.device}" for c in self.results.cells if c.status.ran)
-        return f"{parts or 'no cells'}{'; ' if how else ''}{', '.join(how)}"
+        missing = self.results.missing_shards
+        notes = [
+            parts or "no cells",
+            ", ".join(how),
+            f"no shard {listed(missing)}" if missing else "",
+        ]
+        return "; ".join(note for note in notes if note)
 
     @property
     def problems(self) -> list[Group]:
@@ -140,7 +149,7 @@ class Digest:
                 self._add(groups, (cell.environment, cell.status, cell.known, cause), cell)
         return sorted(groups.values(), key=lambda group: _RANK[group.state])
 
-    @property
+    @cached_property
     def grid(self) -> dict[str, list[Group | None]]:
         """For each family, path and dtype, one group per column."""
         name_dtype = any(

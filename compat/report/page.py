@@ -3,11 +3,12 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from compat.report.digest import EMULATED, LEGEND, Digest, state_of
+from compat.report.outline import Outline
 
 FILE_NAME = "index.html"
 
 
-def render(digest: Digest) -> str:
+def render(digest: Digest, changes: Outline | None = None) -> str:
     templates = Environment(
         loader=PackageLoader("compat.report"),
         autoescape=True,
@@ -16,5 +17,10 @@ def render(digest: Digest) -> str:
         lstrip_blocks=True,
     )
     return templates.get_template(FILE_NAME).render(
-        digest=digest, grid=digest.grid, legend=LEGEND, emulated=EMULATED, state_of=state_of
+        digest=digest,
+        changes=changes,
+        grid=digest.grid,
+        legend=LEGEND,
+        emulated=EMULATED,
+        state_of=state_of,
     )

@@ -1,7 +1,7 @@
 """The doctor's predictions for a sweep's GPUs, and where a measurement contradicts one."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from compat.doctor import whatif
 from compat.doctor.model import Workload
@@ -10,12 +10,28 @@ from compat.facts import gpus
 from compat.facts.attention import Standing, paths
 from compat.facts.models import Model
 from compat.facts.versions import public
+from compat.machine import model_config
 from compat.machine.snapshot import Snapshot
 from compat.results.model import Cell, Environment, Prediction, Results
+from compat.sweep.plan import SessionPlan
 from compat_harness.cells import Status
 
 # A prediction is about inference, so training and offloading cannot contradict it.
 _INFERENCE = ("forward", "golden", "parity", "generate", "padding")
+
+
+def added_to(results: Results, plans: Sequence[SessionPlan]) -> Results:
+    models = {
+        name: model_config.for_family(name, each.family.config)
+        for plan in plans[:1]
+        for name, each in plan.checkpoints.items()
+        if each.family
+    }
+    predictions: list[Prediction] = []
+    for plan, environment in zip(plans, results.environments, strict=True):
+        subjects = dict.fromkeys((c.family, c.attention) for c in plan.cases if c.family)
+        predictions += predict(environment, plan.gpus, subjects, models)
+    return replace(results, predictions=tuple(predictions))
 
 
 def predict(
@@ -68,7 +84,9 @@ class Outlook:
 def outlooks(results: Results) -> list[Outlook]:
     measured: dict[object, list[Cell]] = {}
     for cell in results.cells:
-        told = cell.status.ran or cell.status is Status.UNSUPPORTED
+        # A prediction assumes that the path's package is there.
+        refused = cell.status is Status.UNSUPPORTED and not cell.detail.endswith("is not installed")
+        told = cell.status.ran or refused
         if (
             told
             and cell.device != "cpu"

@@ -1,6 +1,7 @@
 """Text from users and tests, made safe for a terminal."""
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,4 +17,14 @@ def plain(text: str, style: str = "") -> "Text":
     """For rich, which would read a bare string as markup."""
     from rich.text import Text
 
-    return Text(printable(text), style)
+    # A GitHub runner reads these as workflow commands, wherever in a log they come from.
+    return Text(re.sub(r"(?m)(^\s*:)(?=:)|(##)(?=\[)", r"\1\2 ", printable(text)), style)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
+def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:
+    extra = len(items) - most
+    return separator.join(items[:most]) + f" and {extra} more" * (extra > 0)

@@ -9,6 +9,8 @@ from compat.errors import ExitCode
 from compat.facts.attention import Standing
 from compat_harness.cells import Case, Status
 
+MAX_SHARDS = 256  # the most jobs that a GitHub matrix may have
+
 
 @dataclass(frozen=True)
 class Environment:
@@ -42,6 +44,7 @@ class Cell:
     difference: float | None = None
     tolerance: float | None = None
     traceback: str | None = None
+    known_by: Literal["matrix", "compat"] | None = None
 
     @property
     def case(self) -> Case:
@@ -67,6 +70,20 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class Shard:
+    """One part of a plan, which has `count` parts on each of its `runners`.
+
+    An `index` of 0 fills no place: the part ran on the wrong device.
+    """
+
+    plan: str
+    index: int
+    count: int
+    runner: str = ""
+    runners: tuple[str, ...] = ("",)
+
+
+@dataclass(frozen=True)
 class Results:
     tool: str
     created: str
@@ -74,6 +91,22 @@ class Results:
     cells: tuple[Cell, ...]
     stale: tuple[str, ...] = ()
     predictions: tuple[Prediction, ...] = ()
+    shards: tuple[Shard, ...] = ()
+    merged: bool = False
+
+    @property
+    def missing_shards(self) -> list[str]:
+        """Parts of different plans do not make up for each other."""
+        present = {(each.plan, each.count, each.runner, each.index) for each in self.shards}
+        plans = dict.fromkeys((each.plan, each.count, each.runners) for each in self.shards)
+        return [
+            f"{index}/{count}" + f" on {runner}" * bool(runner) + f" of plan {plan}" * several
+            for several in [len(plans) > 1]
+            for plan, count, runners in plans
+            for runner in runners
+            for index in range(1, min(count, MAX_SHARDS) + 1)
+            if (plan, count, runner, index) not in present
+        ]
 
     @property
     def counts(self) -> Counter[Status]:
@@ -84,7 +117,7 @@ class Results:
         if any(cell.is_unexpected for cell in self.cells):
             return ExitCode.PROBLEM_FOUND
         counts = self.counts
-        if counts[Status.NOT_RUN] or not any(status.ran for status in counts):
+        if counts[Status.NOT_RUN] or self.missing_shards or not any(each.ran for each in counts):
             return ExitCode.COULD_NOT_TELL
         return ExitCode.FINE
 
@@ -107,4 +140,6 @@ def merge(parts: Iterable[Results]) -> Results:
         cells=tuple(cells.values()),
         stale=tuple(dict.fromkeys(s for part in parts for s in part.stale if s not in still_red)),
         predictions=tuple({p.key: p for part in parts for p in part.predictions}.values()),
+        shards=tuple(dict.fromkeys(shard for part in parts for shard in part.shards)),
+        merged=len(parts) > 1 or parts[0].merged,
     )

@@ -1,13 +1,14 @@
 """`results.json` on disk."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from compat.errors import InputError
 from compat.files import read_text, write_whole
-from compat.results.model import Results
+from compat.results.model import Results, merge
 
 SCHEMA = 1
 FILE_NAME = "results.json"
@@ -52,3 +53,7 @@ def read(path: Path) -> Results:
     if orphans := {cell.environment for cell in results.cells} - listed:
         raise InputError(f"{path}: cells name an environment that is not listed: {min(orphans)}")
     return results
+
+
+def read_merged(paths: Iterable[Path]) -> Results:
+    return merge(read(file) for path in paths for file in find(path))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
 from itertools import product
 
 from packaging.version import Version
@@ -10,7 +11,7 @@ from packaging.version import Version
 from compat.errors import InputError, UnavailableError
 from compat.releases import selection
 from compat.releases.index import Release
-from compat.sweep.schema import CONTEMPORARY, INSTALLED, LATEST, is_exact
+from compat.sweep.values import CONTEMPORARY, INSTALLED, LATEST, is_exact
 from compat_harness.known import specifier
 
 MAX_ENVIRONMENTS = 5000
@@ -66,6 +67,8 @@ class Axes:
     def _contemporary(self, name: str, transformers: str) -> str:
         dates = {each.version: each.published for each in self.releases("transformers")}
         version = Version(Version(transformers).public)
+        if Version(transformers).local:  # built from a git ref, so it is today's
+            dates.setdefault(version, date.max)
         if version not in dates:
             raise InputError(
                 f'packages.{name}: "{CONTEMPORARY}" needs the date of transformers '

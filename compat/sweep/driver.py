@@ -19,6 +19,7 @@ _NOXFILE = Path(__file__).with_name("_noxfile.py")
 # Not `-m nox`, which would let a compat.py or nox.py in the user's folder shadow ours.
 _NOX = "import sys; sys.path[:] = filter(None, sys.path); from nox.__main__ import main; main()"
 _MOST_JOBS = 8
+INTERRUPTED = "the sweep was interrupted"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Events:
     """`progress` gets the number of finished cells."""
 
     progress: Callable[[int], None]
+    notice: Callable[[str], None]
     message: Callable[[str], None]
 
 
@@ -50,7 +52,7 @@ def run(plans: list[SessionPlan], logs: Path, jobs: int, events: Events) -> Resu
         try:
             _Pool(sessions, logs, min(jobs, len(plans)), events).drain()
         except KeyboardInterrupt:
-            return results_of(sessions, "the sweep was interrupted")
+            return results_of(sessions, INTERRUPTED)
         return results_of(sessions, "the session ended early; its log says why")
 
 
@@ -98,7 +100,7 @@ class _Pool:
             ended = process.poll() is not None
             if (notice := workspace.notice()) and notice not in self._notices:
                 self._notices.add(notice)
-                self._events.message(notice)
+                self._events.notice(notice)
             if ended:
                 del self._running[process]
                 self._finished_cells += len(plan.cases)

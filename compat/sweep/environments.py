@@ -57,7 +57,7 @@ def provide(
 ) -> Iterator[Interpreter]:
     """The environment is this caller's alone, and safe from pruning, until the block ends."""
     installer = Installer(recipe.sources, log)
-    lock = _resolve(recipe, installer)
+    lock = resolve(recipe, installer)
     entry = cache.Entry(lock.key)
     with entry.held():
         environment = _intact(entry, lock)
@@ -73,11 +73,12 @@ def provide(
         yield environment
 
 
-def _resolve(recipe: Recipe, installer: Installer) -> Lock:
+def resolve(recipe: Recipe, installer: Installer) -> Lock:
     with tempfile.TemporaryDirectory(prefix="compat-") as name:
         folder = Path(name)
         python = installer.create(folder / "empty", recipe.python or sys.executable)
         requirements = {name: f"{name}=={version}" for name, version in recipe.pins.items()}
+        requirements.update({name: f"{name} @ {at}" for name, at in recipe.addresses.items()})
         if recipe.keeps_flash_beside:
             requirements[FLASH_ATTN] = "einops"  # all that it needs, torch aside
         on_offer = {}
@@ -90,21 +91,22 @@ def _resolve(recipe: Recipe, installer: Installer) -> Lock:
                 requirements[name] = f"{name} @ {wheel.as_uri()}"
         lock_file = folder / "lock.txt"
 
-        def resolve(extra: Sequence[str] = (), overrides: Sequence[str] = ()) -> dict[str, str]:
-            lock_file.write_text("".join(f"{n}=={d.version}\n" for n, d in on_offer.items()))
+        def attempt(extra: Sequence[str] = (), overrides: Sequence[str] = ()) -> dict[str, str]:
+            preferred = recipe.preferred | {name: d.version for name, d in on_offer.items()}
+            lock_file.write_text("".join(f"{name}=={v}\n" for name, v in preferred.items()))
             wanted = [*requirements.values(), *recipe.unpinned, *extra]
             links = folder if on_offer else None
             return installer.resolve(wanted, python, lock_file, links, overrides)
 
-        packages = resolve()
+        packages = attempt()
         if recipe.project:
             # The axes fit each other, as just shown. Now they override the project's own bounds.
             axes = [line for name, line in requirements.items() if line.startswith(name)]
             axes += [f"{FLASH_ATTN}; sys_platform == 'none'"] * recipe.keeps_flash_beside
             try:
-                packages = resolve(recipe.project, axes)
+                packages = attempt(recipe.project, axes)
             except UnresolvableError:
-                packages = resolve(recipe.project, [*axes, *_bounds_named_in(recipe)])
+                packages = attempt(recipe.project, [*axes, *_bounds_named_in(recipe)])
         packages.update({name: recipe.pins[name] for name in recipe.borrowed})
         borrowed = {n: d for n, d in on_offer.items() if packages.get(n) == d.version}
         return Lock(interpreter.inspect(python), packages, borrowed, recipe.pins)

@@ -15,7 +15,7 @@ from compat.errors import InputError
 from compat.files import read_text
 from compat.sweep import environments, supervisor
 from compat.sweep.plan import Recipe
-from compat.sweep.schema import Attention, OneOrMore, is_exact
+from compat.sweep.values import Attention, OneOrMore, is_exact
 from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
 
 

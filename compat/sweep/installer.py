@@ -107,7 +107,7 @@ class Installer:
         )
         output = without_secrets(answer.stderr.strip())
         if output:
-            print(output, flush=True)
+            self._log(output)
         if answer.returncode:
             raise failure(output)
 

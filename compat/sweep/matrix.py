@@ -1,7 +1,8 @@
 """Finds a matrix file, reads it, and reports all its problems at once."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from compat.errors import InputError, unknown
 from compat.facts import tomllib
 from compat.files import read_text
 from compat.releases.sources import Sources
+from compat.sweep import refs
 from compat.sweep.schema import ExcludeEntry, Install, KnownEntry, ProjectTable, Settings
 
 LOCAL_FILE = "compat.toml"
@@ -45,9 +47,28 @@ class Overrides:
 @dataclass(frozen=True)
 class Matrix:
     name: str
-    folder: Path
+    path: Path
     settings: Settings
     overridden: frozenset[str] = frozenset()
+    addresses: Mapping[str, str] = field(default_factory=dict)  # of packages taken from a ref
+
+    @property
+    def folder(self) -> Path:
+        return self.path.absolute().parent
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether it was named as one of compat's own, and not by its path."""
+        return not Path(self.name).exists()
+
+    def pinned(self, versions: Mapping[str, str]) -> "Matrix":
+        """The same matrix, with one exact version for each of these packages."""
+        packages = {**self.settings.packages, **{name: (v,) for name, v in versions.items()}}
+        return self.with_axes(packages, versions)
+
+    def with_axes(self, packages: Mapping[str, tuple[str, ...]], moved: Iterable[str]) -> "Matrix":
+        settings = self.settings.model_copy(update={"packages": dict(packages)})
+        return replace(self, settings=settings, overridden=self.overridden | set(moved))
 
     @property
     def sources(self) -> Sources:
@@ -68,14 +89,19 @@ def load(name: str | None, overrides: Overrides | None = None) -> Matrix:
     folder = path.absolute().parent
     settings = _validate(document, name, folder)
     if overrides is None:
-        return Matrix(name, folder, settings)
-    pins = _parse_pins(overrides.pins)
+        return Matrix(name, path, settings)
+    pins, addresses = parse_pins(overrides.pins)
     keys = {key: value for key, value in overrides.keys.items() if value is not None}
     if "families" in keys:
         keys["families"] = [_from_here(each, settings) for each in keys["families"]]
     changed = {**document, **keys, "packages": {**settings.packages, **pins}}
     settings = _validate(changed, "command line", folder)
-    return Matrix(name, folder, settings, frozenset([*keys, *pins]))
+    matrix = Matrix(name, path, settings, frozenset([*keys, *pins]))
+    for package, address in addresses.items():
+        ref = refs.settle(package, address, matrix.sources)
+        matrix = matrix.pinned({package: ref.version})
+        matrix = replace(matrix, addresses={**matrix.addresses, package: ref.address})
+    return matrix
 
 
 def _find(name: str) -> Path:
@@ -88,14 +114,19 @@ def _find(name: str) -> Path:
     return path / LOCAL_FILE if path.is_dir() else path
 
 
-def _parse_pins(pins: Sequence[str]) -> dict[str, list[str]]:
+def parse_pins(pins: Sequence[str]) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The axis entries of each `PACKAGE==VERSION`, and the address of each `PACKAGE @ ADDRESS`."""
     parsed: dict[str, list[str]] = {}
+    addresses: dict[str, str] = {}
     for pin in pins:
+        if direct := re.fullmatch(r"\s*(\w[\w.-]*)\s*@\s*([a-z+]+://\S+)\s*", pin):
+            addresses[canonicalize_name(direct[1])] = direct[2]
+            continue
         name, separator, version = pin.partition("==")
         if not separator:
-            raise InputError(f"--with {pin}: write it as PACKAGE==VERSION")
+            raise InputError(f'"{pin}": write it as PACKAGE==VERSION, or "PACKAGE @ git+URL@REF"')
         parsed.setdefault(canonicalize_name(name.strip()), []).append(version)
-    return parsed
+    return parsed, addresses
 
 
 def _from_here(family: str, settings: Settings) -> str:

@@ -1,6 +1,6 @@
 """A matrix with every choice made: the sessions, their pins and their cells."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
@@ -13,18 +13,20 @@ from compat.files import publishable
 from compat.machine import interpreter
 from compat.releases.index import Index
 from compat.releases.sources import Sources
+from compat.results.privacy import without_secrets
 from compat.sweep import checkpoints
 from compat.sweep.axes import Axes, Combination
 from compat.sweep.checkpoints import Checkpoint
 from compat.sweep.matrix import Matrix
-from compat.sweep.schema import CONTEMPORARY, ExcludeEntry, KnownEntry, is_exact
+from compat.sweep.schema import ExcludeEntry, KnownEntry
+from compat.sweep.values import CONTEMPORARY, is_exact
 from compat_harness.cells import CHECKS, FLASH_2, NEEDS_ACCELERATE, PROJECT_TESTS, Case, dtypes_for
 from compat_harness.families import applies
 from compat_harness.known import Known, Selector
 
 MAX_CELLS = 1_000_000
 FLASH_ATTN = "flash-attn"
-_STACK = ("torch", "transformers", "accelerate")
+STACK = ("torch", "transformers", "accelerate")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Recipe:
     sources: Sources = field(default_factory=Sources)
     project: tuple[str, ...] = ()
     compile: bool = False
+    addresses: dict[str, str] = field(default_factory=dict)  # of pins that come from a git ref
+    preferred: dict[str, str] = field(default_factory=dict)  # versions that a saved plan chose
 
     @property
     def keeps_flash_beside(self) -> bool:
@@ -77,9 +81,22 @@ class SessionPlan:
         is_own_test = case is not None and case.check not in CHECKS
         return (is_own_test and self.project and self.project.timeout) or self.timeout
 
+    def narrowed(self, wanted: Collection[Case]) -> "SessionPlan":
+        """The same environment with only these cells, which may be a project's tests."""
+        tests = tuple(sorted({case.check for case in wanted if case.check not in CHECKS}))
+        cases = tuple(c for c in self.cases if c in wanted or (c == PROJECT_TESTS and tests))
+        if self.project is None or PROJECT_TESTS in wanted:
+            return replace(self, cases=cases)
+        return replace(self, cases=cases, project=replace(self.project, only=tests))
 
-def make(matrix: Matrix, python: str | None = None, tests: Sequence[str] = ()) -> list[SessionPlan]:
-    """With `tests`, which are node ids, only those run."""
+
+def make(
+    matrix: Matrix,
+    python: str | None = None,
+    tests: Sequence[str] = (),
+    combinations: Sequence[Combination] | None = None,
+) -> list[SessionPlan]:
+    """With `tests`, which are node ids, only those run. `combinations` replace the index's."""
     settings = matrix.settings
     found = {name: checkpoints.locate(name, matrix.folder) for name in settings.families}
     by_name = {each.name: each for each in found.values()}
@@ -97,7 +114,8 @@ def make(matrix: Matrix, python: str | None = None, tests: Sequence[str] = ()) -
     has_tests = project is not None and bool(project.tests) and project.only != ()
     cases += [PROJECT_TESTS] * has_tests
     existing = None if python is None else interpreter.inspect(python)
-    combinations = [_as_installed(existing)] if existing else _combinations(matrix)
+    if combinations is None:
+        combinations = [_as_installed(existing)] if existing else combinations_of(matrix)
     if (count := len(cases) * len(combinations)) > MAX_CELLS:
         raise InputError(f"{matrix.name}: {count} cells; the limit is {MAX_CELLS}")
     excludes = [Selector(**_with_family_names(entry, matrix, found)) for entry in settings.exclude]
@@ -112,7 +130,7 @@ def make(matrix: Matrix, python: str | None = None, tests: Sequence[str] = ()) -
             sessions.append(
                 SessionPlan(
                     name="_".join(map("-".join, combination.pins.items())) or "unpinned",
-                    recipe=_recipe(matrix, combination, kept),
+                    recipe=recipe_for(matrix, combination, kept),
                     existing=str(existing.executable) if existing else None,
                     cases=kept,
                     checkpoints=by_name,
@@ -153,17 +171,17 @@ def _as_installed(existing: interpreter.Interpreter) -> Combination:
     versions = existing.versions()
     if missing := [name for name in ("torch", "transformers") if name not in versions]:
         raise InputError(f"{existing.executable}: has no {' and no '.join(missing)}")
-    return Combination({name: versions[name] for name in (*_STACK, FLASH_ATTN) if name in versions})
+    return Combination({name: versions[name] for name in (*STACK, FLASH_ATTN) if name in versions})
 
 
-def _axes(matrix: Matrix) -> dict[str, tuple[str, ...]]:
+def axes_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
     axes = dict(matrix.settings.packages)
     if FLASH_2 in matrix.settings.attention:
         axes.setdefault(FLASH_ATTN, (paths()[FLASH_2].usual,))
     return axes
 
 
-def _combinations(matrix: Matrix) -> list[Combination]:
+def combinations_of(matrix: Matrix) -> list[Combination]:
     @cache
     def installed(name: str) -> str:
         host = interpreter.inspect(interpreter.users_python())
@@ -172,13 +190,13 @@ def _combinations(matrix: Matrix) -> list[Combination]:
         raise InputError(f'packages.{name}: is "installed", but {host.executable} has no {name}')
 
     try:
-        return Axes(_axes(matrix), Index(matrix.sources).releases, installed).combinations()
+        return Axes(axes_of(matrix), Index(matrix.sources).releases, installed).combinations()
     except InputError as error:
         raise InputError(f"{matrix.name}: {error}") from error
 
 
-def _recipe(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
-    needed = _STACK if any(case.check in NEEDS_ACCELERATE for case in cases) else _STACK[:2]
+def recipe_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
+    needed = STACK if any(case.check in NEEDS_ACCELERATE for case in cases) else STACK[:2]
     python, project = matrix.settings.install.python, matrix.settings.project
     return Recipe(
         pins=combination.pins,
@@ -188,6 +206,11 @@ def _recipe(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> 
         sources=matrix.sources,
         project=(*project.install, "pytest") if project else (),
         compile=matrix.settings.install.compile,
+        addresses={
+            name: address
+            for name, address in matrix.addresses.items()
+            if "+" in combination.pins.get(name, "")
+        },
     )
 
 
@@ -199,8 +222,10 @@ def _rerun(matrix: Matrix, combination: Combination, python: str | None) -> tupl
     if python:
         return (*arguments, "--python", publishable(python))
     for name, version in combination.pins.items():
-        first, *others = _axes(matrix)[name]
-        if others or name in matrix.overridden or not (first == CONTEMPORARY or is_exact(first)):
+        first, *others = axes_of(matrix)[name]
+        if name in matrix.addresses and "+" in version:
+            arguments += ["--with", f"{name} @ {without_secrets(matrix.addresses[name])}"]
+        elif others or name in matrix.overridden or not (first == CONTEMPORARY or is_exact(first)):
             entry = "installed" if name in combination.borrowed else version
             arguments += ["--with", f"{name}=={entry}"]
     return tuple(arguments)

@@ -22,7 +22,7 @@ from compat.sweep.plan import SessionPlan
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
 from compat_harness.journal import Journal
-from compat_harness.known import Known, reason_for, shipped_defects
+from compat_harness.known import Known, shipped_defects
 
 _PLAN = TypeAdapter(SessionPlan)
 
@@ -102,6 +102,7 @@ def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: st
             expected = [e for e in entries if e.expects(versions, case, device)]
             for entry in expected:
                 seen.setdefault(entry.reason, set()).add(outcome.status)
+            known = next((e for e in expected if e.explains(outcome.status, outcome.detail)), None)
             cells.append(
                 Cell(
                     environment=environment.id,
@@ -114,7 +115,8 @@ def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: st
                     status=outcome.status,
                     evidence="emulated" if emulated else "measured",
                     detail=scrub(outcome.detail),
-                    known=reason_for(expected, outcome.status, outcome.detail),
+                    known=known.reason if known else None,
+                    known_by=("matrix" if known in plan.known else "compat") if known else None,
                     difference=outcome.difference,
                     tolerance=outcome.tolerance,
                     traceback=outcome.traceback and scrub(outcome.traceback),

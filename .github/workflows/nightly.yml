@@ -1,0 +1,165 @@
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+    inputs:
+      accept:
+        description: Start a new baseline from this run
+        type: boolean
+
+permissions: {}
+
+concurrency: nightly
+
+env:
+  MATRIX: matrices/nightly.toml
+
+jobs:
+  plan:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    outputs:
+      jobs: ${{ steps.plan.outputs.jobs }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/install
+      - id: plan
+        env:
+          UV_TORCH_BACKEND: cpu
+        run: |
+          jobs=$(compat plan "$MATRIX" --github --out plan.json)
+          echo "jobs=$jobs" >> "$GITHUB_OUTPUT"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: plan
+          path: plan.json
+
+  shard:
+    needs: plan
+    name: shard ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.plan.outputs.jobs).include }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 120
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/install
+      - uses: actions/download-artifact@v4
+        with:
+          name: plan
+      - continue-on-error: true # the gate judges, and a shard with no results fails it
+        env:
+          SHARD: ${{ matrix.shard }}
+          DEVICE: ${{ matrix.device }}
+          UV_TORCH_BACKEND: ${{ matrix.device == 'cpu' && 'cpu' || 'auto' }}
+        run: compat run --plan plan.json --shard "$SHARD" --runner "$DEVICE" --out results
+      - uses: actions/upload-artifact@v4
+        with:
+          name: shard-${{ matrix.name }}
+          path: results
+
+  gate:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/install
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - if: ${{ !inputs.accept }}
+        uses: actions/cache/restore@v4
+        with:
+          path: baseline
+          key: baseline-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: baseline-
+      - name: Merge
+        run: |
+          [ -d baseline ] || cp -r shards baseline # the first run is its own baseline
+          compat report shards --baseline baseline --out site
+      - name: Gate
+        if: ${{ !cancelled() }}
+        run: compat gate baseline shards --format github --out site
+      - name: Move the baseline up
+        run: rm -r baseline && cp -r shards baseline
+      - uses: actions/cache/save@v4
+        with:
+          path: baseline
+          key: baseline-${{ github.run_id }}-${{ github.run_attempt }}
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-pages-artifact@v3
+        with:
+          path: site
+
+  pages:
+    needs: gate
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deploy.outputs.page_url }}
+    steps:
+      - id: deploy
+        uses: actions/deploy-pages@v4
+
+  # New releases run here, so this job can write nothing.
+  bump:
+    runs-on: ubuntu-latest
+    timeout-minutes: 180
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/bump
+        with:
+          matrix: ${{ env.MATRIX }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: matrix
+          path: ${{ env.MATRIX }}
+
+  propose:
+    needs: [gate, bump]
+    runs-on: ubuntu-latest
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: bump
+          path: ${{ runner.temp }}/bump
+      - uses: actions/download-artifact@v4
+        with:
+          name: matrix
+          path: ${{ runner.temp }}/matrix
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          cp "$RUNNER_TEMP/matrix/$(basename "$MATRIX")" "$MATRIX"
+          bash .github/actions/bump/propose.sh "$MATRIX" "$RUNNER_TEMP/bump/summary.md"

@@ -1,0 +1,38 @@
+"""`compat gate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compat.cli import options
+from compat.cli.options import GateFormat
+
+
+def gate(
+    baseline: Annotated[Path, typer.Argument(help="The results to keep up with, or their folder.")],
+    candidate: Annotated[Path, typer.Argument(help="The results on trial, or their folder.")],
+    as_json: options.AsJson = False,
+    form: options.AnswerFormat = GateFormat.TERMINAL,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", file_okay=False, help="Also write gate.json, summary.md and junit.xml."
+        ),
+    ] = None,
+) -> None:
+    """Compare two sweeps, and fail if anything that passed no longer does."""
+    from compat.cli import verdict
+    from compat.gate.compare import compare
+    from compat.report import changes, changes_json
+    from compat.results import store
+
+    comparison = compare(store.read_merged([baseline]), store.read_merged([candidate]))
+    verdict.give(
+        changes.of_gate(comparison),
+        changes_json.of_gate(comparison),
+        comparison,
+        GateFormat.JSON if as_json else form,
+        out / "gate.json" if out else None,
+    )
+    raise typer.Exit(comparison.exit_code)

@@ -1,0 +1,1 @@
+"""Is a version bump safe, and if not, since which release?"""
