@@ -1,5 +1,6 @@
 """Reading users' files within a limit, and writing ours whole or not at all."""
 
+import json
 import os
 import sys
 from contextlib import nullcontext
@@ -8,26 +9,44 @@ from pathlib import Path
 from compat.errors import InputError
 
 
-def read_text(path: Path, limit_mb: int) -> str:
+def read_bytes(path: Path, limit_mb: int) -> bytes:
     """`-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             data = file.read(limit_mb * 2**20 + 1)
-        if len(data) > limit_mb * 2**20:
-            raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
-        return data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
+    if len(data) > limit_mb * 2**20:
+        raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
+    return data
+
+
+def read_output(path: Path, limit_mb: int) -> str:
+    """What a command printed. PowerShell saves that as UTF-16, and a stray byte does no harm."""
+    data = read_bytes(path, limit_mb)
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    try:
+        return read_bytes(path, limit_mb).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
 
 
-def write_whole(path: Path, text: str) -> None:
+def cache_root() -> Path:
+    from platformdirs import user_cache_path
+
+    given = os.environ.get("COMPAT_CACHE_DIR")
+    return Path(given).expanduser().absolute() if given else user_cache_path("compat")
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
     """A failure part-way leaves the earlier file as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        draft.write_text(text, encoding="utf-8", errors="replace", newline="")
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

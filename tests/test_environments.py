@@ -12,6 +12,7 @@ from filelock import FileLock
 from real_stack import read_results
 
 from compat.errors import UnavailableError
+from compat.files import cache_root
 from compat.sweep import cache, devices, environments
 from compat.sweep.installer import UnresolvableError
 from compat.sweep.plan import Recipe
@@ -139,7 +140,7 @@ def test_a_borrowed_build_needs_no_index_and_gives_way_only_where_pins_conflict(
 
 def test_cache_shows_environments_and_prunes_only_idle_ones(compat):
     idle = build(torch="2.0", transformers="4.1")
-    foreign = cache.root() / "environments/not-ours"
+    foreign = cache_root() / "environments/not-ours"
     foreign.mkdir()
     with environments.provide(Recipe({"torch": "2.0"}), print) as busy:
         assert "torch 2.0, transformers 4.1" in compat("cache").stdout

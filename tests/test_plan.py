@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
 from compat.releases import selection
-from compat.releases.index import Release
+from compat.releases.selection import Release
 from compat.sweep import matrix, plan
 from compat_harness.families import shipped_families
 

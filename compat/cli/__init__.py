@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 from compat import __version__
-from compat.cli import bisect, bump, cache, doctor, freeze, gate, init, plan, report, run
+from compat.cli import (
+    bisect,
+    bump,
+    cache,
+    doctor,
+    explain,
+    freeze,
+    gate,
+    init,
+    plan,
+    report,
+    run,
+    scan,
+)
 from compat.errors import CompatError, ExitCode
 
 app = typer.Typer(
@@ -19,6 +32,8 @@ app = typer.Typer(
 )
 _COMMANDS = (
     doctor.doctor,
+    explain.explain,
+    scan.scan,
     run.run,
     plan.plan,
     init.init,

@@ -7,17 +7,20 @@ import typer
 
 def cache(
     prune: Annotated[
-        bool, typer.Option("--prune", help="Remove every environment that is not in use.")
+        bool, typer.Option("--prune", help="Remove release history, and environments not in use.")
     ] = False,
 ) -> None:
-    """Show the disk that cached environments use."""
+    """Show the disk that cached environments and releases use."""
     from rich.filesize import decimal
 
     from compat.cli.output import answer
+    from compat.files import cache_root
     from compat.sweep import cache as store
+    from compat.symbols import history
 
     if prune:
         removed, busy = store.prune()
+        history.prune()
         answer(f"Environments removed: {removed}. In use, and so kept: {busy}.")
         answer("Downloaded wheels stay in uv's own cache; `uv cache clean` removes those.")
         return
@@ -25,8 +28,11 @@ def cache(
     total = store.usage(
         [store.wheel_store(), store.flash_store(), *(entry.folder for entry in entries)]
     )
-    answer(f"{decimal(total.own + total.shared)} in {store.root()}", "bold")
+    releases = store.usage([history.store()]).own
+    answer(f"{decimal(total.own + total.shared + releases)} in {cache_root()}", "bold")
     answer(f"Environments: {len(entries)}. Stored once, as hard links: {decimal(total.shared)}.")
+    if releases:
+        answer(f"Release history, for scan and explain: {decimal(releases)}.")
     if entries:
         answer(f"\n{'own size':>9}  {'last used':<10}  pins")
     for entry in entries:

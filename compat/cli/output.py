@@ -30,8 +30,8 @@ def as_json(document: dict[str, Any], indent: int | None = 2) -> str:
     return json.dumps({"schema": 1, **document}, indent=indent)
 
 
-def answer_outline(document: "Outline") -> None:
+def answer_outline(document: "Outline", *, whole: bool = False) -> None:
     from compat.report.outline import as_text
 
-    for line, style in as_text(document, min(stdout.width, 100)):
+    for line, style in as_text(document, min(stdout.width, 100), whole=whole):
         answer(line, style)

@@ -49,10 +49,10 @@ def _torch_choices(snapshot: Snapshot) -> Iterator[Repair]:
             yield Repair(snapshot)
     if fitting := whatif.fitting_builds(snapshot):
         newest = max(fitting, key=lambda build: release(build.version))
-        yield from (_with_torch(snapshot, build) for build in dict.fromkeys([fitting[0], newest]))
+        yield from (with_build(snapshot, build) for build in dict.fromkeys([fitting[0], newest]))
 
 
-def _with_torch(snapshot: Snapshot, build: TorchBuild) -> Repair:
+def with_build(snapshot: Snapshot, build: TorchBuild) -> Repair:
     old, after = snapshot.torch, whatif.with_torch(snapshot, build)
     # Without its tag, a pin is already met by the wrong build of the same release.
     same_release = old is not None and public(old.version) == build.version

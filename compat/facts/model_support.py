@@ -42,3 +42,7 @@ def support(model_type: str, transformers: str) -> Support | None:
     if flags is not None:
         return Support(True, *flags)
     return None if wanted > release(releases()[-1])[:2] else Support(False)
+
+
+def types() -> list[str]:
+    return list(_table()["types"])

@@ -11,7 +11,8 @@ from packaging.version import Version
 from compat.errors import InputError, unknown
 from compat.files import write_whole
 from compat.releases import selection
-from compat.releases.index import Index, Release
+from compat.releases.index import Index
+from compat.releases.selection import Release
 from compat.sweep import refs
 from compat.sweep.matrix import Matrix, parse_pins
 from compat.sweep.values import LATEST, is_exact

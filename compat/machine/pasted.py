@@ -13,7 +13,7 @@ from compat.errors import InputError
 from compat.facts import gpus, torch_builds
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.versions import minor
-from compat.files import read_text
+from compat.files import read_output
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Gpu, Snapshot, Trouble
 
@@ -47,7 +47,7 @@ _NOT_PACKAGES = {"python", "driver", "cuda", "libc", "gcc", "cmake", "clang", "n
 
 def read(name: str) -> Snapshot:
     origin = "standard input" if name == "-" else Path(name).name
-    return parse(read_text(Path(name), _LIMIT_MB), origin)
+    return parse(read_output(Path(name), _LIMIT_MB), origin)
 
 
 def parse(text: str, origin: str) -> Snapshot:

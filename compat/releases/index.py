@@ -3,8 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -24,21 +22,15 @@ from requests.adapters import HTTPAdapter, Retry
 
 from compat.errors import UnavailableError
 from compat.facts.versions import public
+from compat.releases.selection import Release
 from compat.releases.sources import Sources, is_on
-
-
-@dataclass(frozen=True)
-class Release:
-    version: Version
-    published: date | None = None
-    yanked: bool = False
-    builds: frozenset[str] = frozenset()  # local tags, such as `cpu`
 
 
 class Index:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._releases: dict[str, list[Release]] = {}
+        self._listed: dict[str, list[DistributionPackage]] = {}
 
     def releases(self, package: str) -> list[Release]:
         """Oldest first. Builds of one version, such as `+cpu`, count as one release."""
@@ -58,12 +50,24 @@ class Index:
         files = self._files_of(package, version, "sdist")
         if not files:
             raise UnavailableError(f"the package index has no sdist of {package} {version}")
+        return self._download(files[0], package, version)
+
+    def archive_of(self, package: str, version: str) -> tuple[str, bytes]:
+        """The name and content of a file with the release's Python: a pure wheel, if any."""
+        wheels = self._files_of(package, version, "wheel")
+        pure = [file for file in wheels if file.filename.endswith("-none-any.whl")]
+        files = pure or self._files_of(package, version, "sdist") or wheels
+        if not files:
+            raise UnavailableError(f"the package index has no file of {package} {version}")
+        return files[0].filename, self._download(files[0], package, version)
+
+    def _download(self, file: DistributionPackage, package: str, version: str) -> bytes:
         with _failing_as(f"cannot download {package} {version}"):
-            if path := _local(files[0].url):
+            if path := _local(file.url):
                 return path.read_bytes()
-            response = self._session().get(files[0].url, timeout=self._timeout())
+            response = self._session().get(file.url, timeout=self._timeout())
             response.raise_for_status()
-        digest = files[0].digests.get("sha256")
+        digest = file.digests.get("sha256")
         if digest and digest != hashlib.sha256(response.content).hexdigest():
             raise UnavailableError(f"the download of {package} {version} is damaged")
         return response.content
@@ -74,6 +78,11 @@ class Index:
         return [f for f in files if f.package_type == kind and public(f.version or "") == version]
 
     def _files(self, package: str) -> list[DistributionPackage]:
+        if package not in self._listed:
+            self._listed[package] = self._list(package)
+        return self._listed[package]
+
+    def _list(self, package: str) -> list[DistributionPackage]:
         locations, variables = self._sources.locations, self._sources.variables
         files: list[DistributionPackage] = []
         for index in locations.indexes:
@@ -111,7 +120,7 @@ class Index:
 
     def _session(self) -> requests.Session:
         if is_on("UV_OFFLINE"):
-            raise UnavailableError("UV_OFFLINE is set: only a matrix of exact pins plans offline")
+            raise UnavailableError("UV_OFFLINE is set, so the package index is not asked")
         session = requests.Session()
         session.verify = self._sources.variables.get("SSL_CERT_FILE") or True
         retry = Retry(

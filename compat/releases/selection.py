@@ -1,11 +1,19 @@
 """Picks releases from a list. Yanked ones are never picked, nor pre-releases unless asked for."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
-from compat.releases.index import Release
+
+@dataclass(frozen=True)
+class Release:
+    version: Version
+    published: date | None = None
+    yanked: bool = False
+    builds: frozenset[str] = frozenset()  # local tags, such as `cpu`
 
 
 def eligible(releases: Iterable[Release], *, pre: bool = False) -> list[Release]:

@@ -38,7 +38,7 @@ class Outline:
     sections: Sequence[Section] = ()
 
 
-def as_text(outline: Outline, width: int) -> Iterator[tuple[str, str]]:
+def as_text(outline: Outline, width: int, *, whole: bool = False) -> Iterator[tuple[str, str]]:
     """Each line, with its style."""
 
     def wrapped(text: str, indent: str = "") -> str:
@@ -51,12 +51,17 @@ def as_text(outline: Outline, width: int) -> Iterator[tuple[str, str]]:
     yield from ((wrapped(note), "") for note in outline.notes)
     for section in (each for each in outline.sections if each.entries):
         yield f"\n{section.heading}", "bold"
-        for entry in section.shown:
-            yield wrapped(entry.title, "  "), ""
+        for entry in section.entries if whole else section.shown:
+            if entry.title:
+                yield wrapped(entry.title, "  "), ""
             yield from ((f"    {name}", "") for name in entry.names)
             yield from ((wrapped(line, "    "), "") for line in entry.lines)
             if entry.command:
-                yield f"    $ {entry.command}", "dim"
+                yield (
+                    (f"    $ {entry.command}", "dim")
+                    if entry.title
+                    else (f"  $ {entry.command}", "")
+                )
 
 
 def as_markdown(outline: Outline) -> str:

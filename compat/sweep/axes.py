@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
 from compat.releases import selection
-from compat.releases.index import Release
+from compat.releases.selection import Release
 from compat.sweep.values import CONTEMPORARY, INSTALLED, LATEST, is_exact
 from compat_harness.known import specifier
 

@@ -11,27 +11,21 @@ from datetime import datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from platformdirs import user_cache_path
 
-from compat.files import write_whole
+from compat.files import cache_root, write_whole
 
 KEY_LENGTH = 20
 _SEAL = "compat-environment.json"
 
 
-def root() -> Path:
-    given = os.environ.get("COMPAT_CACHE_DIR")
-    return Path(given).expanduser().absolute() if given else user_cache_path("compat")
-
-
 def wheel_store() -> Path:
     """Stands in for uv's own cache when files cannot be hard-linked from that."""
-    return root() / "compat-wheels"
+    return cache_root() / "compat-wheels"
 
 
 def flash_store() -> Path:
     """The Python half of each flash-attn release that has been emulated."""
-    return root() / "compat-flash-attn"
+    return cache_root() / "compat-flash-attn"
 
 
 @dataclass(frozen=True)
@@ -42,7 +36,7 @@ class Entry:
 
     @property
     def folder(self) -> Path:
-        return root() / "environments" / self.key
+        return cache_root() / "environments" / self.key
 
     @contextmanager
     def held(self, *, wait: bool = True) -> Iterator[None]:
@@ -70,7 +64,7 @@ class Entry:
 
 
 def entries() -> list[Entry]:
-    names = (path.name for path in root().glob("environments/*"))
+    names = (path.name for path in cache_root().glob("environments/*"))
     found = [Entry(name) for name in names if re.fullmatch(f"[0-9a-f]{{{KEY_LENGTH}}}", name)]
     return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 

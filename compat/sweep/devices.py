@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from compat.sweep import cache
+from compat.files import cache_root
 
 
 @contextmanager
@@ -17,7 +17,7 @@ def lease(gpus: Sequence[str]) -> Iterator[str | None]:
     if not gpus:
         yield None
         return
-    folder = cache.root() / "gpus"
+    folder = cache_root() / "gpus"
     folder.mkdir(parents=True, exist_ok=True)
     for gpu in cycle(gpus):
         lock = FileLock(folder / f"{quote(gpu, safe='')}.lock")

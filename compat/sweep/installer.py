@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from compat.errors import CompatError, UnavailableError
+from compat.files import cache_root
 from compat.machine.interpreter import python_in
 from compat.releases.sources import Sources
 from compat.results.privacy import without_secrets
@@ -91,7 +92,7 @@ class Installer:
         answer = subprocess.run(
             [find_uv_bin(), "cache", "dir"], env=variables, capture_output=True, encoding="utf-8"
         )
-        if _device(Path(answer.stdout.strip())) != _device(cache.root()):
+        if _device(Path(answer.stdout.strip())) != _device(cache_root()):
             variables["UV_CACHE_DIR"] = str(cache.wheel_store())
         return variables
 

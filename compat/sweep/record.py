@@ -12,12 +12,11 @@ from pydantic import TypeAdapter
 
 from compat import __version__
 from compat.facts.gpus import alias_of
-from compat.files import write_whole
+from compat.files import cache_root, write_whole
 from compat.machine import packages
 from compat.machine.interpreter import Interpreter
 from compat.results.model import Cell, Environment, Results
 from compat.results.privacy import scrubber
-from compat.sweep import cache
 from compat.sweep.plan import SessionPlan
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
@@ -82,7 +81,7 @@ def _overridden_bounds(python: Interpreter) -> list[str]:
 
 def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
     """Every planned cell gets a status: one with no outcome is `not-run`, with that detail."""
-    scrub = scrubber({str(LAUNCHER.parent): "compat_harness", str(cache.root()): "<cache>"})
+    scrub = scrubber({str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"})
     environments, cells = [], []
     seen: dict[str, set[Status]] = {}
     for plan, workspace in sessions:

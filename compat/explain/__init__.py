@@ -1,0 +1,1 @@
+"""A log -> its failures -> their causes."""

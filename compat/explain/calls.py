@@ -1,0 +1,210 @@
+"""Rules for a call that the function does not take."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from compat.explain import drift, names, owners
+from compat.explain.clues import Clue, Rule, distribution_of
+from compat.explain.model import NOBODY, Diagnosis
+from compat.explain.timeline import Library
+from compat.machine.packages import is_ml
+from compat.symbols.model import Call, Class, Rejection, Signature
+from compat.symbols.needs import Judge
+from compat.symbols.resolve import Found
+
+_TORCH_OWN = re.compile(r"scaled_dot_product_attention|load_state_dict|ReduceLROnPlateau")
+
+
+@dataclass(frozen=True)
+class Refused:
+    """`given` counts the positional arguments, `self` included."""
+
+    owner: str
+    function: str
+    keyword: str
+    required: str
+    given: int
+
+    @property
+    def label(self) -> str:
+        return f"{self.owner}()" if self.function == "__init__" and self.owner else self.qualified
+
+    @property
+    def qualified(self) -> str:
+        return ".".join(filter(None, [self.owner, self.function])) + "()"
+
+
+def _read(clue: Clue) -> Refused:
+    found = clue.match
+    owner, _, function = found["callee"].rpartition(".")
+    function = "__init__" if function == "init" else function  # Markdown eats the underscores
+    owner = owner.rpartition(".")[2]
+    if not owner and function == "__init__" and clue.stack:  # before Python 3.10
+        made = re.findall(r"\b([A-Z]\w+)(?:\(|\.from_)", clue.stack[-1].code)
+        owner = made[0] if made else ""
+    given = int(found["given"] or 0)
+    return Refused(owner, function, found["keyword"] or "", found["required"] or "", given)
+
+
+def _signature(at: Judge, targets: list[str], function: str) -> Signature | None:
+    for answer in map(at.resolver.find, targets):
+        if isinstance(answer, Found) and isinstance(answer.thing, Class):
+            if function == "__init__":
+                return at.resolver.constructor(at.resolver.lineage(answer))
+            answer = at.resolver.attribute(answer, function)
+        if isinstance(answer, Found) and isinstance(answer.thing, Signature):
+            return answer.thing
+    return None
+
+
+def _accepts(refused: Refused, targets: list[str], at: Judge, *, by_name: bool) -> bool:
+    """`by_name` does not count `**kwargs`."""
+    signature = _signature(at, targets, refused.function)
+    if signature is None:
+        return False
+    if refused.keyword:
+        named = refused.keyword in {*signature.keywords, *signature.words}
+        loose = at.resolver.unwrapped(signature)
+        call = Call(keywords=(refused.keyword,), more=True)
+        return named or bool(not by_name and loose and not loose.rejections(call, bound=False))
+    if refused.required:
+        return refused.required not in signature.required
+    return len(signature.positional) >= refused.given or (signature.any_positional and not by_name)
+
+
+def _refused_call(clue: Clue) -> Diagnosis | None:
+    refused = _read(clue)
+    if _TORCH_OWN.match(refused.owner or refused.function):
+        return names.without_history(
+            clue, "torch", refused.keyword, f"The keyword {refused.keyword}"
+        )
+    if refused.owner or refused.function not in ("forward", "__init__"):
+        home = owners.locate(clue, refused.owner or refused.function)
+    else:
+        home = None
+    return (
+        (home and _of_library(clue, refused, *home))
+        or _of_subclass(clue, refused)
+        or (None if home else _inside_the_project(clue, refused))
+    )
+
+
+def _of_library(
+    clue: Clue, refused: Refused, library: Library, targets: list[str]
+) -> Diagnosis | None:
+    is_method = refused.owner and refused.function != "__init__"
+    target = f"{targets[0]}.{refused.function}" if is_method else targets[0]
+    thing = f"{refused.label} with {refused.keyword}" if refused.keyword else refused.label
+    thing += f" without {refused.required}" * bool(refused.required)
+    thing += f" with {refused.given} positional arguments" * bool(refused.given)
+    rejection = Rejection(
+        "keyword" if refused.keyword else "required", refused.keyword or refused.required
+    )
+    passing = {each.module for each in clue.callers if distribution_of(each.top) == library.name}
+
+    def consumed(at: Judge) -> bool:
+        """`from_pretrained` hands on to the constructor whatever it does not know."""
+        modules = passing or {"transformers.modeling_utils"}
+        return any(at.archive.mentions(each, f'pop("{refused.keyword}') for each in modules)
+
+    questions = [partial(_accepts, refused, targets, by_name=each) for each in (False, True)]
+    for question in [*questions, *[consumed] * bool(refused.keyword and not is_method)]:
+        timeline = library.timeline(question)
+        if timeline.varies:
+            return drift.lacking(clue, library, timeline, thing, target, rejection)
+    return None
+
+
+def _of_subclass(clue: Clue, refused: Refused) -> Diagnosis | None:
+    """The library makes the call, and an override or a patch refuses it."""
+    frame = clue.callers[0] if clue.callers else None
+    library = clue.libraries.get(frame.top if frame else "transformers", clue.snapshot.packages)
+    library = library or clue.libraries.get("transformers", clue.snapshot.packages)
+    if library is None:
+        return None
+    frames = [each for each in clue.callers if distribution_of(each.top) == library.name]
+    is_direct = frame is None or frame in frames
+    if refused.required:
+        change = f"no longer passes {refused.required} to {refused.qualified}, which requires it"
+        remedy = f"give {refused.required} a default"
+    else:
+        what = refused.keyword or "one more positional argument"
+        change = f"passes {what} to {refused.qualified}, which overrides or replaces its own method"
+        change += " and does not take that"
+        remedy = (
+            f"add {refused.keyword}=None to it" if refused.keyword else "add that argument to it"
+        )
+    for targets in _bases(library, refused, [each.module for each in frames[:1]]):
+        accepts = partial(_accepts, refused, targets, by_name=True)
+        if not any(accepts(library.at(each)) for each in library.landmarks):
+            continue
+        timeline = library.timeline(lambda at, accepts=accepts: not accepts(at))  # type: ignore[misc]
+        if timeline.varies and timeline.nearest.after:
+            return drift.outgrown(
+                clue, library, timeline, change, remedy, "high" if frames else "medium"
+            )
+    if frames and refused.keyword and is_direct:
+        module, word = frames[0].module, refused.keyword
+        timeline = library.timeline(lambda at: not at.archive.mentions(module, word))
+        if timeline.varies:
+            return drift.outgrown(clue, library, timeline, change, remedy, "medium")
+    return None
+
+
+def _bases(library: Library, refused: Refused, modules: list[str]) -> list[list[str]]:
+    """Classes that the name suggests, then those beside the calling code that have the method."""
+    at = library.at(library.landmarks[0])
+    beside = [
+        [f"{module}:{name}"]
+        for module in filter(at.archive.has, modules)
+        for name, thing in at.archive.module(module).definitions.items()
+        if isinstance(thing, Class) and refused.function in thing.members
+    ]
+    is_common = refused.function in ("forward", "__init__")
+    return [*owners.likely_bases(refused.owner), *([] if is_common else beside)]
+
+
+def _inside_the_project(clue: Clue, refused: Refused) -> Diagnosis | None:
+    """Both the caller and the function are someone else's, and the keyword is not the stack's."""
+    frame = clue.callers[0] if clue.callers else None
+    library = clue.libraries.get("transformers", clue.snapshot.packages)
+    if not frame or not library or not refused.keyword or is_ml(distribution_of(frame.top)):
+        return None
+    if not any(map(is_ml, clue.snapshot.packages)) and not any(is_ml(f.top) for f in clue.stack):
+        return None
+    if any(library.at(each).archive.mentioning(refused.keyword) for each in library.landmarks[:2]):
+        return None
+    project = distribution_of(frame.top)
+    cause = (
+        f"The fault lies inside {project or 'the calling project'}: it passes {refused.keyword} to "
+        f"{refused.qualified}, which does not take it. transformers has neither that function nor "
+        "that keyword, so moving transformers will not help."
+    )
+    twins = [
+        each
+        for each in clue.snapshot.packages
+        if project and re.fullmatch(rf"{project}(-nightly|-dev)?", each)
+    ]
+    if len(twins) > 1:
+        cause += f" Two distributions, {' and '.join(twins)}, both provide it and mix their files."
+        command = f"pip uninstall -y {' '.join(twins)}"
+        return Diagnosis(
+            "downstream-fault", project, "high", cause, "Then install only one.", command
+        )
+    advice = (
+        f"Use another release of {project}, or report it there." if project else "Mend the call."
+    )
+    return Diagnosis(
+        "downstream-fault", project or NOBODY, "medium" if project else "low", cause, advice
+    )
+
+
+RULES = (
+    Rule(
+        r"(?<![\w.])(?P<callee>[\w.<>]{1,200})\(\) (?:got an unexpected keyword argument '?(?P<keyword>\w+)"
+        r"|missing \d+ required (?:positional|keyword-only) arguments?: '(?P<required>\w+)"
+        r"|takes (?:from \d+ to )?\d+ positional arguments? but (?P<given>\d{1,3}) )",
+        _refused_call,
+    ),
+)

@@ -1,0 +1,147 @@
+"""Rules for a module, name or attribute that is not there."""
+
+import re
+
+from compat.explain import drift, owners
+from compat.explain.clues import Clue, Rule, distribution_of
+from compat.explain.model import NOBODY, Diagnosis, install
+from compat.explain.timeline import Library, Timeline
+from compat.facts import table
+from compat.facts.versions import within
+from compat.machine.packages import is_ml
+from compat.symbols.model import symbol_of
+from compat.symbols.needs import Judge
+from compat.symbols.resolve import Found, Missing
+
+_BUILTIN_TYPES = {"NoneType", "Tensor", "Parameter", "Namespace", "Linear", "DataFrame"}
+
+
+def _missing_name(clue: Clue) -> Diagnosis | None:
+    parts = clue.match.groupdict()
+    module, name = parts.get("module") or "transformers", parts.get("name") or ""
+    top, target = module.partition(".")[0], f"{module}:{name}"
+    if shadow := _shadowed(clue, top):
+        return shadow
+    library = clue.libraries.get(top, clue.snapshot.packages)
+    if library is None:
+        return without_history(clue, top, name or module.rpartition(".")[2], symbol_of(target))
+    if target == f"{top}:":
+        return None
+    timeline = library.timeline(lambda at: not isinstance(at.resolver.find(target), Missing))
+    if timeline.varies:
+        return drift.lacking(clue, library, timeline, symbol_of(target), target)
+    return _not_a_matter_of_version(library, timeline, symbol_of(target))
+
+
+def _not_a_matter_of_version(library: Library, timeline: Timeline, symbol: str) -> Diagnosis:
+    name = library.name
+    if timeline.windows:
+        cause = (
+            f"{name} has had {symbol} since {timeline.windows[0].first} or earlier. So the install "
+            "is older than that, is damaged or mixed, or lacks a dependency that this name needs."
+        )
+        advice = "Then restart Python. If it persists, look for an earlier error."
+        command = f"pip install --upgrade --force-reinstall --no-deps {name}"
+        return Diagnosis("install-damaged", name, "low", cause, advice, command)
+    cause = (
+        f"None of the {name} releases that were sampled, up to {library.newest}, has {symbol}. "
+        "The code was written for a fork or an unreleased version, or the name is misspelt."
+    )
+    advice = f"Install the {name} that the project's own instructions name."
+    return Diagnosis("symbol-unknown", name, "low", cause, advice)
+
+
+def _shadowed(clue: Clue, top: str) -> Diagnosis | None:
+    """A file of the user's with the library's name comes first on the path."""
+    after = clue.log.flat[clue.match.start() : clue.match.end() + 400].replace("\\", "/")
+    paths = [*(each.path for each in clue.stack), *re.findall(r"\(([^()]+\.py)\)", after)]
+    own = [p for p in paths if re.search(rf"(?:^|/){top}\.py$", p) and "-packages/" not in p]
+    is_library = is_ml(distribution_of(top))
+    if not is_library or not (own or f"'{top}' is not a package" in after):
+        return None
+    cause = f"A file of your own named {top}.py is imported in place of the {top} library."
+    return Diagnosis("shadowed", NOBODY, "high", cause, f"Rename your {top}.py.")
+
+
+def without_history(clue: Clue, top: str, name: str, thing: str) -> Diagnosis | None:
+    package, caller = distribution_of(top), clue.caller(besides=top)
+    if wanted := table("libraries")["present_in"].get(top, {}).get(name):
+        stated = clue.snapshot.packages.get(package)
+        way = "new" if wanted.startswith("<") else "old"
+        cause = f"{thing} exists only in {package}{wanted}, and {caller} uses it. "
+        if stated and within(stated, wanted):
+            cause += drift.contradiction(package, stated).strip()
+        else:
+            cause += f"The installed {package} is too {way}."
+        advice = f"Or {'upgrade' if way == 'new' else 'downgrade'} {caller} to suit this {package}."
+        code = "symbol-removed" if way == "new" else "symbol-too-new"
+        return Diagnosis(code, package, "high", cause, advice, install(package + wanted))
+    if not is_ml(package) or thing == top:
+        return None
+    cause = f"The installed {package} has no {thing}: {caller} was written for another release."
+    advice = f"Install the {package} that {caller} requires, or upgrade both together."
+    return Diagnosis("symbol-missing", package, "low", cause, advice)
+
+
+def _has(at: Judge, targets: list[str], name: str) -> bool:
+    owner = owners.found_class(at, targets)
+    return bool(owner) and isinstance(
+        owner and at.resolver.attribute(owner, name, instance=True), Found
+    )
+
+
+def _missing_attribute(clue: Clue) -> Diagnosis | None:
+    owner, name = clue.match["owner"] or clue.match["bare"], clue.match["name"]
+    if owner in _BUILTIN_TYPES or not owner.lstrip("_")[:1].isupper():
+        return None
+    home = owners.locate(clue, owner)
+    transformers = clue.libraries.get("transformers", clue.snapshot.packages)
+    guesses = [(transformers, each) for each in owners.likely_bases(owner) if transformers]
+    reader = clue.callers[0] if clue.callers else None
+    reading = clue.libraries.get(reader.top, clue.snapshot.packages) if reader else None
+    for library, targets in [home] if home else guesses:
+        if (
+            not any(_has(library.at(each), targets, name) for each in library.landmarks)
+            and not home
+        ):
+            continue
+        timeline = library.timeline(lambda at, t=targets: _has(at, t, name))  # type: ignore[misc]
+        if timeline.varies and not (reading is library and not home):
+            thing = f"{targets[0].partition(':')[2]}.{name}"
+            return drift.lacking(clue, library, timeline, thing, f"{targets[0]}.{name}")
+    is_foreign = not home or any(each.is_remote_code for each in clue.stack)
+    return _newly_read(clue, reading, owner, name) if reading and is_foreign else None
+
+
+def _newly_read(clue: Clue, library: Library, owner: str, name: str) -> Diagnosis | None:
+    """The library reads an attribute of someone else's class. Since when does that code exist?"""
+    reader = clue.callers[0]
+    words = {name, *filter(str.isidentifier, [reader.function.rpartition(".")[2]])}
+    timeline = library.timeline(
+        lambda at: not all(at.archive.mentions(reader.module, w) for w in words)
+    )
+    if not timeline.varies or not timeline.nearest.after:
+        return None
+    change = (
+        f"reads {name} in {reader.function or reader.module}, and {owner} does not have it there"
+    )
+    remedy = f"give {owner} that attribute"
+    if re.match("_supports_(sdpa|flash|flex)", name):
+        remedy = f'load with attn_implementation="eager", or {remedy}'
+    return drift.outgrown(clue, library, timeline, change, remedy, "medium")
+
+
+RULES = (
+    Rule(
+        r"cannot import name '?(?P<name>\w+)'? from (?:partially initialized module )?"
+        r"'?(?P<module>\w+(?:\.\w+)*)",
+        _missing_name,
+    ),
+    Rule(r"No module named '?(?P<module>\w+(?:\.\w+)+)", _missing_name),
+    Rule(r"module '?(?P<module>\w+(?:\.\w+)*)'? has no attribute '?(?P<name>\w+)", _missing_name),
+    Rule(r"Tokenizer class (?P<name>\w+) does not exist or is not currently", _missing_name),
+    Rule(
+        r"(?:'(?P<owner>\w+)'(?: object)?|Error: (?P<bare>\w+)(?: object)?) has no attribute '?(?P<name>\w+)",
+        _missing_attribute,
+    ),
+)

@@ -1,0 +1,63 @@
+"""Which library defines a class or function that a message names without its module."""
+
+import re
+from collections.abc import Iterator
+
+from compat.explain.clues import Clue
+from compat.explain.timeline import Library
+from compat.facts import table
+from compat.symbols.model import Class
+from compat.symbols.needs import Judge
+from compat.symbols.resolve import Found
+
+# A name that starts so belongs to that library, whether or not the traceback shows it.
+_PREFIXES = {
+    "flash_attn": r"_?flash_attn|FlashAttn|(un)?pad_input",
+    "accelerate": r"Accelerat|PartialState|DataLoaderConf|dispatch_model|\w+Plugin$",
+    "peft": r"Lora|Peft|AdaLora|\w+_peft_|prepare_model_for",
+    "trl": r"(SFT|DPO|PPO|GRPO|ORPO|KTO|Reward)(Trainer|Config)",
+    "huggingface_hub": r"Hf(Api|Folder|FileSystem)|hf_hub|snapshot_download|InferenceClient",
+}
+
+
+def libraries(clue: Clue, name: str) -> list[Library]:
+    """Those that may define it, the likeliest first."""
+    named = [top for top, pattern in _PREFIXES.items() if re.match(pattern, name)]
+    tops = dict.fromkeys([*named, *(each.top for each in clue.callers), "transformers"])
+    return list(filter(None, (clue.libraries.get(top, clue.snapshot.packages) for top in tops)))
+
+
+def locate(clue: Clue, name: str) -> tuple[Library, list[str]] | None:
+    """The library, and the targets at which its releases have had the name."""
+    candidates = libraries(clue, name)
+    for search in (_public, _anywhere):
+        for library in candidates:
+            found = (search(library.at(version), name) for version in library.landmarks)
+            if targets := list(dict.fromkeys(filter(None, found))):
+                return library, targets
+    return None
+
+
+def _public(at: Judge, name: str) -> str | None:
+    targets = (f"{top}:{name}" for top in sorted(at.archive.tops))
+    return next((each for each in targets if isinstance(at.resolver.find(each), Found)), None)
+
+
+def _anywhere(at: Judge, name: str) -> str | None:
+    """A helper that several modules define is nobody's in particular."""
+    modules = [m for m in at.archive.defining(name) if not re.search("dummy|modular_", m)]
+    return f"{min(modules, key=len)}:{name}" if 0 < len(modules) < 4 else None
+
+
+def found_class(at: Judge, targets: list[str]) -> Found | None:
+    answers = map(at.resolver.find, targets)
+    return next((a for a in answers if isinstance(a, Found) and isinstance(a.thing, Class)), None)
+
+
+def likely_bases(name: str) -> Iterator[list[str]]:
+    """For someone else's class: `LlavaLlamaForCausalLM` suggests `LlamaForCausalLM`."""
+    for start in [each.start() for each in re.finditer("[A-Z]", name)][1:]:
+        yield [f"transformers:{name[start:]}"]
+    for pattern, bases in table("libraries")["bases"].items():
+        if re.search(pattern, name):
+            yield from ([f"transformers:{base}"] for base in bases)
