@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 def is_right(case: dict[str, Any], diagnoses: list[dict[str, str]]) -> bool:
     if case["culprit"] == "none":
         return all(each["culprit"] == "none" for each in diagnoses)
-    culprits = map(canonicalize_name, [case["culprit"], *case.get("also_ok", ())])
+    culprits = {str(canonicalize_name(c)) for c in [case["culprit"], *case.get("also_ok", ())]}
     if not diagnoses or diagnoses[0]["culprit"] not in culprits:
         return False
     text = f"{diagnoses[0]['cause']}\n{diagnoses[0]['fix']}"

@@ -32,14 +32,14 @@ def report(
     ] = None,
 ) -> None:
     """Write index.html, summary.md or junit.xml from results files."""
-    from compat.cli.output import answer
+    from compat.cli.output import answer, say
     from compat.files import write_whole
     from compat.gate.compare import compare
-    from compat.report import changes, junit, outline, page, summary
+    from compat.report import changes, diagnoses, junit, outline, page, summary
     from compat.report.digest import Digest
     from compat.results import store
 
-    digest = Digest(store.read_merged(results))
+    digest = Digest(diagnoses.added_to(store.read_merged(results), say))
     comparison = compare(store.read_merged([baseline]), digest.results) if baseline else None
     changed = changes.of_gate(comparison) if comparison else None
     if output_format is Format.HTML:

@@ -39,7 +39,7 @@ def run(
     from compat.cli import sweeping
     from compat.cli.output import answer, say, stdout
     from compat.files import write_whole
-    from compat.report import page, predictions, terminal
+    from compat.report import diagnoses, page, predictions, terminal
     from compat.report.digest import Digest
     from compat.results import store
     from compat.sweep import saved_plan, shards
@@ -56,6 +56,7 @@ def run(
     plans, record = shards.select(loaded, plans, part, runner)
     plans = sweeping.with_weights(plans)
     results = predictions.added_to(sweeping.sweep(plans, out / "logs", jobs), plans)
+    results = diagnoses.added_to(results, say)
     exit_code = results.exit_code if plans else ExitCode.FINE
     if plans:
         terminal.show(Digest(results), stdout)

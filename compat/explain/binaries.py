@@ -6,6 +6,9 @@ from compat.explain.clues import Clue, Rule, distribution_of
 from compat.explain.model import Diagnosis
 from compat.facts.versions import public, release
 
+_REINSTALL = (
+    "pip install --force-reinstall --no-deps --no-build-isolation --no-cache-dir flash-attn"
+)
 _TORCH_LIBRARY = re.compile(r"lib(c10|torch|shm)(_\w+)?\.so")
 
 
@@ -26,8 +29,7 @@ def _rebuild(clue: Clue, package: str) -> str:
     pin = f"=={public(version)}" if version else ""
     if package != "flash-attn":
         return f"pip install --force-reinstall --no-cache-dir {package}"
-    options = "--force-reinstall --no-deps --no-build-isolation --no-cache-dir"
-    return f"FLASH_ATTENTION_FORCE_BUILD=TRUE pip install {options} flash-attn{pin}"
+    return f"FLASH_ATTENTION_FORCE_BUILD=TRUE {_REINSTALL}{pin}"
 
 
 def _advice(package: str) -> str:
@@ -54,14 +56,14 @@ def _undefined_symbol(clue: Clue) -> Diagnosis:
             f"torch loaded another copy of a CUDA library than its own, and that lacks {symbol}. "
             "Either LD_LIBRARY_PATH leads to a system toolkit, or an nvidia-* package was replaced."
         )
-        advice = "If it persists, reinstall torch with its own libraries: pip install --force-reinstall torch"
+        advice = "If it persists: pip install --force-reinstall torch"
         return Diagnosis(
             "cuda-library-mixed", "torch", "high", cause, advice, "unset LD_LIBRARY_PATH"
         )
     torch = clue.snapshot.packages.get("torch")
-    cause = f"{package} was built against another torch than the installed one{f', {torch}' * bool(torch)}"
+    cause = f"{package} was built against another torch than {torch or 'the installed one'}"
     if "cxx11" in symbol:
-        cause += ": it needs the C++11 ABI (cxx11abiTRUE), and this torch may have the older one"
+        cause += ": it uses the C++11 ABI (cxx11abiTRUE), which most torch builds before 2.7 lack"
     elif re.search(r"E(?:RK)?Ss|Ss$", symbol):
         cause += ": it uses the old C++ ABI, and torch has the C++11 one (cxx11abiTRUE) from 2.7"
     else:
@@ -87,7 +89,10 @@ def _system_library(clue: Clue) -> Diagnosis:
         command = "conda install -c conda-forge libstdcxx-ng"
         return Diagnosis("libstdcxx-too-old", package, "high", cause, advice, command)
     cause = f"This {package} wheel was built on a newer Linux, and needs glibc {needed[6:]}."
-    advice = "Rebuild it from source, use an older wheel, or move to a newer system such as Ubuntu 22.04."
+    advice = "That rebuilds it from source. Or use an older wheel, or a newer Linux."
+    if package != "flash-attn":
+        advice = "Use an older wheel, build it from source, or move to a newer Linux."
+        return Diagnosis("glibc-too-old", package, "high", cause, advice)
     return Diagnosis("glibc-too-old", package, "high", cause, advice, _rebuild(clue, package))
 
 
@@ -107,7 +112,7 @@ def _absent_library(clue: Clue) -> Diagnosis | None:
     if not re.match("lib(cu|nv|nccl)", library):
         return None
     if package == "torch":
-        cause = f"torch cannot find {library}: the nvidia-* package that holds it is absent or of another CUDA."
+        cause = f"torch cannot find {library}: its nvidia-* package is absent or for another CUDA."
         advice = "Reinstall it with its dependencies."
         return Diagnosis(
             "cuda-library-missing", "torch", "high", cause, advice, _rebuild(clue, "torch")
@@ -132,7 +137,25 @@ def _absent_library(clue: Clue) -> Diagnosis | None:
     )
 
 
+def _stale_extension(clue: Clue) -> Diagnosis | None:
+    frame = clue.stack[-1] if clue.stack else None
+    if not frame or not re.search(r"\.(?:varlen_)?[fb]wd\w*\(", frame.code):
+        return None
+    if frame.top == "flash_attn":
+        cause = "flash-attn's compiled module and its Python files are from different releases."
+        advice = "That reinstalls both."
+        return Diagnosis("extension-stale", "flash-attn", "high", cause, advice, _REINSTALL)
+    caller = clue.caller()
+    cause = (
+        f"flash-attn's compiled module takes and returns other values than {caller} expects. "
+        "Its interface changes between releases."
+    )
+    advice = f"Install the flash-attn that {caller} pins, or upgrade {caller}."
+    return Diagnosis("extension-stale", "flash-attn", "high", cause, advice)
+
+
 RULES = (
+    Rule(r"values to unpack|wd\(\): incompatible function arguments", _stale_extension),
     Rule(r"undefined symbol:? (?P<symbol>\w+)", _undefined_symbol, warning=True),
     Rule(r"DLL load failed while importing (?P<module>\w+)", _dll),
     Rule(

@@ -7,7 +7,7 @@ from functools import partial
 from compat.explain import drift, names, owners
 from compat.explain.clues import Clue, Rule, distribution_of
 from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.timeline import Library
+from compat.explain.timeline import Library, Question, fails
 from compat.machine.packages import is_ml
 from compat.symbols.model import Call, Class, Rejection, Signature
 from compat.symbols.needs import Judge
@@ -108,7 +108,9 @@ def _of_library(
         modules = passing or {"transformers.modeling_utils"}
         return any(at.archive.mentions(each, f'pop("{refused.keyword}') for each in modules)
 
-    questions = [partial(_accepts, refused, targets, by_name=each) for each in (False, True)]
+    questions: list[Question] = [
+        partial(_accepts, refused, targets, by_name=each) for each in (False, True)
+    ]
     for question in [*questions, *[consumed] * bool(refused.keyword and not is_method)]:
         timeline = library.timeline(question)
         if timeline.varies:
@@ -139,7 +141,10 @@ def _of_subclass(clue: Clue, refused: Refused) -> Diagnosis | None:
         accepts = partial(_accepts, refused, targets, by_name=True)
         if not any(accepts(library.at(each)) for each in library.landmarks):
             continue
-        timeline = library.timeline(lambda at, accepts=accepts: not accepts(at))  # type: ignore[misc]
+        if refused.function == "__init__" and frame not in frames:
+            # The subclass inherits the parameter, or hands it on.
+            return _of_library(clue, refused, library, targets)
+        timeline = library.timeline(partial(fails, accepts))
         if timeline.varies and timeline.nearest.after:
             return drift.outgrown(
                 clue, library, timeline, change, remedy, "high" if frames else "medium"
@@ -202,7 +207,8 @@ def _inside_the_project(clue: Clue, refused: Refused) -> Diagnosis | None:
 
 RULES = (
     Rule(
-        r"(?<![\w.])(?P<callee>[\w.<>]{1,200})\(\) (?:got an unexpected keyword argument '?(?P<keyword>\w+)"
+        r"(?<![\w.])(?P<callee>[\w.<>]{1,200})\(\) "
+        r"(?:got an unexpected keyword argument '?(?P<keyword>\w+)"
         r"|missing \d+ required (?:positional|keyword-only) arguments?: '(?P<required>\w+)"
         r"|takes (?:from \d+ to )?\d+ positional arguments? but (?P<given>\d{1,3}) )",
         _refused_call,

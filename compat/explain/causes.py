@@ -71,15 +71,21 @@ def explain(text: str, libraries: Libraries, versions: Mapping[str, str] = {}) -
             f"The report states Python {snapshot.python}, but Python {python} ran. Its other "
             "versions may be those of another environment too."
         )
-    return Explanation(
-        _pruned(diagnoses), root and log.message(root), snapshot, tuple(notes), bool(unavailable)
-    )
+    exception = log.message(root) if root else None
+    return Explanation(_pruned(diagnoses), exception, snapshot, tuple(notes), bool(unavailable))
 
 
 def _clues(log: Log, snapshot: Snapshot, libraries: Libraries) -> Iterator[tuple[Rule, Clue]]:
     """The specific rules come first: the first to explain an exception settles it."""
-    kinds = (devices.RULES, binaries.RULES, models.RULES, names.RULES, calls.RULES)
-    for rule in (*messages.rules(), *(rule for each in kinds for rule in each)):
+    kinds = (
+        devices.RULES,
+        messages.rules(),
+        binaries.RULES,
+        models.RULES,
+        names.RULES,
+        calls.RULES,
+    )
+    for rule in (rule for each in kinds for rule in each):
         matches = [*re.finditer(rule.pattern, log.flat)][-_MOST_REPEATS:]
         distinct: dict[str, re.Match[str]] = {}
         # Of a repeated message, the first that was raised has the traceback that matters.

@@ -34,7 +34,7 @@ def _other_build(snapshot: Snapshot) -> tuple[str, str]:
         return "No official build suits both this GPU and this driver.", ""
     oldest = min(builds, key=lambda each: (release(each.version), release(each.cuda or "0")))
     advice = f"That is the CUDA build {builds[0].label}"
-    if within(oldest.version, ">2.0.1"):
+    if within(oldest.version, ">=2.7") and oldest != builds[0]:
         advice += f"; the oldest that fits is {oldest.label}"
     return f"{advice}.", repair.with_build(snapshot, builds[0]).command(None) or ""
 
@@ -165,11 +165,10 @@ def _torch_taken_for_absent(clue: Clue) -> Diagnosis | None:
         stated and package_checks.floor("torch", stated)
     )
     floors = table("pairs")["torch_floor"].values()
-    needed = (
-        floor if floor and floor != "0" else f"{' or '.join(list(floors)[2:])}, by its release,"
-    )
-    cause = f"This transformers needs torch {needed} or later, and treats an older one as absent."
-    wanted = minor(floor) if floor and floor != "0" else max(floors)
+    cause = "This transformers treats the installed torch as absent, because it is too old"
+    is_known = floor and floor != "0"
+    cause += f": it needs {floor}." if is_known else ". 5.1 needs torch 2.4, and 5.20 needs 2.6."
+    wanted = minor(floor) if floor and is_known else max(floors)
     advice = 'Or keep torch, and go back: pip install "transformers<5"'
     return Diagnosis(
         "torch-too-old", "torch", "high", cause, advice, f'pip install "torch>={wanted}"'
@@ -198,10 +197,11 @@ def from_versions(snapshot: Snapshot) -> Iterator[Diagnosis]:
 
 
 RULES = (
+    Rule(r"with CUDA \d+ \(you have [\d.]+\+cpu", _cpu_only, warning=True),
     Rule(r"no kernel image is available for execution", _no_kernel, warning=True),
     Rule(
-        r"is not compatible with the current PyTorch installation|PyTorch no longer supports this GPU"
-        r"|Minimum and Maximum cuda capability supported",
+        r"is not compatible with the current PyTorch installation"
+        r"|PyTorch no longer supports this GPU|Minimum and Maximum cuda capability supported",
         _no_kernel,
         warning=True,
     ),
@@ -214,8 +214,9 @@ RULES = (
         _flash_needs_ampere,
     ),
     Rule(
-        r"(?i:bfloat16 is only supported on (?:GPUs|Ampere|A100)|does(?: not|n't) support (?:bfloat16|bf16)"
-        r"|Feature '\.bf16' requires|bf16 is only supported on A100)|cutlassF: no kernel found to launch",
+        r"(?i:bfloat16 is only supported on (?:GPUs|Ampere|A100)|Feature '\.bf16' requires"
+        r"|does(?: not|n't) support (?:bfloat16|bf16)|bf16 is only supported on A100)"
+        r"|cutlassF: no kernel found to launch",
         _no_bfloat16,
     ),
     Rule(

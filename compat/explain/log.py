@@ -13,7 +13,7 @@ _MOST_FRAMES = 80
 _FRAME = re.compile(
     r'File\s+"(?P<quoted>[^"\n]{1,400})",\s+line\s+\d+(?:,\s+in(?: (?P<named>[\w<>.]+))?)?'
     r"|(?<![^\s\[])(?P<bare>[^\s\"'\[(]{1,300}\.py)"
-    r"(?::\s?\d+[,:]?|\]\(\S{0,300}\)|, line \d+,)?\s+in\s+(?P<called>[\w<>.]+)"
+    r"(?::\s?\d+[,:]?|\]\(\S{0,300}\)|\"?, line \d+,)?\s+in\s+(?P<called>[\w<>.]+)"
     r"|File (?P<module>[^\s\"]{1,300}\.py):\d+"
     r"|(?P<cell>Cell In ?\[\d+\]|<ipython-input-[\w-]+>)"
 )
@@ -23,7 +23,7 @@ _EXCEPTION = re.compile(
     re.MULTILINE,
 )
 _LINK = re.compile("During handling of the above|was the direct cause of")
-_INSTALLED = re.compile(r"/(?:site|dist)-packages/(?:[^/]+\.egg/)?(.+)\.py")
+_INSTALLED = re.compile(r"(?:site|dist)-packages>?/(?:[^/]+\.egg/)?(.+)\.py")
 # A checkout, or a path whose start was cut off.
 _CHECKOUT = re.compile(
     r"(?:^|/)((?:transformers|accelerate|peft|flash_attn|torch|vllm)/(?!src/|examples/|tests/).+)\.py"

@@ -1,11 +1,12 @@
 """Rules for a module, name or attribute that is not there."""
 
 import re
+from functools import partial
 
 from compat.explain import drift, owners
 from compat.explain.clues import Clue, Rule, distribution_of
 from compat.explain.model import NOBODY, Diagnosis, install
-from compat.explain.timeline import Library, Timeline
+from compat.explain.timeline import Library, Timeline, fails
 from compat.facts import table
 from compat.facts.versions import within
 from compat.machine.packages import is_ml
@@ -73,7 +74,8 @@ def without_history(clue: Clue, top: str, name: str, thing: str) -> Diagnosis | 
             cause += drift.contradiction(package, stated).strip()
         else:
             cause += f"The installed {package} is too {way}."
-        advice = f"Or {'upgrade' if way == 'new' else 'downgrade'} {caller} to suit this {package}."
+        verb = "upgrade" if way == "new" else "downgrade"
+        advice = f"Or {verb} {caller} to a release that matches this {package}."
         code = "symbol-removed" if way == "new" else "symbol-too-new"
         return Diagnosis(code, package, "high", cause, advice, install(package + wanted))
     if not is_ml(package) or thing == top:
@@ -83,11 +85,9 @@ def without_history(clue: Clue, top: str, name: str, thing: str) -> Diagnosis | 
     return Diagnosis("symbol-missing", package, "low", cause, advice)
 
 
-def _has(at: Judge, targets: list[str], name: str) -> bool:
+def _has(targets: list[str], name: str, at: Judge, *, instance: bool = True) -> bool:
     owner = owners.found_class(at, targets)
-    return bool(owner) and isinstance(
-        owner and at.resolver.attribute(owner, name, instance=True), Found
-    )
+    return isinstance(owner and at.resolver.attribute(owner, name, instance=instance), Found)
 
 
 def _missing_attribute(clue: Clue) -> Diagnosis | None:
@@ -95,22 +95,30 @@ def _missing_attribute(clue: Clue) -> Diagnosis | None:
     if owner in _BUILTIN_TYPES or not owner.lstrip("_")[:1].isupper():
         return None
     home = owners.locate(clue, owner)
+    reader = (
+        clue.libraries.get(clue.callers[0].top, clue.snapshot.packages) if clue.callers else None
+    )
+    # Remote code often has the name of a class that transformers took in later.
+    is_foreign = not home or any(each.is_remote_code for each in clue.stack)
+    if reader and is_foreign and (found := _newly_read(clue, reader, owner, name)):
+        return found
     transformers = clue.libraries.get("transformers", clue.snapshot.packages)
     guesses = [(transformers, each) for each in owners.likely_bases(owner) if transformers]
-    reader = clue.callers[0] if clue.callers else None
-    reading = clue.libraries.get(reader.top, clue.snapshot.packages) if reader else None
     for library, targets in [home] if home else guesses:
-        if (
-            not any(_has(library.at(each), targets, name) for each in library.landmarks)
-            and not home
-        ):
+        has = partial(_has, targets, name)
+        if not home and not any(has(library.at(each)) for each in library.landmarks):
             continue
-        timeline = library.timeline(lambda at, t=targets: _has(at, t, name))  # type: ignore[misc]
-        if timeline.varies and not (reading is library and not home):
-            thing = f"{targets[0].partition(':')[2]}.{name}"
-            return drift.lacking(clue, library, timeline, thing, f"{targets[0]}.{name}")
-    is_foreign = not home or any(each.is_remote_code for each in clue.stack)
-    return _newly_read(clue, reading, owner, name) if reading and is_foreign else None
+        if not (timeline := library.timeline(has)).varies:
+            continue
+        newest = library.at(library.newest)
+        if not home and has(newest) and not has(newest, instance=False):
+            change = f"sets and reads {name} on each instance, and {owner} never gets it"
+            remedy = f"have {owner} call super().__init__() and, if it is a model, self.post_init()"
+            before = library.timeline(partial(fails, has))
+            return drift.outgrown(clue, library, before, change, remedy, "medium")
+        thing = f"{targets[0].partition(':')[2]}.{name}"
+        return drift.lacking(clue, library, timeline, thing, f"{targets[0]}.{name}")
+    return None
 
 
 def _newly_read(clue: Clue, library: Library, owner: str, name: str) -> Diagnosis | None:
@@ -126,6 +134,8 @@ def _newly_read(clue: Clue, library: Library, owner: str, name: str) -> Diagnosi
         f"reads {name} in {reader.function or reader.module}, and {owner} does not have it there"
     )
     remedy = f"give {owner} that attribute"
+    if "tied_weights" in name:
+        remedy = f"have {owner}.__init__ end with self.post_init()"
     if re.match("_supports_(sdpa|flash|flex)", name):
         remedy = f'load with attn_implementation="eager", or {remedy}'
     return drift.outgrown(clue, library, timeline, change, remedy, "medium")
@@ -141,7 +151,8 @@ RULES = (
     Rule(r"module '?(?P<module>\w+(?:\.\w+)*)'? has no attribute '?(?P<name>\w+)", _missing_name),
     Rule(r"Tokenizer class (?P<name>\w+) does not exist or is not currently", _missing_name),
     Rule(
-        r"(?:'(?P<owner>\w+)'(?: object)?|Error: (?P<bare>\w+)(?: object)?) has no attribute '?(?P<name>\w+)",
+        r"(?:'(?P<owner>\w+)'(?: object)?|Error: (?P<bare>\w+)(?: object)?) "
+        r"has no attribute '?(?P<name>\w+)",
         _missing_attribute,
     ),
 )

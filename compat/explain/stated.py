@@ -23,8 +23,9 @@ _PACKAGE = re.compile(
     re.IGNORECASE,
 )
 _GPU = re.compile(
-    r"(?<![\w./+-])(?:(?:quadro|titan) )?(?:(?:geforce )?[rg]tx ?(?:pro |a)?\d{3,4}(?: ?ti)?(?: ada)?"
-    r"|titan (?:rtx|xp|v)|dgx spark|gb10|g?[hb][123]00|[ah]800|h20|[avp]100|a10g?|a[34]0|a[456]000|l40?s?"
+    r"(?<![\w./+-])(?:(?:quadro|titan) )?"
+    r"(?:(?:geforce )?[rg]tx ?(?:pro |a)?\d{3,4}(?: ?ti)?(?: ada)?|titan (?:rtx|xp|v)|dgx spark"
+    r"|gb10|g?[hb][123]00|[ah]800|h20|[avp]100|a10g?|a[34]0|a[456]000|l40?s?"
     r"|l20|t4|p40?|k80|m[46]0)(?![a-z\d])"
     r"|(?<![\w.:=/-])(?<!line )([2-5]0[6-9]0)(?: ?ti)?(?![\w.:]| ?[MG]i?B)",
     re.IGNORECASE,

@@ -18,6 +18,10 @@ Question = Callable[[Judge], bool | None]
 _SAMPLES = 10
 
 
+def fails(question: Question, at: Judge) -> bool:
+    return not question(at)
+
+
 @dataclass(frozen=True)
 class Window:
     """Releases in a row in which it holds. `before` and `after` are their neighbours."""

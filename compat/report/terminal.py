@@ -63,7 +63,8 @@ def _show_problem(group: Group, console: Console) -> None:
         + cell.detail
         + (f" (also {', '.join(others)})" if others else "")
     )
-    for line in filter(None, [cell.known, detail if cell.status.ran else cell.detail]):
+    cause = cell.diagnosis.cause if cell.diagnosis else None
+    for line in filter(None, [cell.known, detail if cell.status.ran else cell.detail, cause]):
         wrapped = textwrap.fill(line, console.width, initial_indent="  ", subsequent_indent="  ")
         console.print(plain(wrapped), soft_wrap=True)
     # Left to the terminal to wrap, so that it can be pasted.

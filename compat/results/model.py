@@ -28,6 +28,15 @@ class Environment:
     overridden: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class Diagnosis:
+    code: str
+    culprit: str
+    confidence: str
+    cause: str
+    fix: str
+
+
 @dataclass(frozen=True, slots=True)
 class Cell:
     environment: str
@@ -45,6 +54,7 @@ class Cell:
     tolerance: float | None = None
     traceback: str | None = None
     known_by: Literal["matrix", "compat"] | None = None
+    diagnosis: Diagnosis | None = None
 
     @property
     def case(self) -> Case:

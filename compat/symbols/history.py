@@ -13,6 +13,7 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import is_zipfile
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -101,7 +102,7 @@ class History:
 
     def fetch(self, versions: Sequence[str]) -> dict[str, str]:
         """Download those that are not here. Returns why, for each that cannot be had."""
-        absent = [version for version in versions if not self.path(version).exists()]
+        absent = [version for version in versions if not is_zipfile(self.path(version))]
         if not absent:
             return {}
         try:

@@ -146,7 +146,10 @@ class Judge:
         return Outcome(tuple(Break(Kind.CALL, target, each) for each in rejections), found=True)
 
     def _a_subclass_may_have(self, lineage: list[Found | Unknown], name: str) -> bool:
-        modules = self.archive.mentioning(name)
+        first = (lineage[0].target or "").rpartition(":")[2]
+        near = set(self.archive.mentioning(first))  # a model's own module has no one else's mixins
+        modules = [m for m in self.archive.mentioning(name) if m in near or ".models." not in m]
+        modules.sort(key=lambda module: ".models." in module)
         for module in modules[:_MOST_CANDIDATES]:
             for each, content in self.archive.module(module).definitions.items():
                 if isinstance(content, Class) and name in {*content.members, *content.assigned}:

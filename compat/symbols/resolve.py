@@ -214,11 +214,11 @@ def _foreign_names(target: str | None) -> list[str] | None:
     return [*dir(plain), "name", "value", "data"] if plain else None
 
 
-def _of_dataclass(lineage: list[Found | Unknown]) -> Signature | None:
-    if any(isinstance(e, Unknown) and _foreign_names(e.target) is None for e in lineage):
-        return None
+def _of_dataclass(lineage: list[Found | Unknown]) -> Signature:
+    foreign = (each.target or "" for each in lineage if isinstance(each, Unknown))
+    has_more = any(_foreign_names(each) is None and not each.endswith("Mixin") for each in foreign)
     fields: dict[str, bool] = {}
     for _, each in reversed(list(classes(lineage))):
         fields.update(each.fields or {})
     required = tuple(name for name, needed in fields.items() if needed)
-    return Signature(("self", *fields), tuple(fields), required)
+    return Signature(("self", *fields), tuple(fields), required, has_more, has_more)
