@@ -120,6 +120,7 @@ def _as_if_on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
 def plain_generation_config(model: Any) -> Any:
     """Greedy settings with no penalty or stop token, on the cache that the model asks for."""
     config = transformers.GenerationConfig(do_sample=False, use_cache=True, pad_token_id=0)
+    config.decoder_start_token_id = getattr(model.generation_config, "decoder_start_token_id", None)
     cache = getattr(model.generation_config, "cache_implementation", None)
     if cache is not None:
         config.cache_implementation = cache

@@ -63,6 +63,7 @@ class Case:
 
 # Stands for a project's tests until they are collected, so that a failure before then has a cell.
 PROJECT_TESTS = Case("", "", "", "the project's tests")
+DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
 NO_TESTS = "no test was collected"
 
 

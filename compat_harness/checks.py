@@ -10,10 +10,11 @@ from typing import Any, Callable, Iterator
 import torch
 import transformers
 
-from compat_harness import adapters, passes, watching
+from compat_harness import adapters, encoders, passes, watching
 from compat_harness.bench import Bench
 from compat_harness.cells import NEEDS_ACCELERATE, Case, Outcome, Status
 from compat_harness.failures import outcome_of
+from compat_harness.families import CAUSAL
 from compat_harness.passes import LENGTH
 from compat_harness.tolerance import is_finite, verdict
 
@@ -44,19 +45,18 @@ def parity(bench: Bench, case: Case) -> Outcome:
     kept = LENGTH - _PADDING
     mask = torch.ones_like(tokens)
     mask[1, kept:] = 0
+    padded = passes.logits(model, tokens, attention_mask=mask, use_cache=False)
     results = {
         "no mask": passes.logits(model, tokens),
         "a full mask": passes.usual_logits(model, bench.device),
-        "a padding mask": passes.logits(model, tokens, attention_mask=mask, use_cache=False)[
-            :, :kept
-        ],
+        "a padding mask": padded[:, :kept] if bench.family.kind == CAUSAL else padded[:1],
     }
     source, expected = bench.reference_logits(case.dtype)
     return verdict(
         bench.compare_logits(
             f"logits with {how} against {source}",
             actual,
-            expected[:, : actual.shape[1]],
+            expected[: len(actual), : actual.shape[1]],
             case.dtype,
         )
         for how, actual in results.items()
@@ -208,6 +208,7 @@ _BY_NAME: dict[str, Callable[[Bench, Case], Outcome]] = {
     check.__name__: check
     for check in (forward, golden, parity, generate, padding, packing, backward, offload, trainer)
 }
+_WITH_ENCODER = {**_BY_NAME, "generate": encoders.generate, "padding": encoders.padding}
 
 
 def run(bench: Bench, case: Case) -> Outcome:
@@ -217,7 +218,7 @@ def run(bench: Bench, case: Case) -> Outcome:
     if (case.attention, bench.device) == ("flex_attention", "cpu") and case.check in _TRAINING:
         return Outcome(Status.UNSUPPORTED, "flex_attention has no backward pass on a CPU")
     try:
-        return _BY_NAME[case.check](bench, case)
+        return (_BY_NAME if bench.family.kind == CAUSAL else _WITH_ENCODER)[case.check](bench, case)
     except Exception as error:
         outcome = outcome_of(error)
         if isinstance(error, ImportError) and not bench.family.is_frozen:

@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from typing import Iterator
 
-from compat_harness.cells import Outcome, Status, Stop
+from compat_harness.cells import DAMAGED_BYTECODE, Outcome, Status, Stop
 
 _HARNESS = str(Path(__file__).parent)
 _PASS_THROUGH = ("__torch_function__", "passing_through")
@@ -31,6 +31,8 @@ def outcome_of(error: BaseException) -> Outcome:
     status = Status.ERROR
     if any(map(_is_the_machines, causes)):
         status, detail = Status.NOT_RUN, f"this machine ran out of room: {detail}"
+    elif "_compile_bytecode" in text and isinstance(root, (EOFError, ValueError, TypeError)):
+        status, detail = Status.NOT_RUN, DAMAGED_BYTECODE
     elif "InvalidCxxCompiler" in text:
         status, detail = Status.NOT_RUN, "torch.compile needs a C++ compiler, and none was found"
     elif _is_the_harnesses(error):

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from compat_harness import loading, passes, tolerance
-from compat_harness.families import CONFIG, GOLDENS, WEIGHTS, Family
+from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS, Family
 
 _SPREAD = 0.2  # default initialisation is too small to show a dropped window or softcap
 _GRID = 128  # multiples of 1/128 below 2 are exact in float16 and bfloat16 too
@@ -49,7 +49,10 @@ def _draw_weights(family: Family, norm_mean: float) -> None:
     """Every tensor is drawn here, from its name: none is left to a release's initialisation."""
     config = transformers.AutoConfig.from_pretrained(str(family.folder))
     weights = {}
-    for name, weight in transformers.AutoModelForCausalLM.from_config(config).named_parameters():
+    model = loading.auto_class(family).from_config(config)
+    saved = model.state_dict()
+    buffers = [(n, b) for n, b in model.named_buffers() if n in saved and n.endswith("_bias")]
+    for name, weight in (*model.named_parameters(), *buffers):
         generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
         values = torch.randn(weight.shape, generator=generator) * _SPREAD
         if weight.dim() == 1 and name.endswith("weight"):
@@ -66,7 +69,8 @@ def _testify(family: Family, path: str) -> dict[str, Tensor]:
 def _logits_with(family: Family, changes: dict[str, Any], path: str) -> Tensor:
     with tempfile.TemporaryDirectory() as name:
         changed = Family(family.name, Path(name))
-        shutil.copy(family.folder / WEIGHTS, changed.folder)
+        for file in (WEIGHTS, RECIPE):
+            shutil.copy(family.folder / file, changed.folder)
         config = json.dumps({**family.config, **changes})
         (changed.folder / CONFIG).write_text(config, encoding="utf-8")
         return passes.usual_logits(loading.load(changed, path, "float32", "cpu"), "cpu")

@@ -11,7 +11,14 @@ import pytest
 
 from compat_harness import known
 from compat_harness.cells import CHECKS, USUAL_PATHS, Case, Outcome, Status, Stop, dtypes_for
-from compat_harness.families import CONFIG, Family, applies, shipped_families
+from compat_harness.families import (
+    CONFIG,
+    DEFAULT_FAMILIES,
+    Family,
+    applies,
+    shipped_as,
+    shipped_families,
+)
 from compat_harness.runner import Runner
 
 if TYPE_CHECKING:
@@ -57,7 +64,7 @@ def models_of(config: pytest.Config) -> Models:
     for each in config.pluginmanager.get_plugins():
         if isinstance(each, Models):
             return each
-    names = config.getoption("compat_family") or shipped_families()
+    names = config.getoption("compat_family") or DEFAULT_FAMILIES
     families = {family.name: family for family in map(_find_family, names)}
     cases = [
         Case(family, path, dtype, "")
@@ -125,14 +132,13 @@ class BuiltInChecks:
 
 
 def _find_family(name: str) -> Family:
-    shipped = shipped_families()
-    if name.lower() in shipped:
-        return shipped[name.lower()]
+    if shipped := shipped_as(name, Path()):
+        return shipped
     if (Path(name) / CONFIG).is_file():
         return Family(name, Path(name).resolve())
     raise pytest.UsageError(
         f"--compat-family: {name!r} is neither a folder with a {CONFIG} nor one of "
-        + ", ".join(shipped)
+        + ", ".join(shipped_families())
     )
 
 

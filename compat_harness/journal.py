@@ -44,6 +44,14 @@ class Journal:
         """Forget the running case, so that it is tried again."""
         self._append({"start": None})
 
+    def reopen(self) -> bool:
+        """Forget what did not run, and what was running. Returns whether anything did not run."""
+        progress = self.read()
+        failed = [case for case, got in progress.outcomes.items() if got.status is Status.NOT_RUN]
+        if failed or progress.running:
+            self._append({"forget": [asdict(case) for case in failed]})
+        return bool(failed)
+
     def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
 
@@ -64,6 +72,10 @@ class Journal:
             elif "collected" in event:
                 found = (Case(**case) for case in event["collected"])
                 progress.collected = list(dict.fromkeys([*progress.collected, *found]))
+            elif "forget" in event:
+                progress.running = None
+                for case in event["forget"]:
+                    progress.outcomes.pop(Case(**case), None)
             elif "start" in event:
                 progress.running = event["start"] and Case(**event["start"])
             elif "outcome" in event:

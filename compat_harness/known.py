@@ -38,6 +38,7 @@ def _admits(patterns: tuple[str, ...], version: str) -> bool:
         return False
 
 
+@lru_cache(maxsize=4096)
 def _globbed(value: str, patterns: tuple[str, ...]) -> bool:
     return not patterns or any(
         value == pattern or fnmatchcase(value.lower(), pattern.lower()) for pattern in patterns
@@ -62,13 +63,13 @@ class Selector:
         )
 
     def concerns(self, packages: Mapping[str, str], family: str, attention: str) -> bool:
-        return (
-            _globbed(family, self.family)
-            and _globbed(attention, self.attention)
-            and all(
-                name in packages and _admits(patterns, packages[name])
-                for name, patterns in self.packages.items()
-            )
+        is_named = _globbed(family, self.family) and _globbed(attention, self.attention)
+        return is_named and self.admits(packages)
+
+    def admits(self, packages: Mapping[str, str]) -> bool:
+        return all(
+            name in packages and _admits(patterns, packages[name])
+            for name, patterns in self.packages.items()
         )
 
 

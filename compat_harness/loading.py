@@ -12,18 +12,19 @@ from compat_harness import adapters, passes, stack, watching
 from compat_harness.cells import FLASH_2, FLASH_PACKAGES, USUAL_PATHS, Status, Stop
 from compat_harness.emulator import extension
 from compat_harness.failures import first_sentence
-from compat_harness.families import Family
+from compat_harness.families import CAUSAL, Family
 
 
 def load(family: Family, attention: str, dtype: str, device: str, **options: Any) -> Any:
     """The model, whole, in that dtype and on that attention path."""
     adapters.require_model_type(family.config["model_type"])
-    _require_causal_decoder(family)
+    if family.kind == CAUSAL:
+        _require_causal_decoder(family)
     arguments = adapters.load_arguments(attention, dtype)
     _require_kernel(attention, device)
     default_dtype = torch.get_default_dtype()
     try:
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        model, report = auto_class(family).from_pretrained(
             str(family.folder),
             output_loading_info=True,
             trust_remote_code=False,
@@ -45,6 +46,10 @@ def load(family: Family, attention: str, dtype: str, device: str, **options: Any
         # Many releases leave this changed when they refuse a model, which would taint later cells.
         torch.set_default_dtype(default_dtype)
     return model
+
+
+def auto_class(family: Family) -> Any:
+    return getattr(transformers, f"AutoModelFor{family.kind}")
 
 
 def _require_kernel(attention: str, device: str) -> None:

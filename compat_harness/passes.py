@@ -11,6 +11,7 @@ from torch import Tensor
 
 from compat_harness import adapters
 from compat_harness.cells import Status, Stop
+from compat_harness.families import MASKED, SEQ2SEQ, kind_of
 
 Gradients = Dict[str, Tensor]
 
@@ -25,9 +26,21 @@ def probe_tokens(model: Any, device: str) -> Tensor:
     return ((steps**3 * 31 + steps * 1009 + 17) % 7919 % choices + _FIRST_TOKEN).to(device)
 
 
+def kind(model: Any) -> str:
+    return kind_of(vars(model.config))
+
+
+def _run(model: Any, tokens: Tensor, **inputs: Any) -> Tensor:
+    if kind(model) == SEQ2SEQ:
+        inputs.setdefault("decoder_input_ids", tokens.flip(1))
+    elif kind(model) == MASKED:
+        inputs.pop("use_cache", None)
+    return model(input_ids=tokens, **inputs).logits
+
+
 def logits(model: Any, tokens: Tensor, **inputs: Any) -> Tensor:
     with torch.no_grad():
-        return model(input_ids=tokens, **inputs).logits.float().cpu()
+        return _run(model, tokens, **inputs).float().cpu()
 
 
 def usual_logits(model: Any, device: str) -> Tensor:
@@ -53,8 +66,8 @@ def left_padded_logits(model: Any, tokens: Tensor, mask: Tensor) -> Tensor:
 def gradients(model: Any, device: str) -> Gradients:
     """Each parameter's gradient of the next-token loss, folded to one number per row."""
     tokens = probe_tokens(model, device)
-    output = model(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False)
-    predictions = output.logits[:, :-1].float().flatten(0, 1)
+    output = _run(model, tokens, attention_mask=torch.ones_like(tokens), use_cache=False)
+    predictions = output[:, :-1].float().flatten(0, 1)
     torch.nn.functional.cross_entropy(predictions, tokens[:, 1:].flatten()).backward()
     return {
         name: _fold(torch.zeros_like(weight) if weight.grad is None else weight.grad)
@@ -85,6 +98,12 @@ class _Dictation:
 
 def generated_scores(model: Any, tokens: Tensor, mask: Tensor, prompt: int) -> Tensor:
     """The scores that `generate` computes, with its KV cache, for `tokens[:, prompt:]`."""
+    return dictated(
+        model, tokens, prompt, input_ids=tokens[:, :prompt], attention_mask=mask[:, :prompt]
+    )
+
+
+def dictated(model: Any, tokens: Tensor, prompt: int, **inputs: Any) -> Tensor:
     dictation = _Dictation(tokens)
     widths: list[int] = []
     for each in model.modules():  # a wrapper may hand `generate` on to the model inside it
@@ -98,8 +117,7 @@ def generated_scores(model: Any, tokens: Tensor, mask: Tensor, prompt: int) -> T
     steps = tokens.shape[1] - prompt
     try:
         model.generate(
-            input_ids=tokens[:, :prompt],
-            attention_mask=mask[:, :prompt],
+            **inputs,
             max_new_tokens=steps,
             logits_processor=transformers.LogitsProcessorList([dictation]),
         )

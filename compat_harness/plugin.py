@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--compat-family",
         action="append",
         metavar="FAMILY",
-        help="A shipped family or a model folder. Repeatable. Default: every shipped family.",
+        help="A shipped family or a model folder. Repeatable. Default: twelve decoders.",
     )
     for name, choices, default in (
         ("attention", ATTENTION_PATHS, "eager and sdpa"),

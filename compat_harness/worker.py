@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import importlib
 import os
 import signal
@@ -21,6 +22,7 @@ from compat_harness.runner import Runner
 
 def main(job: dict[str, Any]) -> None:
     _watch_over_process()
+    gc.disable()
     journal = Journal(Path(job["journal"]))
     cases = [Case(**case) for case in job["cases"]]
     families = {name: Family(name, Path(folder)) for name, folder in job["folders"].items()}
@@ -33,17 +35,27 @@ def main(job: dict[str, Any]) -> None:
         for case in cases:
             journal.finish(case, outcome)
         return
+    # Imports leave a million objects that never die. accelerate and from_pretrained ask for full
+    # collections, which would walk them all, and take longer than the checks.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     if job["project"]:
         from compat_harness import project
 
         project.run(job["project"], runner, cases, journal)
         return
     for case in cases:
+        modules = len(sys.modules)
         journal.start(case)
         outcome = runner.run(case)
         journal.finish(case, outcome)
         print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
         stack.touch(runner.device)  # if this raises, the rest get a fresh process
+        if len(sys.modules) > modules:
+            gc.collect()
+            gc.freeze()
+    os._exit(0)  # nothing is left to save, and taking torch apart costs a second
 
 
 def _start(job: dict[str, Any], runner: Runner, journal: Journal) -> None:

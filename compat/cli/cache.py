@@ -26,7 +26,12 @@ def cache(
         return
     entries = store.entries()
     total = store.usage(
-        [store.wheel_store(), store.flash_store(), *(entry.folder for entry in entries)]
+        [
+            store.wheel_store(),
+            store.flash_store(),
+            store.bytecode_store(),
+            *(entry.folder for entry in entries),
+        ]
     )
     releases = store.usage([history.store()]).own
     answer(f"{decimal(total.own + total.shared + releases)} in {cache_root()}", "bold")

@@ -34,6 +34,9 @@ def run(
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="For one cell. Default: 300.")
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Run only what the last sweep to --out did not finish.")
+    ] = False,
 ) -> None:
     """Run a matrix's checks on real releases, and write a report."""
     from compat.cli import sweeping
@@ -42,7 +45,7 @@ def run(
     from compat.report import diagnoses, page, predictions, terminal
     from compat.report.digest import Digest
     from compat.results import store
-    from compat.sweep import saved_plan, shards
+    from compat.sweep import resuming, saved_plan, shards
 
     part = shards.parse(shard or "1/1")
     changes = options.overrides(
@@ -55,8 +58,9 @@ def run(
     )
     plans, record = shards.select(loaded, plans, part, runner)
     plans = sweeping.with_weights(plans)
-    results = predictions.added_to(sweeping.sweep(plans, out / "logs", jobs), plans)
-    results = diagnoses.added_to(results, say)
+    with resuming.journals(plans, out, resume=resume, say=say) as journals:
+        results = sweeping.sweep(plans, out / "logs", jobs, journals=journals)
+    results = diagnoses.added_to(predictions.added_to(results, plans), say)
     exit_code = results.exit_code if plans else ExitCode.FINE
     if plans:
         terminal.show(Digest(results), stdout)

@@ -21,7 +21,11 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
 
 
 def sweep(
-    plans: list[SessionPlan], logs: Path, jobs: int | None, tell: Callable[[str], None] = say
+    plans: list[SessionPlan],
+    logs: Path,
+    jobs: int | None,
+    tell: Callable[[str], None] = say,
+    journals: Path | None = None,
 ) -> Results:
     # A cancelled CI job or `docker stop` ends a sweep as Ctrl-C does, with its results kept.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -35,7 +39,7 @@ def sweep(
     with bar:
         task = bar.add_task("", total=total)
         events = driver.Events(lambda done: bar.update(task, completed=done), say, tell)
-        return driver.run(plans, logs, jobs, events)
+        return driver.run(plans, logs, jobs, events, journals)
 
 
 def trial_sweep(logs: Path, jobs: int | None) -> Callable[[list[SessionPlan]], Results]:

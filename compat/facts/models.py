@@ -35,7 +35,9 @@ class Model:
     def family(self) -> str:
         """Its name among the known defects."""
         kind = self.model_types[-1]
-        return "falcon-alibi" if kind == "falcon" and "alibi" in self.features else kind
+        if kind == "falcon" and "alibi" in self.features:
+            return "falcon-alibi"
+        return next((name for name, row in families().items() if row["model_type"] == kind), kind)
 
     def is_listed(self, key: str) -> bool:
         return not set(table("models")[key]).isdisjoint(self.model_types)

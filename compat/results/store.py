@@ -25,8 +25,8 @@ def find(path: Path) -> list[Path]:
     """A results file; a folder's own; or else those in its subfolders, as nox leaves them."""
     if not path.is_dir():
         return [path]
-    own = path / FILE_NAME
-    return [own] if own.exists() else sorted(path.glob(f"*/{FILE_NAME}")) or [own]
+    own = [each for each in (path / FILE_NAME, path / f"{FILE_NAME}.gz") if each.exists()]
+    return own[:1] or sorted(path.glob(f"*/{FILE_NAME}")) or [path / FILE_NAME]
 
 
 def read(path: Path) -> Results:

@@ -28,6 +28,15 @@ def flash_store() -> Path:
     return cache_root() / "compat-flash-attn"
 
 
+def bytecode_store() -> Path:
+    return cache_root() / "compat-bytecode"
+
+
+def progress_store() -> Path:
+    """The journals of recent sweeps, for `--resume`."""
+    return cache_root() / "compat-progress"
+
+
 @dataclass(frozen=True)
 class Entry:
     """One environment. It is trusted only once sealed, and has one user at a time."""
@@ -101,6 +110,6 @@ def prune() -> tuple[int, int]:
         except Timeout:
             busy += 1
     if not busy:
-        for store in (wheel_store(), flash_store()):
+        for store in (wheel_store(), flash_store(), bytecode_store()):
             shutil.rmtree(store, ignore_errors=True)
     return removed, busy

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from compat.errors import InputError
 from compat.files import publishable, read_text
-from compat_harness.families import CONFIG, WEIGHTS, Family, shipped_families
+from compat_harness.families import CONFIG, WEIGHTS, Family, shipped_as
 
 # No pickles and no code: neither is ever loaded.
 _WEIGHT_FILES = (CONFIG, "generation_config.json", "model*.safetensors*")
@@ -35,7 +35,7 @@ class Checkpoint:
 
 def locate(name: str, beside: Path) -> Checkpoint:
     """Uses no network."""
-    if shipped := shipped_families().get(name):
+    if shipped := shipped_as(name, beside):
         return Checkpoint(name, shipped.folder, shipped=True)
     folder = beside / Path(name).expanduser()
     if not folder.is_dir():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +15,17 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from compat.errors import InputError
+from compat.errors import InputError, UnavailableError
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 from compat.sweep import borrowing, cache
+from compat.sweep.contents import Contents
 from compat.sweep.installer import Installer, UnresolvableError
 from compat.sweep.plan import FLASH_ATTN, Recipe
+
+
+class DamagedBytecodeError(UnavailableError):
+    """Raised inside `provide`, it discards the environment and all shared bytecode."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +67,23 @@ def provide(
     entry = cache.Entry(lock.key)
     with entry.held():
         environment = _intact(entry, lock)
-        if environment:
+        contents = Contents(environment, lock.downloads) if environment else None
+        if environment and contents and not contents.damaged():
             log(f"reusing {entry.folder}")
         else:
             before_build(lock)
-            environment = _build(entry, lock, recipe, installer)
+            environment, contents = _build(entry, lock, recipe, installer)
         if lock.direct:
             installer.reinstall(lock.direct, environment.executable)
             environment = interpreter.inspect(environment.executable, isolated=True)
         os.utime(entry.folder)
-        yield environment
+        try:
+            yield environment
+        except DamagedBytecodeError:
+            entry.remove()
+            shutil.rmtree(cache.bytecode_store(), ignore_errors=True)
+            raise
+        contents.share_bytecode()
 
 
 def resolve(recipe: Recipe, installer: Installer) -> Lock:
@@ -128,12 +141,21 @@ def _intact(entry: cache.Entry, lock: Lock) -> Interpreter | None:
     return environment if entry.sealed("packages") == found else None
 
 
-def _build(entry: cache.Entry, lock: Lock, recipe: Recipe, installer: Installer) -> Interpreter:
+def _build(
+    entry: cache.Entry, lock: Lock, recipe: Recipe, installer: Installer
+) -> tuple[Interpreter, Contents]:
     entry.remove()
     python = installer.create(entry.folder, recipe.python or sys.executable)
     installer.install(lock.downloads, python)
     environment = interpreter.inspect(python, isolated=True)
+    contents = Contents(environment, lock.downloads)
+    if damaged := contents.damaged():
+        # Its files are hard links, so the damage is in the wheel cache too.
+        installer.install(lock.downloads, python, afresh=damaged)
+        environment = interpreter.inspect(python, isolated=True)
+        contents = Contents(environment, lock.downloads)
+    contents.borrow_bytecode()
     for distribution in lock.borrowed.values():
         borrowing.link(distribution, Path(environment.site_packages))
     entry.seal(recipe.pins, environment.versions())
-    return environment
+    return environment, contents

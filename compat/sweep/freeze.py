@@ -53,6 +53,7 @@ def freeze(folder: Path, base: Recipe, log: Callable[[str], None]) -> None:
     with tempfile.TemporaryDirectory(prefix="compat-") as name:
         draft = Path(name)
         (draft / CONFIG).write_text(json.dumps(family.config, indent=2) + "\n", encoding="utf-8")
+        shutil.copyfile(folder / RECIPE, draft / RECIPE)
         for release, paths in family.witnesses.items():
             log(f"asking transformers {release} on {' and '.join(paths)}")
             job = {

@@ -76,11 +76,17 @@ class Installer:
         target = ("--python", str(python), "--target", str(folder), "--no-deps")
         self._uv("pip", "install", *target, *self._sources.options, *arguments)
 
-    def install(self, packages: dict[str, str], python: Path) -> None:
-        """Make the environment hold exactly these, as hard links into the wheel cache."""
+    def install(self, packages: dict[str, str], python: Path, afresh: Sequence[str] = ()) -> None:
+        """Make the environment hold exactly these, as hard links into the wheel cache.
+
+        Those named `afresh` are first dropped from that cache.
+        """
+        if afresh:
+            self._uv("cache", "clean", *afresh)
         self._uv(
             *("pip", "sync", "-", "--python", str(python), "--link-mode", "hardlink"),
             *("--allow-empty-requirements", *self._sources.options),
+            *(f"--reinstall-package={name}" for name in afresh),
             stdin="\n".join(f"{name}=={version}" for name, version in packages.items()),
         )
 

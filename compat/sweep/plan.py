@@ -77,6 +77,14 @@ class SessionPlan:
     models: tuple[Case, ...] = ()  # what the project's `compat_model` fixture ranges over
     gpus: tuple[str, ...] = ()
 
+    @property
+    def settings(self) -> dict[str, str]:
+        """What the matrix gives that may hold a token, named as variables are."""
+        sources = self.recipe.sources
+        addresses = [sources.index or "", *sources.find_links, *self.recipe.addresses.values()]
+        own = self.project.env if self.project else {}
+        return {**own, "addresses": " ".join([*addresses, *self.recipe.project])}
+
     def timeout_of(self, case: Case | None) -> float:
         is_own_test = case is not None and case.check not in CHECKS
         return (is_own_test and self.project and self.project.timeout) or self.timeout

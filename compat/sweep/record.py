@@ -1,87 +1,28 @@
-"""What a session leaves in its scratch folder, and the results that are made from it."""
+"""Makes results from what the sessions left."""
 
 import hashlib
-import json
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
-from pathlib import Path
+from functools import cache
 from typing import Any
-
-from pydantic import TypeAdapter
 
 from compat import __version__
 from compat.facts.gpus import alias_of
-from compat.files import cache_root, write_whole
-from compat.machine import packages
-from compat.machine.interpreter import Interpreter
+from compat.files import cache_root
 from compat.results.model import Cell, Environment, Results
 from compat.results.privacy import scrubber
 from compat.sweep.plan import SessionPlan
+from compat.sweep.workspace import Workspace
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
-from compat_harness.journal import Journal
-from compat_harness.known import Known, shipped_defects
-
-_PLAN = TypeAdapter(SessionPlan)
+from compat_harness.known import shipped_defects
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """Files through which a session and the process that started it talk."""
-
-    folder: Path
-
-    @property
-    def journal(self) -> Journal:
-        return Journal(self.folder / "journal.jsonl")
-
-    def write_plan(self, plan: SessionPlan) -> None:
-        write_whole(self.folder / "plan.json", _PLAN.dump_json(plan).decode())
-
-    def read_plan(self) -> SessionPlan:
-        return _PLAN.validate_json((self.folder / "plan.json").read_bytes())
-
-    def notify(self, message: str) -> None:
-        write_whole(self.folder / "notice.txt", message)
-
-    def notice(self) -> str | None:
-        return self._read("notice.txt")
-
-    def describe(
-        self, plan: SessionPlan, python: Interpreter, driver: str | None, emulated: bool
-    ) -> None:
-        facts = {
-            "python": python.version,
-            "platform": python.platform,
-            "driver": driver,
-            "packages": python.versions(),
-            "overridden": _overridden_bounds(python) if plan.recipe.project else [],
-            "emulated": emulated,
-        }
-        write_whole(self.folder / "facts.json", json.dumps(facts))
-
-    def description(self) -> dict[str, Any]:
-        return dict(json.loads(self._read("facts.json") or "{}"))
-
-    def _read(self, name: str) -> str | None:
-        path = self.folder / name
-        return path.read_text(encoding="utf-8") if path.exists() else None
-
-
-def _overridden_bounds(python: Interpreter) -> list[str]:
-    used = python.versions()
-    return [
-        f"{name} requires {needed.name}{needed.specifier}; {used[needed.name]} was used"
-        for name, distribution in python.distributions().items()
-        for needed in packages.declared(distribution, python)
-        if needed.name in used and not needed.specifier.contains(used[needed.name], True)
-    ]
-
-
-def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
+def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
     """Every planned cell gets a status: one with no outcome is `not-run`, with that detail."""
-    scrub = scrubber({str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"})
+    labels = {str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"}
+    scrub = cache(scrubber(labels, sessions[0][0].settings if sessions else {}))
     environments, cells = [], []
     seen: dict[str, set[Status]] = {}
     for plan, workspace in sessions:
@@ -91,7 +32,7 @@ def results_of(sessions: Iterable[tuple[SessionPlan, Workspace]], unfinished: st
         environment = _environment(plan, facts, progress.stack or {})
         environments.append(environment)
         versions = {**environment.pins, **environment.packages}
-        entries: list[Known] = [*plan.known, *shipped_defects()]
+        entries = [each for each in (*plan.known, *shipped_defects()) if each.admits(versions)]
         for case in (*plan.cases, *progress.collected):
             outcome = progress.outcomes.get(case) or Outcome(Status.NOT_RUN, unfinished)
             if case == PROJECT_TESTS and outcome.status is Status.PASS:

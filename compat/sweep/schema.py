@@ -34,7 +34,7 @@ from compat.sweep.values import (
     VersionPattern,
 )
 from compat_harness.cells import CHECKS, USUAL_PATHS, Status
-from compat_harness.families import shipped_families
+from compat_harness.families import DEFAULT_FAMILIES
 
 
 class _Table(BaseModel):
@@ -98,7 +98,7 @@ def _has_anchor(packages: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ..
 class Settings(_Table):
     """A whole matrix file."""
 
-    families: ListOf[Family] = Field(default_factory=lambda: tuple(shipped_families()))
+    families: ListOf[Family] = DEFAULT_FAMILIES
     attention: OneOrMore[Attention] = USUAL_PATHS
     checks: OneOrMore[Check] = CHECKS
     dtypes: OneOrMore[Dtype] = ("float32",)

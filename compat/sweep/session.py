@@ -10,12 +10,13 @@ from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Gpu
 from compat.sweep import checkpoints, devices, environments
 from compat.sweep import flash as flash_attn
+from compat.sweep.environments import DamagedBytecodeError
 from compat.sweep.flash import Flash
 from compat.sweep.installer import UnresolvableError
 from compat.sweep.plan import SessionPlan
-from compat.sweep.record import Workspace
 from compat.sweep.supervisor import Supervisor
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
+from compat.sweep.workspace import Workspace
+from compat_harness.cells import DAMAGED_BYTECODE, FLASH_2, PROJECT_TESTS, Outcome, Status
 
 CUDA_DOWNLOAD = (
     "There is no NVIDIA GPU here, but this torch brings several GB of CUDA libraries. To get the "
@@ -32,6 +33,25 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
 
 def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
     journal = workspace.journal
+    try:
+        try:
+            _attempt(plan, workspace, log)
+        except DamagedBytecodeError as error:
+            log(f"{error}; building it again")
+            journal.reopen()
+            _attempt(plan, workspace, log)
+    except (CompatError, OSError) as error:
+        log(str(error))
+        status = Status.UNRESOLVABLE if isinstance(error, UnresolvableError) else Status.NOT_RUN
+        finished = journal.read().outcomes
+        for case in plan.cases:
+            if case not in finished:
+                journal.finish(case, Outcome(status, str(error)))
+    workspace.close()
+
+
+def _attempt(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
+    journal = workspace.journal
     for case in plan.cases:
         if case.family and (problem := plan.checkpoints[case.family].problem):
             journal.finish(case, Outcome(Status.NOT_RUN, problem))
@@ -44,26 +64,24 @@ def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> 
             workspace.notify(CUDA_DOWNLOAD)
 
     provided: AbstractContextManager[Interpreter]
-    try:
-        if plan.existing:
-            provided = nullcontext(interpreter.inspect(plan.existing))
-        else:
-            provided = environments.provide(plan.recipe, log, before_build)
-        with provided as environment:
-            can_use_gpu = not environment.versions().get("torch", "").endswith("+cpu")
-            flash = _flash(plan, environment, workspace, driver.gpus, log)
-            workspace.describe(plan, environment, driver.version, bool(flash and flash.emulated))
-            log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
-            with devices.lease(gpus if can_use_gpu else ()) as gpu:
-                Supervisor(plan, environment, journal, flash, gpu).run()
-            Supervisor(plan, environment, journal, flash, emulate=True).run()
-    except (CompatError, OSError) as error:
-        log(str(error))
-        status = Status.UNRESOLVABLE if isinstance(error, UnresolvableError) else Status.NOT_RUN
-        finished = journal.read().outcomes
-        for case in plan.cases:
-            if case not in finished:
-                journal.finish(case, Outcome(status, str(error)))
+    if plan.existing:
+        provided = nullcontext(interpreter.inspect(plan.existing))
+    else:
+        # A resumed session goes on with the versions that its finished cells had.
+        preferred = plan.recipe.preferred | workspace.description().get("packages", {})
+        provided = environments.provide(
+            replace(plan.recipe, preferred=preferred), log, before_build
+        )
+    with provided as environment:
+        can_use_gpu = not environment.versions().get("torch", "").endswith("+cpu")
+        flash = _flash(plan, environment, workspace, driver.gpus, log)
+        workspace.describe(plan, environment, driver.version, bool(flash and flash.emulated))
+        log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
+        with devices.lease(gpus if can_use_gpu else ()) as gpu:
+            Supervisor(plan, environment, journal, flash, gpu).run()
+        Supervisor(plan, environment, journal, flash, emulate=True).run()
+        if any(each.detail == DAMAGED_BYTECODE for each in journal.read().outcomes.values()):
+            raise DamagedBytecodeError(DAMAGED_BYTECODE)
 
 
 def _flash(

@@ -11,7 +11,8 @@ from compat.errors import CompatError, ExitCode
 from compat.results import store
 from compat.sweep import matrix, plan, session
 from compat.sweep.plan import SessionPlan
-from compat.sweep.record import Workspace, results_of
+from compat.sweep.record import results_of
+from compat.sweep.workspace import Workspace
 
 
 def register(planned: SessionPlan, body: Callable[[nox.Session], None]) -> None:

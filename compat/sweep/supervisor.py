@@ -72,7 +72,7 @@ class Supervisor:
         if self.gpu or self.emulate:
             variables["CUDA_VISIBLE_DEVICES"] = self.gpu or ""
         pending, must_collect = self._pending(), self.emulate and self._has_tests()
-        restarted = False
+        restarted = any(map(self._is_ours, self.journal.read().collected))
         while pending or (must_collect and not restarted):
             job = self._job(pending, eager_crashes)
             if job["project"] and restarted and PROJECT_TESTS not in pending:

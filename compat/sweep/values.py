@@ -21,7 +21,7 @@ from compat.facts import gpus, table
 from compat.facts.models import dtype_named
 from compat.machine.model_config import HUB_ID
 from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Status
-from compat_harness.families import CONFIG, shipped_families
+from compat_harness.families import CONFIG, shipped_as, shipped_families
 from compat_harness.known import specifier
 
 LATEST, CONTEMPORARY, INSTALLED = "latest", "contemporary", "installed"
@@ -97,7 +97,7 @@ def _beside_matrix(value: str, info: ValidationInfo) -> Path:
 
 
 def _family(value: str, info: ValidationInfo) -> str:
-    if value.lower() in shipped_families():
+    if shipped_as(value, Path((info.context or {}).get("folder", "."))):
         return value.lower()
     folder = _beside_matrix(value, info)
     if (folder / CONFIG).is_file() or (HUB_ID.fullmatch(value) and not folder.is_dir()):

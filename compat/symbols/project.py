@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compat.errors import InputError
+from compat.files import source_files
 from compat.symbols import summary, syntax
 from compat.symbols.model import Module
 
 LIMIT_MB = 5
 _ROOT = "<project>"
-_NOT_SOURCE = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ class Project:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
         base = path if path.is_dir() else path.parent
-        self.files = [_file(each, base) for each in (_walk(path) if path.is_dir() else [path])]
+        self.files = [
+            _file(each, base)
+            for each in (source_files(path, (".py",)) if path.is_dir() else [path])
+        ]
         if not self.files:
             raise InputError(f"{path}: no Python files here")
         self.skipped: dict[str, str] = {}
@@ -79,27 +82,6 @@ class Project:
 
     def exporters(self, package: str, name: str) -> list[str]:
         return []
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        here = Path(parent)
-        folders[:] = sorted(each for each in folders if not _is_foreign(here / each))
-        yield from (
-            here / name
-            for name in sorted(names)
-            if name.lower().endswith(".py") and os.path.isfile(here / name)
-        )
-
-
-def _is_foreign(folder: Path) -> bool:
-    """Environments, and what tools leave behind."""
-    return (
-        folder.name.startswith(".")
-        or folder.name in _NOT_SOURCE
-        or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
-        or (folder.name == "build" and os.path.isdir(folder / "lib"))
-    )
 
 
 def _file(path: Path, base: Path) -> File:
