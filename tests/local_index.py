@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,7 +16,8 @@ def write_wheel(folder, name, version, requires=(), source="", files=None):
         f"{info}/METADATA": "\n".join([*lines, *(f"Requires-Dist: {r}" for r in requires), ""]),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    contents[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*contents, f"{info}/RECORD"])
+    contents[f"{info}/RECORD"] = "".join(f"{p},,{len(t.encode())}\n" for p, t in contents.items())
+    contents[f"{info}/RECORD"] += f"{info}/RECORD,,\n"
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{module}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:
@@ -32,6 +34,7 @@ class LocalIndex(ThreadingHTTPServer):
         self.projects = {}
         self.requests = []
         self.failure = None  # an HTTP status to give for everything
+        self.delay = 0  # seconds before each answer
 
     def add(self, name, version, day="2024-01-01", yanked=False, **wheel):
         path = write_wheel(self.folder, name, version, **wheel)
@@ -40,6 +43,9 @@ class LocalIndex(ThreadingHTTPServer):
             file["upload-time"] = f"{day}T12:00:00Z"
         self.projects.setdefault(name, []).append(file)
         return path
+
+    def handle_error(self, *arguments):
+        """A client that was killed, or gave up waiting."""
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -54,6 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.server
         index.requests.append(self.path)
+        time.sleep(index.delay)
         kind, _, name = self.path.strip("/").partition("/")
         content_type = "application/octet-stream"
         if index.failure:

@@ -22,6 +22,14 @@ TRAITS = {
     "gpt2": [],
     "gpt_neox": [],
     "mixtral": [],
+    "qwen3": [],
+    "gemma3": ["sliding_window"],
+    "gpt-oss": ["sliding_window", "sinks"],
+    "deepseek-v3": [],
+    "phi": [],
+    "mpt": ["alibi"],
+    "bert": [],
+    "t5": [],
 }
 
 
@@ -122,3 +130,24 @@ def test_a_failed_hub_download_is_not_run_and_spares_other_families(compat, real
     assert [cell["status"] for cell in cells] == ["not-run", "not-run", "pass", "pass"]
     assert "could not download some/model" in cells[0]["detail"]
     assert "127.0.0.1" not in json.dumps(cells)
+
+
+def planned(compat, *arguments):
+    plan = json.loads(compat("plan", "m.toml", "--json", *arguments).stdout)
+    return {(each["family"], each["check"]) for each in plan["environments"][0]["cells"]}
+
+
+def test_a_check_that_has_no_meaning_for_a_family_is_left_out(compat):
+    Path("m.toml").write_text('checks = ["generate", "packing", "padding"]')
+    assert planned(compat, "--family", "bert,t5") == {
+        ("bert", "padding"),
+        ("t5", "padding"),
+        ("t5", "generate"),
+    }
+
+
+def test_a_matrix_keeps_its_meaning_when_families_are_added(compat):
+    Path("m.toml").write_text('checks = ["golden", "forward"]')
+    assert len(planned(compat)) == 2 * 12
+    shutil.copytree(shipped_families()["llama"].folder, "phi", ignore=lambda *_: [GOLDENS])
+    assert planned(compat, "--family", "phi") == {("phi", "forward")}

@@ -111,6 +111,12 @@ def _absent_library(clue: Clue) -> Diagnosis | None:
         )
     if not re.match("lib(cu|nv|nccl)", library):
         return None
+    if package == "torch" and not any(each.top for each in clue.callers):
+        cause = f"A compiled package needs {library}, which the installed torch does not bring."
+        advice = "The traceback's last import names it. Reinstall it, built for torch's CUDA."
+        if major := re.match(r"libcudart\.so\.(\d+)", library):
+            cause += f" It is built for CUDA {major[1]}."
+        return Diagnosis("cuda-mismatch", "torch", "medium", cause, advice)
     if package == "torch":
         cause = f"torch cannot find {library}: its nvidia-* package is absent or for another CUDA."
         advice = "Reinstall it with its dependencies."

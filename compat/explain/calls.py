@@ -83,8 +83,15 @@ def _refused_call(clue: Clue) -> Diagnosis | None:
         home = owners.locate(clue, refused.owner or refused.function)
     else:
         home = None
+    # A library's class may itself override a method of transformers.
+    is_satellite = home and home[0].name != "transformers" and refused.function != "__init__"
     return (
-        (home and _of_library(clue, refused, *home))
+        (
+            _of_subclass(clue, refused)
+            if is_satellite and refused.owner.endswith("Trainer")
+            else None
+        )
+        or (home and _of_library(clue, refused, *home))
         or _of_subclass(clue, refused)
         or (None if home else _inside_the_project(clue, refused))
     )
@@ -152,22 +159,22 @@ def _of_subclass(clue: Clue, refused: Refused) -> Diagnosis | None:
     if frames and refused.keyword and is_direct:
         module, word = frames[0].module, refused.keyword
         timeline = library.timeline(lambda at: not at.archive.mentions(module, word))
-        if timeline.varies:
+        if timeline.varies and timeline.nearest.after:
             return drift.outgrown(clue, library, timeline, change, remedy, "medium")
     return None
 
 
 def _bases(library: Library, refused: Refused, modules: list[str]) -> list[list[str]]:
     """Classes that the name suggests, then those beside the calling code that have the method."""
-    at = library.at(library.landmarks[0])
-    beside = [
-        [f"{module}:{name}"]
+    beside = {
+        f"{module}:{name}": None
+        for at in map(library.at, library.landmarks)
         for module in filter(at.archive.has, modules)
         for name, thing in at.archive.module(module).definitions.items()
         if isinstance(thing, Class) and refused.function in thing.members
-    ]
+    }
     is_common = refused.function in ("forward", "__init__")
-    return [*owners.likely_bases(refused.owner), *([] if is_common else beside)]
+    return [*owners.likely_bases(refused.owner), *([each] for each in beside if not is_common)]
 
 
 def _inside_the_project(clue: Clue, refused: Refused) -> Diagnosis | None:

@@ -39,6 +39,7 @@ class Clue:
     def callers(self) -> list[Frame]:
         """The frames that matter, the innermost first."""
         frames = (f for f in reversed(self.stack) if not re.search("importlib|runpy", f.path))
+        frames = (each for each in frames if "__getattr" not in each.function)
         return [each for each in frames if not _CARRIERS.match(each.module)]
 
     @property

@@ -13,7 +13,7 @@ from compat.facts import cuda, table
 from compat.facts.versions import minor, release, within
 from compat.machine.snapshot import Driver, Gpu, Snapshot
 
-_OWN_KERNELS = {"flash_attn", "xformers", "bitsandbytes", "vllm", "flashinfer", "sageattention"}
+_OWN_KERNELS = ("xformers", "vllm", "bitsandbytes", "flashinfer", "sageattention", "flash_attn")
 _CULPRITS = {"driver-too-old": "driver"}
 
 
@@ -47,7 +47,8 @@ def _no_kernel(clue: Clue) -> Diagnosis:
     is_torchs_word = clue.says("not compatible with the current PyTorch|PyTorch no longer supports")
     inner = next((each.top for each in clue.callers[:1] if each.top in _OWN_KERNELS), None)
     inner = inner or next(
-        (top for top in _OWN_KERNELS if clue.says(rf"CUDA error \(\S*{top[:5]}")), None
+        (top for top in _OWN_KERNELS if clue.says(rf"CUDA error \(\S*{top[:8].replace('_', '.')}")),
+        None,
     )
     if not is_torchs_word and (inner or torch_fits):
         package = distribution_of(inner or "")

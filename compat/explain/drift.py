@@ -28,7 +28,7 @@ def lacking(
         change = f"removed in {minor(window.after or '')}"
         change += f" (it exists only {window})" * bool(window.before)
     else:
-        change = f"added only in {minor(window.first)}"
+        change = f"added only in {window.since}"
     cause = f"{_capital(caller)} uses {thing}, which {name} {change}."
     cause += "".join(f" It is also there {w}." for w in timeline.windows if w is not window)
     if timeline.holds_there:

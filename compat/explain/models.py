@@ -2,6 +2,7 @@
 
 import re
 
+from compat.doctor.library import IMPLEMENTATIONS
 from compat.explain import drift
 from compat.explain.clues import Clue, Rule, distribution_of
 from compat.explain.model import Diagnosis, install
@@ -53,6 +54,18 @@ def _unknown_type(clue: Clue) -> Diagnosis | None:
     return Diagnosis("model-type-unknown", "transformers", "high", cause, advice, command)
 
 
+def _registered_twice(clue: Clue) -> Diagnosis | None:
+    name, caller = clue.match["type"], clue.caller(besides="transformers")
+    if not (first := _first_release(name)):
+        return None
+    cause = (
+        f"transformers has its own {name} from {minor(first)}, and {caller} still registers one."
+    )
+    advice = f"Or upgrade {caller}, or pass exist_ok=True where it registers."
+    command = install(f"transformers<{minor(first)}")
+    return Diagnosis("registered-twice", "transformers", "high", cause, advice, command)
+
+
 def _type_of(class_name: str) -> str | None:
     lowered = class_name.lower()
     stems = {each.replace("_", "").replace("-", ""): each for each in model_support.types()}
@@ -78,7 +91,9 @@ def _refused_path(clue: Clue) -> Diagnosis:
         advice = f"Either {eager}, or set {flags.get(flag, f'_supports_{flag}')} = True on {name}."
         return Diagnosis("wrapper-refuses-path", wrapper or "transformers", "high", cause, advice)
     first, stated = _first_release(model_type, flag), clue.snapshot.packages.get("transformers")
-    if first and not (stated and release(stated)[:2] >= release(first)[:2]):
+    # A release that can refuse a path is no older than the path itself.
+    came_later = first and release(first)[:2] > release(IMPLEMENTATIONS[path][1])
+    if first and came_later and not (stated and release(stated)[:2] >= release(first)[:2]):
         cause = f"transformers gives {name} the {path} path only from {minor(first)}."
         advice = f"Or {eager}." + " Remote code of the same name has its own limits." * is_remote
         command = install(f"transformers>={first}")
@@ -98,6 +113,7 @@ def _rope_scaling(clue: Clue) -> Diagnosis:
 
 
 RULES = (
+    Rule(r"'(?P<type>[\w.-]+)' is already used by a Transformers config", _registered_twice),
     Rule(
         r"has model type [`'\"]?(?P<type>[\w.-]+)[`'\"]? but Transformers does not", _unknown_type
     ),

@@ -1,7 +1,9 @@
 """Rules for a module, name or attribute that is not there."""
 
 import re
+import sys
 from functools import partial
+from itertools import pairwise
 
 from compat.explain import drift, owners
 from compat.explain.clues import Clue, Rule, distribution_of
@@ -10,9 +12,9 @@ from compat.explain.timeline import Library, Timeline, fails
 from compat.facts import table
 from compat.facts.versions import within
 from compat.machine.packages import is_ml
-from compat.symbols.model import symbol_of
+from compat.symbols.model import Module, symbol_of
 from compat.symbols.needs import Judge
-from compat.symbols.resolve import Found, Missing
+from compat.symbols.resolve import Found, Missing, classes
 
 _BUILTIN_TYPES = {"NoneType", "Tensor", "Parameter", "Namespace", "Linear", "DataFrame"}
 
@@ -31,6 +33,14 @@ def _missing_name(clue: Clue) -> Diagnosis | None:
     timeline = library.timeline(lambda at: not isinstance(at.resolver.find(target), Missing))
     if timeline.varies:
         return drift.lacking(clue, library, timeline, symbol_of(target), target)
+    newest = library.at(library.newest)
+    spellings = newest.archive.module(module) if newest.archive.has(module) else Module()
+    choices = [*spellings.definitions, *spellings.references, *newest.archive.exported]
+    if not timeline.windows and (
+        meant := next((c for c in choices if c.lower() == name.lower() and c != name), None)
+    ):
+        cause = f"The name is misspelt: {module} has no {name}."
+        return Diagnosis("misspelt", NOBODY, "high", cause, f"Write {meant}.")
     return _not_a_matter_of_version(library, timeline, symbol_of(target))
 
 
@@ -54,6 +64,16 @@ def _not_a_matter_of_version(library: Library, timeline: Timeline, symbol: str) 
 
 def _shadowed(clue: Clue, top: str) -> Diagnosis | None:
     """A file of the user's with the library's name comes first on the path."""
+    for importer, frame in pairwise(clue.stack):
+        name = frame.path.removesuffix("/__init__.py").removesuffix(".py").rpartition("/")[2]
+        is_own = not frame.module and not re.search(r"(?i)/lib(/python[\d.]+)?/", frame.path)
+        if (
+            is_own
+            and name in sys.stdlib_module_names
+            and re.search(rf"(?m)^ ?import {name}$", importer.code)
+        ):
+            cause = f"The project's own {name} shadows Python's module, and makes imports circular."
+            return Diagnosis("shadowed", NOBODY, "high", cause, f"Rename the project's {name}.")
     after = clue.log.flat[clue.match.start() : clue.match.end() + 400].replace("\\", "/")
     paths = [*(each.path for each in clue.stack), *re.findall(r"\(([^()]+\.py)\)", after)]
     own = [p for p in paths if re.search(rf"(?:^|/){top}\.py$", p) and "-packages/" not in p]
@@ -76,9 +96,11 @@ def without_history(clue: Clue, top: str, name: str, thing: str) -> Diagnosis | 
             cause += f"The installed {package} is too {way}."
         verb = "upgrade" if way == "new" else "downgrade"
         advice = f"Or {verb} {caller} to a release that matches this {package}."
+        advice += " Each torch release pins its own triton." * (top == "triton")
         code = "symbol-removed" if way == "new" else "symbol-too-new"
         return Diagnosis(code, package, "high", cause, advice, install(package + wanted))
-    if not is_ml(package) or thing == top:
+    # In the user's own code it is as likely a slip of the pen.
+    if not is_ml(package) or thing == top or caller == "the calling code":
         return None
     cause = f"The installed {package} has no {thing}: {caller} was written for another release."
     advice = f"Install the {package} that {caller} requires, or upgrade both together."
@@ -87,7 +109,13 @@ def without_history(clue: Clue, top: str, name: str, thing: str) -> Diagnosis | 
 
 def _has(targets: list[str], name: str, at: Judge, *, instance: bool = True) -> bool:
     owner = owners.found_class(at, targets)
-    return isinstance(owner and at.resolver.attribute(owner, name, instance=instance), Found)
+    if owner is None:
+        return False
+    # A class with __getattr__ serves the names that its module lists.
+    served = (t for t, each in classes(at.resolver.lineage(owner)) if each.open and instance)
+    return isinstance(at.resolver.attribute(owner, name, instance=instance), Found) or any(
+        at.archive.mentions(each.partition(":")[0], f'"{name}"') for each in served
+    )
 
 
 def _missing_attribute(clue: Clue) -> Diagnosis | None:
@@ -111,6 +139,12 @@ def _missing_attribute(clue: Clue) -> Diagnosis | None:
         if not (timeline := library.timeline(has)).varies:
             continue
         newest = library.at(library.newest)
+        if (
+            home
+            and name.startswith("_")
+            and (found := _before_it_was_taken_in(library, targets, timeline, name))
+        ):
+            return found
         if not home and has(newest) and not has(newest, instance=False):
             change = f"sets and reads {name} on each instance, and {owner} never gets it"
             remedy = f"have {owner} call super().__init__() and, if it is a model, self.post_init()"
@@ -119,6 +153,22 @@ def _missing_attribute(clue: Clue) -> Diagnosis | None:
         thing = f"{targets[0].partition(':')[2]}.{name}"
         return drift.lacking(clue, library, timeline, thing, f"{targets[0]}.{name}")
     return None
+
+
+def _before_it_was_taken_in(
+    library: Library, targets: list[str], timeline: Timeline, name: str
+) -> Diagnosis | None:
+    """The name came with the class itself. So the class that ran was remote code of that name."""
+    before, owner = timeline.nearest.before, targets[0].partition(":")[2]
+    if not before or timeline.nearest.after or owners.found_class(library.at(before), targets):
+        return None
+    cause = (
+        f"{library.name}'s own {owner}, from {timeline.nearest.since}, has {name}. So this one is "
+        f"the model's remote code, and it is older than the {library.name} that reads {name}."
+    )
+    advice = f"Use the library's own class, or the {library.name} that the model's page names."
+    advice += ' Or load with attn_implementation="eager".' * name.startswith("_supports_")
+    return Diagnosis("remote-code-outdated", library.name, "medium", cause, advice)
 
 
 def _newly_read(clue: Clue, library: Library, owner: str, name: str) -> Diagnosis | None:

@@ -46,7 +46,11 @@ def _public(at: Judge, name: str) -> str | None:
 def _anywhere(at: Judge, name: str) -> str | None:
     """A helper that several modules define is nobody's in particular."""
     modules = [m for m in at.archive.defining(name) if not re.search("dummy|modular_", m)]
-    return f"{min(modules, key=len)}:{name}" if 0 < len(modules) < 4 else None
+    # The package's main interface comes before its variants.
+    first = min(
+        modules, key=lambda each: ("interface" not in each, each.count("."), len(each)), default=""
+    )
+    return f"{first}:{name}" if 0 < len(modules) < 5 else None
 
 
 def found_class(at: Judge, targets: list[str]) -> Found | None:
@@ -56,8 +60,9 @@ def found_class(at: Judge, targets: list[str]) -> Found | None:
 
 def likely_bases(name: str) -> Iterator[list[str]]:
     """For someone else's class: `LlavaLlamaForCausalLM` suggests `LlamaForCausalLM`."""
-    for start in [each.start() for each in re.finditer("[A-Z]", name)][1:]:
-        yield [f"transformers:{name[start:]}"]
+    cuts = [each.start() for each in re.finditer("[A-Z]", name)][1:]
+    yield from ([f"transformers:{name[cut:]}"] for cut in cuts)
+    yield from ([f"transformers:{name[:cut]}"] for cut in reversed(cuts))
     for pattern, bases in table("libraries")["bases"].items():
         if re.search(pattern, name):
             yield from ([f"transformers:{base}"] for base in bases)

@@ -51,6 +51,8 @@ def snapshot_of(log: Log) -> Snapshot:
     mentioned = {}
     for name, version in reversed(_PACKAGE.findall(log.prose)):
         mentioned[_OTHER_NAMES.get(canonicalize_name(name), canonicalize_name(name))] = version
+    # An egg's folder says what really ran.
+    mentioned.update(re.findall(r"-packages/(transformers|torch)-([\d.]+)-py", log.flat))
     python = mentioned.pop("python", None)
     packages = {**mentioned, **snapshot.packages}
     is_windows = re.search(r"\b[A-Z]:\\|\bWindows\b", log.flat)

@@ -32,9 +32,13 @@ class Window:
     after: str | None
 
     def __str__(self) -> str:
-        if self.before and self.after:
-            return f"from {minor(self.first)} to {minor(self.last)}"
-        return f"from {minor(self.first)}" if self.before else f"up to {self.last}"
+        if not self.before:
+            return f"up to {self.last}"
+        return f"from {self.since}" + f" to {minor(self.last)}" * bool(self.after)
+
+    @property
+    def since(self) -> str:
+        return self.first if minor(self.before or "") == minor(self.first) else minor(self.first)
 
     @property
     def specifier(self) -> str:
@@ -60,6 +64,9 @@ class Timeline:
     @property
     def nearest(self) -> Window:
         """Code that needs something which went and came back was written before it went."""
+        stated = release(self.stated or "0")
+        if patched := [each for each in self.windows if release(each.first)[:2] == stated[:2]]:
+            return patched[0]
         earlier = [
             w for w in self.windows if self.stated and release(w.first) <= release(self.stated)
         ]
@@ -115,7 +122,7 @@ class Library:
         ask([*usual[::step], usual[-1], *filter(None, [stated])])
         if not any(answers.values()):
             older = every[: every.index(usual[0])] if usual[0] in every else []
-            ask([*usual[step // 2 :: step], *older[::-1][:: step + 1][:5]])
+            ask([*usual[step // 2 :: step], *older[::-1][:: step + 1][:7]])
         while gap := _gap(every, answers):
             middle = gap[len(gap) // 2]
             if self.history.fetch([middle]):

@@ -54,7 +54,7 @@ class Group:
     column: Column
     cells: list[Cell]
 
-    @property
+    @cached_property
     def worst(self) -> Cell:
         return min(self.cells, key=lambda cell: _RANK[state_of(cell)])
 
@@ -183,16 +183,6 @@ class Digest:
             for each in self.outlooks
             if each.is_contradicted and (worst := each.worst)
         ]
-
-    @property
-    def gpu_tables(self) -> dict[str, dict[str, dict[str, Outlook]]]:
-        """By pins, then by family and path, then by GPU."""
-        tables: dict[str, dict[str, dict[str, Outlook]]] = {}
-        for each in self.outlooks:
-            pins = ", ".join(map(" ".join, each.prediction.pins.items()))
-            label = f"{each.prediction.family} {each.prediction.attention}"
-            tables.setdefault(pins, {}).setdefault(label, {})[each.prediction.gpu] = each
-        return tables
 
     def _add(self, groups: dict[object, Group], key: object, cell: Cell) -> None:
         groups.setdefault(key, Group(self._column_of[cell.environment], [])).cells.append(cell)

@@ -36,8 +36,16 @@ def _cores() -> int:
 
 def default_jobs(plans: list[SessionPlan]) -> int:
     """Real weights can fill the memory, so they run one session at a time."""
-    tiny = all(each.is_tiny for plan in plans for each in plan.checkpoints.values())
-    return min(_cores(), _MOST_JOBS) if tiny else 1
+    return min(_cores(), _MOST_JOBS) if all(map(_is_tiny, plans)) else 1
+
+
+def _is_tiny(plan: SessionPlan) -> bool:
+    return all(each.is_tiny for each in plan.checkpoints.values())
+
+
+def _threads(plan: SessionPlan, jobs: int) -> int:
+    """Tiny models gain nothing from threads, whose spinning makes a busy machine far slower."""
+    return 1 if _is_tiny(plan) and not plan.project else max(_cores() // jobs, 1)
 
 
 def run(
@@ -78,12 +86,12 @@ class _Pool:
         self._finished_cells = sum(len(p.cases) for p, _ in sessions) - sum(
             len(p.cases) for p, _ in waiting
         )
-        threads, ended = max(_cores() // max(self._jobs, 1), 1), threading.Event()
+        ended = threading.Event()
         try:
             while waiting or self._running:
                 while waiting and len(self._running) < self._jobs:
                     plan, workspace = waiting.popleft()
-                    log = self._logs / f"{plan.name}.log"
+                    log, threads = self._logs / f"{plan.name}.log", _threads(plan, self._jobs)
                     self._running.append(SessionProcess(plan, workspace, log, threads, ended))
                 ended.wait(0.3)
                 ended.clear()

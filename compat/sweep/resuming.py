@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -45,31 +45,39 @@ _SOURCE = (
 @contextmanager
 def journals(
     plans: list[SessionPlan], out: Path, *, resume: bool, say: Callable[[str], None]
-) -> Iterator[Path]:
-    """The folder for the sweep that writes to `out`. It is emptied, unless that sweep resumes."""
+) -> Iterator[Path | None]:
+    """The folder for the sweep that writes to `out`; None if the cache cannot hold one."""
     folder = cache.progress_store() / _digest(os.fsencode(out.resolve()))
-    folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    lock = FileLock(folder.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{out}: another sweep is writing here; choose another --out") from None
-    try:
-        _expire(folder)
-        now, before = _fingerprints(plans), None
-        with suppress(OSError, ValueError, TypeError):
-            before = dict(json.loads((folder / "sweep.json").read_bytes()))
-        if resume and before and (changed := [k for k in now if now[k] != before.get(k)]):
-            raise InputError(f"--resume: {changed[0]} changed since that sweep; run without it")
-        if resume and not before:
-            say(f"Nothing to resume in {out}; running every cell.")
-        if not (resume and before):
-            (folder / "sweep.json").unlink(missing_ok=True)
-            shutil.rmtree(folder, ignore_errors=True)
-        write_whole(folder / "sweep.json", json.dumps(now))
-        yield folder
-    finally:
-        lock.release()
+    with ExitStack() as held:
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            held.enter_context(FileLock(folder.with_suffix(".lock"), timeout=0))
+            _expire(folder)
+            if not _prepare(folder, _fingerprints(plans), resume=resume) and resume:
+                say(f"Nothing to resume in {out}; running every cell.")
+            is_kept = True
+        except Timeout:
+            raise InputError(
+                f"{out}: another sweep is writing here; choose another --out"
+            ) from None
+        except OSError as error:
+            say(f"This sweep cannot be resumed: {folder.parent}: {error.strerror}")
+            is_kept = False
+        yield folder if is_kept else None
+
+
+def _prepare(folder: Path, now: dict[str, str], *, resume: bool) -> bool:
+    """Returns whether the earlier sweep goes on. If not, its journals are removed."""
+    record, before = folder / "sweep.json", None
+    with suppress(OSError, ValueError, TypeError):
+        before = dict(json.loads(record.read_bytes())) if resume else None
+    if before and (changed := [key for key in now if now[key] != before.get(key)]):
+        raise InputError(f"--resume: {changed[0]} changed since that sweep; run without it")
+    if not before:
+        record.unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        write_whole(record, json.dumps(now))
+    return bool(before)
 
 
 def _expire(own: Path) -> None:

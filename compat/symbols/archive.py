@@ -160,6 +160,10 @@ class Archive:
 
         return self._remembered("exports", index)
 
+    @property
+    def exported(self) -> list[str]:
+        return list(self._exports)
+
     def exporters(self, package: str, name: str) -> list[str]:
         """The modules below `package` whose `__all__` has the name."""
         return [m for m in self._exports.get(name, "").split() if m.startswith(f"{package}.")]
@@ -186,7 +190,7 @@ class Archive:
         )
 
     def mentions(self, module: str, word: str) -> bool:
-        pattern = rf"\b{re.escape(word)}\b".encode(errors="replace")
+        pattern = rf"(?<!\w){re.escape(word)}(?!\w)".encode(errors="replace")
         return self.has(module) and self._remembered(
             f"{self._files[module]} {word}",
             lambda: bool(re.search(pattern, self.source(module))),

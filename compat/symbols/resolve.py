@@ -221,4 +221,4 @@ def _of_dataclass(lineage: list[Found | Unknown]) -> Signature:
     for _, each in reversed(list(classes(lineage))):
         fields.update(each.fields or {})
     required = tuple(name for name, needed in fields.items() if needed)
-    return Signature(("self", *fields), tuple(fields), required, has_more, has_more)
+    return Signature(("self", *fields), tuple(fields), required, wrappers=("",) * has_more)
