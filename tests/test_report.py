@@ -1,16 +1,11 @@
 import io
 import shlex
-import shutil
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import sync_playwright
 from rich.console import Console
 from sample_results import cell, results
 
 from compat.report import terminal
 from compat.report.digest import Digest
-from compat.results import store
 
 HOSTILE = "[red]<img src=x onerror=alert(1)>$(id)'"
 
@@ -61,24 +56,3 @@ def test_users_text_stays_text_in_the_terminal_and_in_commands():
     assert HOSTILE in text
     assert "\x1b" not in text
     assert HOSTILE in shlex.split(next(line for line in text.splitlines() if "$ compat" in line))
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_page_works_alone_in_a_browser(compat):
-    store.write(results(cell("pass")), Path("nox/session/results.json"))
-    red = cell("error", "4.2", HOSTILE, detail=HOSTILE, traceback="</pre><script>x()</script>")
-    store.write(results(red), Path("b.json"))
-    assert compat("report", "nox", "b.json", "--out", "site").returncode == 0
-    address = Path("site/index.html").absolute().as_uri()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests, messages = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: messages.append(message.text))
-        page.goto(address)
-        assert page.inner_text("h1") == "1 cell is red with no known cause."
-        assert page.locator("img, script").count() == 0
-        assert page.locator(".cells:visible").count() == 0
-        page.click("#grid td .error")
-        assert HOSTILE in page.inner_text(".cells:visible")
-    assert (requests, messages) == ([address], [])

@@ -45,6 +45,7 @@ class Prospect:
 
 @dataclass(frozen=True)
 class GpuTable:
+    release: str
     lanes: list[Lane]
     rows: dict[str, dict[Lane, Prospect]]
 
@@ -66,7 +67,9 @@ def gpu_tables(digest: Digest, heat: HeatMap) -> dict[str, GpuTable]:
             newest = outlooks[max(outlooks, key=release)]
             rows[gpu][lane] = Prospect(newest, heat.span(wrong) if len(outlooks) > 1 else "")
         lanes = sorted({lane for _, lane in by_place}, key=lambda lane: lane.order)
-        tables[family] = GpuTable(lanes, rows)
+        tables[family] = GpuTable(
+            max((v for each in by_place.values() for v in each), key=release), lanes, rows
+        )
     return tables
 
 
