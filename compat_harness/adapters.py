@@ -58,6 +58,15 @@ def load_arguments(attention: str, dtype: str) -> dict[str, Any]:
     return arguments
 
 
+def require_own_flash(auto_class: Any, model_type: str, attention: str) -> None:
+    """From 5.3, a model may swap the flash path that was asked for with a kernel from the Hub."""
+    if RELEASE >= (5, 3) and attention.startswith("flash"):
+        model = auto_class._model_mapping.get(transformers.CONFIG_MAPPING[model_type], None)
+        allowed = getattr(model, "_compatible_flash_implementations", None)
+        if allowed and attention not in allowed:
+            raise Stop(Status.UNSUPPORTED, f"this model uses {allowed[0]} in place of {attention}")
+
+
 def declines_path(error: Exception) -> bool:
     """Whether this was raised to refuse an attention path for the model."""
     text = str(error)

@@ -22,6 +22,7 @@ def load(family: Family, attention: str, dtype: str, device: str, **options: Any
         _require_causal_decoder(family)
     arguments = adapters.load_arguments(attention, dtype)
     _require_kernel(attention, device)
+    adapters.require_own_flash(auto_class(family), family.config["model_type"], attention)
     default_dtype = torch.get_default_dtype()
     try:
         model, report = auto_class(family).from_pretrained(

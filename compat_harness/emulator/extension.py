@@ -39,6 +39,8 @@ def _call(version: Version, function: str, names: list[str], *values: Any) -> li
         detail = f"flash-attn {version} passes {len(values)} arguments to {function}"
         raise Stop(Status.NOT_RUN, f"{detail}, and {len(names)} are declared")
     call = SimpleNamespace(**{**_OPTIONAL, "softcap": 0.0, **dict(zip(names, values))})
+    if not isinstance(call.dropout, (int, float)):
+        raise RuntimeError(f"{function}(): incompatible function arguments: dropout_p is no number")
     if any(each is not None for each in (call.used_k, call.leftpad_k, call.block_table)):
         not_emulated("a paged or partly used KV cache")
     for holds, message in _demands(call, version):
