@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from compat.doctor import diagnosis, whatif
 from compat.doctor.model import Workload
 from compat.errors import InputError
+from compat.facts import models
 from compat.machine import model_config, pasted
 
 BAICHUAN = {"model_type": "baichuan", "architectures": ["BaichuanForCausalLM"]}
@@ -265,3 +266,9 @@ def test_an_encoder_decoders_softcap_is_found():
 def test_the_driver_column_of_a_csv_is_read():
     driver = pasted.parse("name, driver_version\nTesla T4, 470.82.01", "paste").driver
     assert (driver.version, driver.gpus[0].capability) == ("470.82.01", "7.5")
+
+
+def test_a_number_in_quotes_is_still_a_number():
+    config = {"model_type": "x", "head_dim": "512", "attn_logit_softcapping": "50.0"}
+    model = models.from_config("x", config)
+    assert (model.head_dim, model.features) == (512, {"softcap"})

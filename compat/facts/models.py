@@ -1,5 +1,6 @@
 """What a model's config says about its attention."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ DTYPES = {
     **dict.fromkeys(["float16", "fp16", "half"], "float16"),
     **dict.fromkeys(["bfloat16", "bf16"], "bfloat16"),
 }
+_DECIMAL = re.compile(r"[0-9]{1,12}(\.[0-9]+)?")
 _NESTED = ("thinker_config", "text_config", "llm_config", "language_config", "decoder")
 _HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads")
 _WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model", "dim")
@@ -90,6 +92,7 @@ def from_config(name: str, config: Mapping[str, Any]) -> Model:
 def _number(config: Mapping[str, Any], *keys: str) -> float:
     """The first of these that is a positive number, else 0."""
     values: list[Any] = [config.get(key) for key in keys]
+    values = [float(v) if isinstance(v, str) and _DECIMAL.fullmatch(v) else v for v in values]
     return next((v for v in values if type(v) in (int, float) and 0 < v < 2**40), 0)
 
 
