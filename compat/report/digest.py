@@ -128,7 +128,7 @@ class Digest:
     @property
     def tally(self) -> str:
         counts = self.results.counts
-        parts = ", ".join(f"{counts[status]} {status}" for status in Status if counts[status])
+        parts = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
         how = _distinct(f"{c.evidence} on {c.device}" for c in self.results.cells if c.status.ran)
         missing = self.results.missing_shards
         notes = [
@@ -189,7 +189,7 @@ class Digest:
 
 
 def _cells(count: int) -> str:
-    return "1 cell is" if count == 1 else f"{count} cells are"
+    return "1 cell is" if count == 1 else f"{count:,} cells are"
 
 
 def _columns(environments: Sequence[Environment]) -> list[Column]:

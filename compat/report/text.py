@@ -22,7 +22,7 @@ def plain(text: str, style: str = "") -> "Text":
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def listed(items: Sequence[str], most: int = 8, separator: str = ", ") -> str:

@@ -57,6 +57,9 @@ if (form) {
   }
   form.hidden = false;
   filter();
+  // Where it does not fit, the newest releases matter most.
+  const timeline = document.querySelector("#grid .scroll");
+  timeline.scrollLeft = timeline.scrollWidth;
   markOpenCell(true);
   form.addEventListener("change", () => {
     const address = new URL(location);
