@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from compat.releases.index import Index
 
 _FRESH_SECONDS = 3600
+_FEWEST = 8  # minors, for a package that seldom has one
 _FIRST_DAY = date(2023, 7, 18)  # of transformers 4.31.0
 _INDEX_SETTINGS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX")
 
@@ -95,7 +96,9 @@ class History:
             last = [r for r in self.releases if wanted.contains(r.version, prereleases=True)][-1:]
             return [str(each.version) for each in found or last]
         first = selection.newest_on(_FIRST_DAY, self.releases)
-        return self.minors(SpecifierSet(f">={first.version}" if first else ""))
+        every = self.minors(SpecifierSet())
+        older = sum(Version(each) < first.version for each in every) if first else 0
+        return every[min(older, max(len(every) - _FEWEST, 0)) :]
 
     def path(self, version: str) -> Path:
         return self._folder / f"{version}.zip"
