@@ -68,6 +68,7 @@ ANSWERS = [
     ("torch 2.2.2\nnumpy 2.0.0", "numpy", '"numpy<2"'),
     ("AttributeError: module 'torch' has no attribute 'uint64'", "torch", "torch>=2.3"),
     (OOM, "none", "memory"),
+    ("ImportError: cannot import name 'LlamaModell' from 'transformers'", "none", "LlamaModel?"),
     (f"torch 2.2.2\nnumpy 2.0.0\nUserWarning: _ARRAY_API not found\n{OOM}", "none", "memory"),
     (traceback(("/home/u/transformers.py", "<module>", ""), error="ImportError: cannot import name 'Flash' from partially initialized module 'transformers'"), "none", "Rename"),
 ]  # fmt: skip
@@ -79,6 +80,8 @@ UNRELATED = [
     traceback(OWN, error="TypeError: mine() got an unexpected keyword argument 'x'"),
     "torch 2.2.2\nnumpy 2.0.0\n" + traceback(OWN, error="ZeroDivisionError: division by zero"),
     traceback(("/a.py", "f", 'raise OSError("Torch not compiled with CUDA enabled")'), error="KeyError: 1"),
+    traceback(OWN, error="TypeError: LlamaModel.forward() got an unexpected keyword argument 'label'"),
+    "transformers 1.0.0\n" + traceback(OWN, error="AttributeError: 'Trainer' object has no attribute 'use_apex'"),
     "all is well",
 ]  # fmt: skip
 
@@ -93,6 +96,11 @@ def test_the_culprit_and_the_fix(log, culprit, words):
 @pytest.mark.parametrize("log", UNRELATED)
 def test_no_cause_is_invented(log):
     assert best(log) is None
+
+
+def test_a_handled_error_is_only_a_lead():
+    found = explain(OVERRIDE + traceback(OWN, error="KeyError: 'label'"), Libraries(print))
+    assert (found.exception, found.diagnoses[0].confidence) == ("KeyError: 'label'", "low")
 
 
 def _prefixed(prefix):

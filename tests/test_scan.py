@@ -57,7 +57,12 @@ BREAKING = {
     f"{MODEL}Base\nBase._prepare_mask = None": ("monkeypatch", "_prepare_mask", (B, C, D)),
     f"{MODEL}Attention\ndef f(self, x): ...\nAttention.forward = f": ("monkeypatch", "forward", (C, D)),
     "from unittest import mock\nmock.patch('transformers.deepspeed.is_on')": ("attribute", "deepspeed", (C, D)),
+    "import transformers\nclass T(transformers.Trainer): ...\nT(1, tokenizer=2)": ("call", "__init__", (D,)),
+    "import transformers\nclass T(transformers.Trainer):\n def sample(self): ...": ("override", "sample", (D,)),
+    "from transformers import Trainer\ndef f(self, batch): self.use_apex\nTrainer.step = f": ("attribute", "use_apex", (C, D)),
     # Conditions that protect nothing.
+    f"if hasattr(options, 'lr'):\n {FLASH}": ("import", "Flash", (A, D)),
+    f"try:\n {FLASH}\nexcept ImportError:\n sys.exit(1)": ("import", "Flash", (A, D)),
     f"try:\n {FLASH}\nexcept KeyError:\n pass": ("import", "Flash", (A, D)),
     f"try:\n {FLASH}\nexcept ImportError:\n raise OSError": ("import", "Flash", (A, D)),
     f"import torch\nif torch.__version__ > '2':\n {FLASH}": ("import", "Flash", (A, D)),
@@ -84,6 +89,8 @@ HARMLESS = [
     "import transformers\nclass T(transformers.Trainer):\n use_apex = 1\n def f(self): self.use_apex, self.of_a_mixin",
     "import transformers, other\nclass T(transformers.Trainer, other.Mixin):\n def f(self): self.use_apex",
     "from transformers import train\ntrain(*a, **k)",
+    "from transformers import Arguments as A\nif 'strategy' in A.__dataclass_fields__:\n A('a', strategy=1)",
+    "import transformers\n@dataclass\nclass A(transformers.Arguments):\n mine: int = 1\nA('a', mine=2)",
 ]  # fmt: skip
 
 

@@ -51,6 +51,11 @@ def files(name, number):
                 {only([0, 1], "self.use_apex = False")}
             def step(self, batch):
                 return self.compute_loss(batch{only([2, 3], ", count=1")})
+            def sample(self{only([3], ", data")}): ...
+            def loader(self):
+                return self.load(sampler=self.sample)
+            def load(self, sampler):
+                return sampler({only([3], "1")})
             def compute_loss(self, batch{only([2, 3], ", count=None")}): ...
         def train(model{only([0, 1, 2], ", fast=False")}{only([3], ", data")}): ...
     """
@@ -68,7 +73,7 @@ def files(name, number):
         class LlamaModel(Base):
             def __init__(self):
                 self.attention = Attention()
-            def forward(self, x):
+            def forward(self, x{only([3], ", **kwargs")}):
                 return self.attention(x{only([2, 3], ", positions=x")})
         {only([1, 2], "class Flash(Attention): ...")}
     """

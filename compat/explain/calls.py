@@ -64,8 +64,9 @@ def _accepts(refused: Refused, targets: list[str], at: Judge, *, by_name: bool) 
     if signature is None:
         return False
     if refused.keyword:
-        named = refused.keyword in {*signature.keywords, *signature.words}
         loose = at.resolver.unwrapped(signature)
+        words = (loose if loose and refused.function != "forward" else signature).words
+        named = refused.keyword in {*signature.keywords, *words}
         call = Call(keywords=(refused.keyword,), more=True)
         return named or bool(not by_name and loose and not loose.rejections(call, bound=False))
     if refused.required:
@@ -83,18 +84,16 @@ def _refused_call(clue: Clue) -> Diagnosis | None:
         home = owners.locate(clue, refused.owner or refused.function)
     else:
         home = None
-    # A library's class may itself override a method of transformers.
-    is_satellite = home and home[0].name != "transformers" and refused.function != "__init__"
-    return (
-        (
-            _of_subclass(clue, refused)
-            if is_satellite and refused.owner.endswith("Trainer")
-            else None
-        )
-        or (home and _of_library(clue, refused, *home))
-        or _of_subclass(clue, refused)
-        or (None if home else _inside_the_project(clue, refused))
-    )
+    if home is None:
+        return _of_subclass(clue, refused, None) or _inside_the_project(clue, refused)
+    library, targets = home
+    if refused.owner and refused.function != "__init__":
+        # A library never refuses its own call, so that is remote code with the name of its class.
+        is_own_call = any(distribution_of(f.top) == library.name for f in clue.callers[:1])
+        overrides = library.name != "transformers" and refused.owner.endswith("Trainer")
+        if (is_own_call or overrides) and (found := _of_subclass(clue, refused, targets)):
+            return found
+    return _of_library(clue, refused, library, targets) or _of_subclass(clue, refused, targets)
 
 
 def _of_library(
@@ -115,18 +114,22 @@ def _of_library(
         modules = passing or {"transformers.modeling_utils"}
         return any(at.archive.mentions(each, f'pop("{refused.keyword}') for each in modules)
 
-    questions: list[Question] = [
-        partial(_accepts, refused, targets, by_name=each) for each in (False, True)
-    ]
+    named, taken = (partial(_accepts, refused, targets, by_name=each) for each in (True, False))
+    # A `**kwargs` that swallows a keyword which no release names has not "added" it.
+    questions: list[Question] = [taken, named] if library.timeline(named).windows else []
     for question in [*questions, *[consumed] * bool(refused.keyword and not is_method)]:
         timeline = library.timeline(question)
         if timeline.varies:
-            return drift.lacking(clue, library, timeline, thing, target, rejection)
+            found = drift.lacking(clue, library, timeline, thing, target, rejection)
+            return owners.hedged(clue, library, timeline, refused.owner, found)
     return None
 
 
-def _of_subclass(clue: Clue, refused: Refused) -> Diagnosis | None:
-    """The library makes the call, and an override or a patch refuses it."""
+def _of_subclass(clue: Clue, refused: Refused, namesake: list[str] | None) -> Diagnosis | None:
+    """The library makes the call, and an override or a patch refuses it.
+
+    `namesake` is where some library has a class or function of that name.
+    """
     frame = clue.callers[0] if clue.callers else None
     library = clue.libraries.get(frame.top if frame else "transformers", clue.snapshot.packages)
     library = library or clue.libraries.get("transformers", clue.snapshot.packages)
@@ -144,7 +147,8 @@ def _of_subclass(clue: Clue, refused: Refused) -> Diagnosis | None:
         remedy = (
             f"add {refused.keyword}=None to it" if refused.keyword else "add that argument to it"
         )
-    for targets in _bases(library, refused, [each.module for each in frames[:1]]):
+    bases = _bases(library, refused, [each.module for each in frames[:1]])
+    for targets in [namesake, *bases] if namesake else bases:
         accepts = partial(_accepts, refused, targets, by_name=True)
         if not any(accepts(library.at(each)) for each in library.landmarks):
             continue
@@ -156,7 +160,7 @@ def _of_subclass(clue: Clue, refused: Refused) -> Diagnosis | None:
             return drift.outgrown(
                 clue, library, timeline, change, remedy, "high" if frames else "medium"
             )
-    if frames and refused.keyword and is_direct:
+    if frames and refused.keyword and is_direct and not namesake:
         module, word = frames[0].module, refused.keyword
         timeline = library.timeline(lambda at: not at.archive.mentions(module, word))
         if timeline.varies and timeline.nearest.after:

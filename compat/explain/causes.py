@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from compat.errors import ExitCode, UnavailableError
-from compat.explain import binaries, calls, devices, messages, models, names, stated
+from compat.explain import attributes, binaries, calls, devices, messages, models, names, stated
 from compat.explain.clues import Clue, Rule
 from compat.explain.log import Log
 from compat.explain.model import NOBODY, Diagnosis
@@ -66,6 +66,9 @@ def explain(text: str, libraries: Libraries, versions: Mapping[str, str] = {}) -
     diagnoses = [each for _, each, _ in found] or _from_versions(log, snapshot)
     root = (found and log.raised_at(found[0][2].match.start())) or next(reversed(log.raised), None)
     notes = [*unavailable, *libraries.notes]
+    if found and root and log.raised[-1] not in explained and log.ends_otherwise_than(root):
+        root, diagnoses = log.raised[-1], [replace(each, confidence="low") for each in diagnoses]
+        notes.append("That error was handled. The run ended on another, which no rule knows.")
     if python := stated.python_that_ran(log, snapshot):
         notes.append(
             f"The report states Python {snapshot.python}, but Python {python} ran. Its other "
@@ -83,6 +86,7 @@ def _clues(log: Log, snapshot: Snapshot, libraries: Libraries) -> Iterator[tuple
         binaries.RULES,
         models.RULES,
         names.RULES,
+        attributes.RULES,
         calls.RULES,
     )
     for rule in (rule for each in kinds for rule in each):

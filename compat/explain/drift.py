@@ -26,7 +26,7 @@ def lacking(
     is_removed = bool(window.after) and not (stated and release(stated) < release(window.first))
     if is_removed:
         change = f"removed in {minor(window.after or '')}"
-        change += f" (it exists only {window})" * bool(window.before)
+        change += f" (it is there {window})" * bool(window.before)
     else:
         change = f"added only in {window.since}"
     cause = f"{_capital(caller)} uses {thing}, which {name} {change}."
@@ -40,7 +40,8 @@ def lacking(
         successor = hints.successor(library.at(window.after).archive, target, rejection)
     culprit, other_way = name, _other_way(clue, library, word, is_removed=is_removed)
     advice = f"That {'downgrades' if is_removed else 'upgrades'} {name}."
-    advice += f" Or change the code: {successor}." * bool(successor)
+    is_theirs = caller.replace("-", "_") in table("libraries")["with_history"]
+    advice += f" Or change the code: {successor}." * bool(successor and not is_theirs)
     command = install(name + window.specifier)
     if other_way and not is_removed and _is_moved_for(caller, name):
         culprit, command, advice = caller, other_way, f"Or upgrade {name}: {command}"
@@ -105,4 +106,6 @@ def _other_way(clue: Clue, library: Library, word: str, *, is_removed: bool) -> 
     except UnavailableError:
         return ""
     windows = [each for each in free.windows if (each.before if is_removed else each.after)]
-    return install(caller.name + windows[-1 if is_removed else 0].specifier) if windows else ""
+    if not windows:
+        return f"pip install --upgrade {caller.name}" if is_removed else ""
+    return install(caller.name + windows[-1 if is_removed else 0].specifier)

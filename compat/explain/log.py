@@ -23,6 +23,9 @@ _EXCEPTION = re.compile(
     re.MULTILINE,
 )
 _LINK = re.compile("During handling of the above|was the direct cause of")
+_PLAIN_FAILURE = re.compile(
+    r"(Key|Attribute|Type|Index|Name|ZeroDivision|FileNotFound)Error|ImportError: cannot import"
+)
 _INSTALLED = re.compile(r"(?:site|dist)-packages>?/(?:[^/]+\.egg/)?(.+)\.py")
 # A checkout, or a path whose start was cut off.
 _CHECKOUT = re.compile(
@@ -109,6 +112,17 @@ class Log:
         before = [each for each in self.frames if each.start < offset][-_MOST_FRAMES:]
         ends = [each.start for each in self.raised if before and each.start < before[-1].start]
         return [each for each in before if each.start > max(ends, default=-1)]
+
+    def ends_otherwise_than(self, earlier: Raised) -> bool:
+        """Whether the last exception is a failure of its own, and no report of the earlier one."""
+        last = self.raised[-1]
+        between, message = self._text[earlier.start : last.start], self.message(last)
+        return (
+            "Traceback" in between
+            and "direct cause" not in between
+            and self.message(earlier)[:60] not in self._text[last.start : last.end]
+            and bool(_PLAIN_FAILURE.match(message))
+        )
 
     def message(self, raised: Raised) -> str:
         return self._text[raised.start : raised.end].strip().partition("\n")[0][:300]

@@ -1,22 +1,19 @@
-"""Rules for a module, name or attribute that is not there."""
+"""Rules for a module, or a name in one, that is not there."""
 
 import re
 import sys
-from functools import partial
+from difflib import get_close_matches
 from itertools import pairwise
 
 from compat.explain import drift, owners
 from compat.explain.clues import Clue, Rule, distribution_of
 from compat.explain.model import NOBODY, Diagnosis, install
-from compat.explain.timeline import Library, Timeline, fails
+from compat.explain.timeline import Library, Timeline
 from compat.facts import table
 from compat.facts.versions import within
 from compat.machine.packages import is_ml
 from compat.symbols.model import Module, symbol_of
-from compat.symbols.needs import Judge
-from compat.symbols.resolve import Found, Missing, classes
-
-_BUILTIN_TYPES = {"NoneType", "Tensor", "Parameter", "Namespace", "Linear", "DataFrame"}
+from compat.symbols.resolve import Missing
 
 
 def _missing_name(clue: Clue) -> Diagnosis | None:
@@ -33,15 +30,30 @@ def _missing_name(clue: Clue) -> Diagnosis | None:
     timeline = library.timeline(lambda at: not isinstance(at.resolver.find(target), Missing))
     if timeline.varies:
         return drift.lacking(clue, library, timeline, symbol_of(target), target)
-    newest = library.at(library.newest)
-    spellings = newest.archive.module(module) if newest.archive.has(module) else Module()
-    choices = [*spellings.definitions, *spellings.references, *newest.archive.exported]
-    if not timeline.windows and (
-        meant := next((c for c in choices if c.lower() == name.lower() and c != name), None)
-    ):
-        cause = f"The name is misspelt: {module} has no {name}."
-        return Diagnosis("misspelt", NOBODY, "high", cause, f"Write {meant}.")
-    return _not_a_matter_of_version(library, timeline, symbol_of(target))
+    misspelt = None if timeline.windows else _misspelt(library, module, name)
+    return misspelt or _not_a_matter_of_version(library, timeline, symbol_of(target))
+
+
+def _misspelt(library: Library, module: str, name: str) -> Diagnosis | None:
+    archive = library.at(library.newest).archive
+    choices = archive.modules
+    if name:
+        content = archive.module(module) if archive.has(module) else Module()
+        choices = [*content.definitions, *content.references, *archive.exported]
+    # With other digits, it may be a model that is yet to be released.
+    wanted = name or module
+    alike = {c.lower(): c for c in choices if re.findall(r"\d+", c) == re.findall(r"\d+", wanted)}
+    close = [alike[c] for c in get_close_matches(wanted.lower(), alike, 1, cutoff=0.93)]
+    home = owners.usual_home(name)
+    if home and home != module.partition(".")[0]:
+        advice = f"Import it from {home}."
+    elif close and close[0] != wanted:
+        advice = f"Did you mean {close[0]}?"
+    else:
+        return None
+    symbol = symbol_of(f"{module}:{name}")
+    cause = f"None of the {library.name} releases that were sampled has {symbol}."
+    return Diagnosis("misspelt", NOBODY, "medium", cause, advice)
 
 
 def _not_a_matter_of_version(library: Library, timeline: Timeline, symbol: str) -> Diagnosis:
@@ -107,90 +119,6 @@ def without_history(clue: Clue, top: str, name: str, thing: str) -> Diagnosis | 
     return Diagnosis("symbol-missing", package, "low", cause, advice)
 
 
-def _has(targets: list[str], name: str, at: Judge, *, instance: bool = True) -> bool:
-    owner = owners.found_class(at, targets)
-    if owner is None:
-        return False
-    # A class with __getattr__ serves the names that its module lists.
-    served = (t for t, each in classes(at.resolver.lineage(owner)) if each.open and instance)
-    return isinstance(at.resolver.attribute(owner, name, instance=instance), Found) or any(
-        at.archive.mentions(each.partition(":")[0], f'"{name}"') for each in served
-    )
-
-
-def _missing_attribute(clue: Clue) -> Diagnosis | None:
-    owner, name = clue.match["owner"] or clue.match["bare"], clue.match["name"]
-    if owner in _BUILTIN_TYPES or not owner.lstrip("_")[:1].isupper():
-        return None
-    home = owners.locate(clue, owner)
-    reader = (
-        clue.libraries.get(clue.callers[0].top, clue.snapshot.packages) if clue.callers else None
-    )
-    # Remote code often has the name of a class that transformers took in later.
-    is_foreign = not home or any(each.is_remote_code for each in clue.stack)
-    if reader and is_foreign and (found := _newly_read(clue, reader, owner, name)):
-        return found
-    transformers = clue.libraries.get("transformers", clue.snapshot.packages)
-    guesses = [(transformers, each) for each in owners.likely_bases(owner) if transformers]
-    for library, targets in [home] if home else guesses:
-        has = partial(_has, targets, name)
-        if not home and not any(has(library.at(each)) for each in library.landmarks):
-            continue
-        if not (timeline := library.timeline(has)).varies:
-            continue
-        newest = library.at(library.newest)
-        if (
-            home
-            and name.startswith("_")
-            and (found := _before_it_was_taken_in(library, targets, timeline, name))
-        ):
-            return found
-        if not home and has(newest) and not has(newest, instance=False):
-            change = f"sets and reads {name} on each instance, and {owner} never gets it"
-            remedy = f"have {owner} call super().__init__() and, if it is a model, self.post_init()"
-            before = library.timeline(partial(fails, has))
-            return drift.outgrown(clue, library, before, change, remedy, "medium")
-        thing = f"{targets[0].partition(':')[2]}.{name}"
-        return drift.lacking(clue, library, timeline, thing, f"{targets[0]}.{name}")
-    return None
-
-
-def _before_it_was_taken_in(
-    library: Library, targets: list[str], timeline: Timeline, name: str
-) -> Diagnosis | None:
-    """The name came with the class itself. So the class that ran was remote code of that name."""
-    before, owner = timeline.nearest.before, targets[0].partition(":")[2]
-    if not before or timeline.nearest.after or owners.found_class(library.at(before), targets):
-        return None
-    cause = (
-        f"{library.name}'s own {owner}, from {timeline.nearest.since}, has {name}. So this one is "
-        f"the model's remote code, and it is older than the {library.name} that reads {name}."
-    )
-    advice = f"Use the library's own class, or the {library.name} that the model's page names."
-    advice += ' Or load with attn_implementation="eager".' * name.startswith("_supports_")
-    return Diagnosis("remote-code-outdated", library.name, "medium", cause, advice)
-
-
-def _newly_read(clue: Clue, library: Library, owner: str, name: str) -> Diagnosis | None:
-    """The library reads an attribute of someone else's class. Since when does that code exist?"""
-    reader = clue.callers[0]
-    words = {name, *filter(str.isidentifier, [reader.function.rpartition(".")[2]])}
-    timeline = library.timeline(
-        lambda at: not all(at.archive.mentions(reader.module, w) for w in words)
-    )
-    if not timeline.varies or not timeline.nearest.after:
-        return None
-    change = (
-        f"reads {name} in {reader.function or reader.module}, and {owner} does not have it there"
-    )
-    remedy = f"give {owner} that attribute"
-    if "tied_weights" in name:
-        remedy = f"have {owner}.__init__ end with self.post_init()"
-    if re.match("_supports_(sdpa|flash|flex)", name):
-        remedy = f'load with attn_implementation="eager", or {remedy}'
-    return drift.outgrown(clue, library, timeline, change, remedy, "medium")
-
-
 RULES = (
     Rule(
         r"cannot import name '?(?P<name>\w+)'? from (?:partially initialized module )?"
@@ -200,9 +128,4 @@ RULES = (
     Rule(r"No module named '?(?P<module>\w+(?:\.\w+)+)", _missing_name),
     Rule(r"module '?(?P<module>\w+(?:\.\w+)*)'? has no attribute '?(?P<name>\w+)", _missing_name),
     Rule(r"Tokenizer class (?P<name>\w+) does not exist or is not currently", _missing_name),
-    Rule(
-        r"(?:'(?P<owner>\w+)'(?: object)?|Error: (?P<bare>\w+)(?: object)?) "
-        r"has no attribute '?(?P<name>\w+)",
-        _missing_attribute,
-    ),
 )

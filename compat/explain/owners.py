@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from compat.explain.clues import Clue
-from compat.explain.timeline import Library
+from compat.explain.model import Diagnosis
+from compat.explain.timeline import Library, Timeline
 from compat.facts import table
+from compat.machine.packages import is_ml
 from compat.symbols.model import Class
 from compat.symbols.needs import Judge
 from compat.symbols.resolve import Found
@@ -22,9 +25,14 @@ _PREFIXES = {
 
 def libraries(clue: Clue, name: str) -> list[Library]:
     """Those that may define it, the likeliest first."""
-    named = [top for top, pattern in _PREFIXES.items() if re.match(pattern, name)]
-    tops = dict.fromkeys([*named, *(each.top for each in clue.callers), "transformers"])
+    tops = dict.fromkeys(
+        [usual_home(name) or "", *(each.top for each in clue.callers), "transformers"]
+    )
     return list(filter(None, (clue.libraries.get(top, clue.snapshot.packages) for top in tops)))
+
+
+def usual_home(name: str) -> str | None:
+    return next((top for top, pattern in _PREFIXES.items() if re.match(pattern, name)), None)
 
 
 def locate(clue: Clue, name: str) -> tuple[Library, list[str]] | None:
@@ -66,3 +74,18 @@ def likely_bases(name: str) -> Iterator[list[str]]:
     for pattern, bases in table("libraries")["bases"].items():
         if re.search(pattern, name):
             yield from ([f"transformers:{base}"] for base in bases)
+
+
+def hedged(
+    clue: Clue, library: Library, timeline: Timeline, name: str, diagnosis: Diagnosis
+) -> Diagnosis | None:
+    """Many projects have a `Trainer`. A one-word name is the library's only on some sign."""
+    top = library.name.replace("-", "_")
+    if not re.fullmatch("[A-Z][a-z]+", name) or any(is_ml(each.top) for each in clue.callers):
+        return diagnosis
+    if timeline.holds_there or (name == "Trainer" and clue.says(r"lightning|\bpl\.Trainer")):
+        return None
+    if clue.says(f"{top}|{library.name}|training_args"):
+        return diagnosis
+    cause = f"If this {name} is that of {library.name}: {diagnosis.cause}"
+    return replace(diagnosis, cause=cause, confidence="low")

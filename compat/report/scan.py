@@ -32,6 +32,7 @@ def as_json(scan: Scan) -> dict[str, Any]:
             for each in scan.findings
             for place in each.places
         ],
+        "guarded": scan.guarded,
         "skipped": [{"file": file, "reason": why} for file, why in scan.skipped.items()],
         "unchecked": [{"version": v, "reason": why} for v, why in scan.unchecked.items()],
         "notes": scan.notes,
@@ -70,15 +71,23 @@ def _notes(scan: Scan) -> Iterator[str]:
     verdict = f"admits {counted(len(broken), 'broken release')}: {listed(broken, 4)}"
     if scan.declared and str(scan.declared):
         verdict = verdict if broken else "admits no broken release that was examined"
+        if not any(map(scan.admits, [*scan.examined, *scan.unchecked])):
+            verdict = "admits no release that the index has"
         yield f"The range {scan.declared} ({scan.declared.origin}) {verdict}."
     elif broken:
-        yield f"The project sets no bounds on {scan.package}, so it {verdict}."
+        yield f"No bounds on {scan.package} were found, so the project {verdict}."
     if scan.examined:
         yield (
             f"Read {counted(scan.files, 'file')} against {counted(len(scan.examined), 'release')}, "
             f"{' to '.join(dict.fromkeys([scan.examined[0], scan.examined[-1]]))}. "
             "Nothing was run, so a release with nothing missing may still fail."
         )
+    left_out = [counted(scan.guarded, "guarded use")] * bool(scan.guarded)
+    left_out += [f"{counted(len(scan.skipped), 'file')} that could not be read"] * bool(
+        scan.skipped
+    )
+    if left_out:
+        yield f"Left out: {' and '.join(left_out)}."
     for why, versions in groupby(scan.unchecked, key=scan.unchecked.get):
         yield f"Not checked: {listed(list(versions), 4)} ({why})."
     yield from scan.notes
@@ -92,7 +101,7 @@ def _timeline(scan: Scan) -> Iterator[Entry]:
         run = list(group)
         span = run[0] + f" to {run[-1]}" * (len(run) > 1)
         state = f"{'x' * min(count, 30)} {counted(count, 'break')}" if count else "nothing missing"
-        yield Entry(f"{span:<20}{state}")
+        yield Entry(f"{span:<18}  {state}")
 
 
 def _entry(finding: Finding, scan: Scan) -> Entry:

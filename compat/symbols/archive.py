@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -143,14 +143,10 @@ class Archive:
             return Module(open=True)
 
     @cached_property
-    def _sources(self) -> dict[str, bytes]:
-        return {name: self.source(name) for name in self._files}
-
-    @cached_property
     def _exports(self) -> dict[str, str]:
         def index() -> dict[str, str]:
             found: dict[str, str] = {}
-            for module, source in self._sources.items():
+            for module, source in _sources(self).items():
                 # transformers leaves these two kinds of file out.
                 if not module.rpartition(".")[2].startswith(("convert_", "modular_")):
                     listed = re.findall(rb"[\"'](\w+)[\"']", b" ".join(_ALL.findall(source)))
@@ -174,7 +170,7 @@ class Archive:
         def search() -> list[str]:
             text = word.encode(errors="replace")
             pattern = re.compile(re.escape(text) + rb"\b(?<!\w" + re.escape(text) + rb")")
-            return [m for m, source in self._sources.items() if pattern.search(source)]
+            return [m for m, source in _sources(self).items() if pattern.search(source)]
 
         return self._remembered(f"word {word}", search)
 
@@ -196,3 +192,8 @@ class Archive:
             lambda: bool(re.search(pattern, self.source(module))),
             shared=True,
         )
+
+
+@lru_cache(maxsize=1)  # a release of transformers is 60 MB of text
+def _sources(archive: Archive) -> dict[str, bytes]:
+    return {name: archive.source(name) for name in archive.modules}

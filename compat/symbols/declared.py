@@ -14,13 +14,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from compat.facts import tomllib
-from compat.files import read_text
+from compat.files import read_output
 from compat.symbols import syntax
 
 _LIMIT_MB = 5
 _FILES = (
     "pyproject.toml", "setup.cfg", "setup.py", "requirements.txt", "requirements/requirements.txt",
-    "PKG-INFO", "requirements*.txt", "requirements/*.txt",
+    "PKG-INFO", "requirements*.txt", "requirements/*.txt", "environment.y*ml",
 )  # fmt: skip
 _ROOT_MARKS = ("pyproject.toml", "setup.cfg", "setup.py", "requirements.txt", ".git")
 
@@ -66,14 +66,14 @@ def _lines(file: Path) -> list[str]:
         with suppress(*syntax.UNREADABLE):
             return _of_setup(syntax.parse(file.read_bytes()))
         return []
-    text = read_text(file, _LIMIT_MB)
+    text = read_output(file, _LIMIT_MB)
     if file.suffix == ".toml":
         with suppress(tomllib.TOMLDecodeError, AttributeError, TypeError):
             return list(_of_pyproject(tomllib.loads(text)))
         return []
     if file.name == "PKG-INFO":
         return re.findall(r"(?m)^Requires-Dist:(.*)", text)
-    return re.sub(r"(?m)^install_requires\s*=", "", text).splitlines()
+    return re.sub(r"(?m)^(install_requires\s*=| *- )", "", text).splitlines()
 
 
 def _of_setup(tree: ast.Module) -> list[str]:

@@ -71,10 +71,12 @@ def read_class(node: ast.ClassDef, module: str) -> Class:
             members.update(dict.fromkeys(syntax.bound_by(target)))
         if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
             fields[each.target.id] = each.value is None and last_name(each.annotation) != "ClassVar"
+    for caller, name, call in _calls_through_parameters(methods):
+        calls.setdefault(name, []).append((caller, call))
     decorators = {last_name(each) for each in node.decorator_list}
     metaclass = {last_name(k.value) for k in node.keywords if k.arg == "metaclass"} - {"ABCMeta"}
     hook, fallback = methods.get("__init_subclass__"), methods.get("__getattr__")
-    constructors = [methods[name] for name in ("__init__", "__post_init__") if name in methods]
+    constructors = [m for n, m in methods.items() if n.endswith("init__") and m.args.kwarg]
     return Class(
         bases=tuple(target_of(getattr(b, "value", b) if _is_generic(b) else b, module)
                     for b in node.bases),
@@ -120,6 +122,18 @@ def _read_method(
     # A method that inspects signatures, or catches TypeError, may fit its call to the override.
     for name, call in () if careful else own:
         calls.setdefault(name, []).append((method.name, call))
+
+
+def _calls_through_parameters(methods: dict[str, Function]) -> Iterator[tuple[str, str, Call]]:
+    """`self.load(sampler=self.sample)`, where `load` calls `sampler(data)`."""
+    for caller, method in methods.items():
+        for node in (each for each in ast.walk(method) if isinstance(each, ast.Call)):
+            for keyword in node.keywords:
+                given, callee = chain(keyword.value), chain(node.func)
+                if given[:-1] == callee[:-1] == ["self"] and {given[1], callee[1]} <= {*methods}:
+                    inner = (e for e in ast.walk(methods[callee[1]]) if isinstance(e, ast.Call))
+                    made = (each for each in inner if chain(each.func) == [keyword.arg])
+                    yield from ((caller, given[1], syntax.call_of(each)) for each in made)
 
 
 def _inputs(method: Function | None) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from compat.symbols import syntax
 from compat.symbols.needs import Kind
@@ -17,7 +17,10 @@ _CATCHES = {
     "Exception": EVERYTHING,
     "BaseException": EVERYTHING,
 }
-_PROBES = {"hasattr", "getattr", "dir", "signature", "getfullargspec", "find_spec", "co_varnames"}
+_PROBES = {
+    "dir", "vars", "signature", "getfullargspec", "find_spec", "co_varnames", "fields",
+    "__dataclass_fields__", "__annotations__",
+}  # fmt: skip
 _VERSION = re.compile(r"(?<![a-z])ver(sions?)?(?![a-z])|(?<=[a-z])Version|_v?\d+_\d+|_v\d")
 _OTHER_SUBJECTS = re.compile(r"torch|python|cuda|numpy|triton|version_info|flash|deepspeed")
 
@@ -29,8 +32,15 @@ def caught(errors: Iterable[ast.expr | None]) -> frozenset[Kind]:
 
 
 def of_try(node: ast.Try) -> frozenset[Kind]:
-    """A handler that only raises again changes the message, and not the outcome."""
-    return caught(each.type for each in node.handlers if not isinstance(each.body[-1], ast.Raise))
+    """A handler that only raises again, or exits, changes the message, and not the outcome."""
+    ends = ((each.type, each.body[-1]) for each in node.handlers)
+    return caught(
+        e for e, last in ends if not isinstance(last, ast.Raise) and called_by(last) != "exit"
+    )
+
+
+def called_by(node: ast.stmt) -> str:
+    return last_name(node.value) if isinstance(node, ast.Expr) else ""
 
 
 class Tests:
@@ -39,21 +49,40 @@ class Tests:
     def __init__(self, package: str) -> None:
         self._package = package.split("-")[0]
         self._flags: set[str] = set()
+        self._imported: set[str] = set()  # names that some file imports from the library
 
-    def is_guard(self, test: ast.AST) -> bool:
+    def is_guard(self, test: ast.AST, objects: Collection[str] = ()) -> bool:
+        """`objects` are variables that hold an instance of a known class."""
         names = syntax.names(test)
         if not names.isdisjoint(self._flags) or not names.isdisjoint(_PROBES):
+            return True
+        if any(self._asks_the_library(each, objects) for each in ast.walk(test)):
             return True
         if not any(_VERSION.search(n) or _VERSION.search(n.lower()) for n in names):
             return False
         words = " ".join([*names, *syntax.strings(test)]).lower()
         return self._package in words or not _OTHER_SUBJECTS.search(words)
 
+    def _asks_the_library(self, node: ast.AST, objects: Collection[str]) -> bool:
+        """`hasattr(options, "lr")` says nothing about a release."""
+        is_probe = isinstance(node, ast.Call) and last_name(node) in ("hasattr", "getattr")
+        if not (isinstance(node, ast.Call) and is_probe and len(node.args) > 1):
+            return False
+        subject, name = syntax.names(node.args[0]), syntax.text_of(node.args[1]) or "_"
+        return (
+            not subject.isdisjoint({*self._imported, *objects, "super"})
+            or name.startswith("_")
+            or bool(re.search("cache|past_key", " ".join(subject)))
+        )
+
     def learn(self, body: list[ast.stmt]) -> set[str]:
         """Take in the names that hold the result of a guard. Returns those that were new."""
         before = set(self._flags)
         for node, _ in syntax.statements(body):
-            if isinstance(node, Function):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                bound = syntax.bindings(node, "")
+                self._imported.update(n for n, target in bound if target.startswith(self._package))
+            elif isinstance(node, Function):
                 results = (each for each in ast.walk(node) if isinstance(each, ast.Return))
                 is_test = re.match("_?(is|has|supports|use)_|.*version", node.name)
                 if is_test and (any(map(self.is_guard, results)) or self._probes(node.body)):
@@ -71,9 +100,9 @@ class Tests:
 
     def _is_answer(self, value: ast.AST) -> bool:
         """`getattr(config, "x", 1)` is a setting; with None for a default it is a probe."""
-        if last_name(value) == "getattr" and isinstance(value, ast.Call):
-            return getattr(value.args[-1], "value", 1) is None
-        return self.is_guard(value)
+        if last_name(value) == "getattr" and isinstance(value, ast.Call) and value.args:
+            return getattr(value.args[-1], "value", 1) is None and self.is_guard(value, ["self"])
+        return self.is_guard(value, ["self"])
 
     def _probes(self, body: list[ast.stmt]) -> bool:
         """Whether it tries to import something of the library."""

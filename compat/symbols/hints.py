@@ -79,6 +79,9 @@ def described(target: str, rejection: Rejection | None, *, is_own: bool) -> str:
         ("too-many", False): f"{name}() takes at most {argument} positional arguments",
         ("required", False): f"{name}() requires {argument}",
         ("keyword", True): f"the library passes {argument}, which your {name}() does not take",
-        ("too-many", True): f"the library passes more than your {name}()'s {argument} arguments",
+        (
+            "too-many",
+            True,
+        ): f"the library passes more positional arguments than your {name}() takes",
         ("required", True): f"your {name}() requires {argument}, which the library does not pass",
     }[rejection.kind, is_own]

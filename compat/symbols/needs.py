@@ -127,6 +127,13 @@ class Judge:
                 return Outcome()
             calls = _calls_of(need.name, lineage, need.replaced, as_part=False)
             return _fitted(Kind.OVERRIDE, target, need.signature, calls)
+        if need.name == "__init__":
+            constructor = self.resolver.constructor(lineage)
+            return (
+                self._called(target, constructor, need.call, bound=True)
+                if constructor
+                else Outcome()
+            )
         if isinstance(answer, Missing):
             settable = not need.call and any(each.settable for _, each in classes(lineage))
             if settable or (need.subclassed and self._a_subclass_may_have(lineage, need.name)):
@@ -135,8 +142,6 @@ class Judge:
         if isinstance(answer, Unknown):
             return Outcome()
         thing = answer.thing
-        if need.name == "__init__":
-            thing = self.resolver.constructor(lineage)
         is_bound = isinstance(thing, Signature) and thing.binding != "static"
         return self._called(target, thing, None if need.subclassed else need.call, bound=is_bound)
 

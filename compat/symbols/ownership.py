@@ -58,9 +58,20 @@ class Ownership:
     ) -> Need | None:
         target = self._in_library(used.target)
         if not target:
-            return None
+            return self._construction(used.target, call) if call else None
         imported = self._in_library(used.imported) or ""
         return Need(kind, target, imported=imported, call=call, signature=signature)
+
+    def _construction(self, target: str, call: Call) -> Need | None:
+        """Of a class of the project's that inherits its constructor, or adds dataclass fields."""
+        answer = self._resolver.find(target)
+        line = self._resolver.lineage(answer) if isinstance(answer, Found) else []
+        own, owners = [each for _, each in classes(line)], self._owners(line)
+        if not owners or any("__init__" in e.members or e.odd_constructor for e in own):
+            return None
+        if added := {name for each in own for name in each.fields or ()}:
+            call = Call(0, tuple(each for each in call.keywords if each not in added), more=True)
+        return Need(Kind.CALL, "__init__", owners, call=call)
 
     def register(self, node: ast.ClassDef, module: str, bases: list[str | None]) -> str:
         """Returns the target by which its methods know it. It may lie inside a function."""

@@ -43,6 +43,7 @@ class Scan:
     declared: Declared | None
     files: int
     uses: int
+    guarded: int
     skipped: Mapping[str, str]
     unchecked: Mapping[str, str]
     notes: tuple[str, ...]
@@ -79,20 +80,24 @@ def scan(path: Path, history: History, versions: SpecifierSet | None) -> Scan:
     here = [each for each in wanted if each not in unchecked]
     libraries = Archive(history.path(here[-1])).tops - {"tests", "test", "examples"}
     project = Project(path, libraries)
-    needs = survey(project, package, libraries)
+    needs, guarded = survey(project, package, libraries)
     outcomes = _judged(history, here, list(needs), unchecked)
     findings = _findings(history, needs, outcomes, _unwitnessed(history, list(needs), outcomes))
     broken = {version for each in findings for version in each.broken_in}
     clean = tuple(each for each in outcomes if each not in broken)
+    known = sorted({*wanted, *_other_minors(history, wanted)}, key=Version)
+    is_pin = len(wanted) == 1 and clean
+    requirement = f"=={clean[0]}" if is_pin else ranges.requirement(clean, known)
     return Scan(
         package,
         tuple(outcomes),
         clean,
-        ranges.requirement(clean, sorted({*wanted, *_other_minors(history, wanted)}, key=Version)),
+        requirement,
         findings,
         stated,
         len(project.files) - len(project.skipped),
         sum(map(len, needs.values())),
+        guarded,
         project.skipped,
         unchecked,
         tuple(history.notes),

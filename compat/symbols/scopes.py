@@ -1,6 +1,7 @@
 """What the names in a scanned function stand for."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -50,6 +51,12 @@ def annotated(annotation: ast.expr | None, scope: Scope) -> Instance | None:
     return Instance(found.target, exact=False) if found else None
 
 
+def as_self(target: str) -> Instance:
+    """The `self` of a patch is of the patched class, unless that one exists to be subclassed."""
+    name = re.split("[:.]", target)[-1]
+    return Instance(target, exact=not re.search("Pre[Tt]rained|Mixin|Base|^[A-Z][a-z]+$", name))
+
+
 def narrowed(test: ast.expr, scope: Scope) -> Scope:
     """What `isinstance` tests establish, when `test` holds."""
     joined = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
@@ -65,6 +72,9 @@ def narrowed(test: ast.expr, scope: Scope) -> Scope:
 def value_of(node: ast.AST, scope: Scope) -> Binding:
     if isinstance(node, ast.Call):
         made = reference(node.func, scope)
+        owner, _, method = made.target.rpartition(".") if made else ("", "", "")
+        if method.startswith("from_") and re.search(r"[:.](?!Auto)[A-Z]\w*$", owner):
+            return Instance(owner, exact=False)
         return Instance(made.target) if made else None
     return reference(node, scope)
 
@@ -116,3 +126,18 @@ def parts_of(node: ast.ClassDef, scope: Scope) -> Scope:
                 key = ".".join(names)
                 parts[key] = known if parts.get(key, known) == known else None
     return parts
+
+
+def patched_in(tree: ast.Module, scope: Scope, package: str) -> dict[str, Instance | None]:
+    """What `self` is in each function that `Class.method = function` puts in place."""
+    scope = dict(scope)
+    found: dict[str, Instance | None] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            scope.update({n: Reference(t, t) for n, t in syntax.bindings(node, package)})
+        elif isinstance(node, ast.Assign) and isinstance(place := node.targets[0], ast.Attribute):
+            owner, function = reference(place.value, scope), getattr(node.value, "id", "")
+            if owner and last_name(place.value)[:1].isupper():
+                # One function for several classes may tell them apart in ways that we cannot see.
+                found[function] = None if function in found else as_self(owner.target)
+    return found

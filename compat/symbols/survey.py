@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from compat.symbols import guards, syntax
+from compat.symbols.model import symbol_of
 from compat.symbols.needs import Need
 from compat.symbols.ownership import Ownership
 from compat.symbols.project import Project
@@ -17,7 +18,10 @@ class Place:
     line: int
 
 
-def survey(project: Project, package: str, libraries: frozenset[str]) -> dict[Need, list[Place]]:
+def survey(
+    project: Project, package: str, libraries: frozenset[str]
+) -> tuple[dict[Need, list[Place]], int]:
+    """Also returns how many uses were left out, as guarded."""
     tests = guards.Tests(package)
     stored: set[str] = set()
     referring: set[str] = set()  # names that another file may reach
@@ -37,7 +41,7 @@ def survey(project: Project, package: str, libraries: frozenset[str]) -> dict[Ne
             walker.walk(tree)
         except RecursionError:
             project.skipped[file.shown] = "nested too deeply"
-    supplied = {target for each in walkers.values() for target in each.supplied}
+    supplied = {symbol_of(target) for each in walkers.values() for target in each.supplied}
     needs: dict[Need, list[Place]] = defaultdict(list)
     for file, walker in walkers.items():
         imported = {
@@ -45,6 +49,7 @@ def survey(project: Project, package: str, libraries: frozenset[str]) -> dict[Ne
         }
         for use in () if imported == {True} else walker.uses:
             only_guarded = walker.reached.get(use.holder) == {True} and use.holder not in referring
-            if not only_guarded and use.need.name not in supplied:
+            if not only_guarded and symbol_of(use.need.name) not in supplied:
                 needs[use.need].append(Place(file.shown, use.line))
-    return needs
+    found = sum(len(each.uses) + each.left_out for each in walkers.values())
+    return needs, found - sum(map(len, needs.values()))

@@ -29,6 +29,7 @@ class Use:
 class Walker(ast.NodeVisitor):
     def __init__(self, file: File, ownership: Ownership, tests: guards.Tests) -> None:
         self.uses: list[Use] = []
+        self.left_out = 0
         self.supplied: set[str] = set()  # targets that a guarded patch puts back
         # For each name and module that it refers to: whether a version test guards each reference.
         self.reached: dict[str, set[bool]] = defaultdict(set)
@@ -39,6 +40,7 @@ class Walker(ast.NodeVisitor):
         self._holder = ""
         self._stars: tuple[str, ...] = ()
         self._bound: set[str] = set()
+        self._patched: dict[str, Instance | None] = {}
         self._lazy_annotations = False
 
     def walk(self, tree: ast.Module) -> None:
@@ -48,6 +50,7 @@ class Walker(ast.NodeVisitor):
         stars = self._own.project.module(file.module).stars
         if stars and all(map(self._own.is_library, stars)):
             self._stars, self._bound = stars, {*dir(builtins), *self._scope, *_all_bound(tree)}
+        self._patched = scopes.patched_in(tree, self._scope, file.package)
         self._block(tree.body)
 
     def _record(self, need: Need | None, node: ast.AST) -> None:
@@ -59,6 +62,8 @@ class Walker(ast.NodeVisitor):
             is_end = isinstance(node, ast.Attribute)  # a chain may span lines
             line = getattr(node, "end_lineno" if is_end else "lineno", 0)
             self.uses.append(Use(need, line, self._holder))
+        elif need:
+            self.left_out += 1
 
     @contextmanager
     def _within(
@@ -75,21 +80,23 @@ class Walker(ast.NodeVisitor):
         with self._within():
             for node in filter(None, nodes):
                 self.visit(node)
-                if (
-                    isinstance(node, ast.If)
-                    and _may_leave(node)
-                    and self._tests.is_guard(node.test)
-                ):
+                if isinstance(node, ast.If) and _may_leave(node) and self._is_guard(node.test):
                     self._tested, self._guarded = True, guards.EVERYTHING
 
     # Guards
+
+    def _is_guard(self, test: ast.AST) -> bool:
+        objects = {
+            name for name in syntax.names(test) if isinstance(self._scope.get(name), Instance)
+        }
+        return self._tests.is_guard(test, objects)
 
     def visit_If(self, node: ast.If | ast.IfExp) -> None:
         body, orelse = (p if isinstance(p, list) else [p] for p in (node.body, node.orelse))
         if syntax.is_type_checking(node.test):
             return self._block(orelse)
         self.visit(node.test)
-        with self._within(tested=self._tests.is_guard(node.test)):
+        with self._within(tested=self._is_guard(node.test)):
             with self._within(scope=scopes.narrowed(node.test, self._scope)):
                 self._block(body)
             return self._block(orelse)
@@ -100,7 +107,7 @@ class Walker(ast.NodeVisitor):
         with self._within():
             for value in node.values:
                 self.visit(value)
-                if self._tests.is_guard(value):
+                if self._is_guard(value):
                     self._tested, self._guarded = True, guards.EVERYTHING
 
     def visit_Try(self, node: ast.Try) -> None:
@@ -137,7 +144,7 @@ class Walker(ast.NodeVisitor):
                     self._block([each])
 
     def visit_FunctionDef(self, node: Function) -> None:
-        self._function(node, {}, None)
+        self._function(node, {}, self._patched.get(node.name))
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
@@ -150,6 +157,8 @@ class Walker(ast.NodeVisitor):
         self._block([*node.decorator_list, *given.defaults, *given.kw_defaults, *annotations])
         own: Scope = {each.arg: None for each in (given.vararg, given.kwarg) if each}
         own.update({each.arg: scopes.annotated(each.annotation, self._scope) for each in named})
+        if isinstance(stated := own.get("self"), Instance):
+            own["self"] = scopes.as_self(stated.target)
         signature = read_function(node, "")
         if receiver and named and (not signature or signature.binding == "instance"):
             own.update({**parts, named[0].arg: receiver})
@@ -243,7 +252,12 @@ class Walker(ast.NodeVisitor):
             inner = getattr(node, "value", None)
             receiver = self._scope.get("self")
             is_super = isinstance(inner, ast.Call) and chain(inner.func) == ["super"]
-            if is_super and isinstance(node, ast.Attribute) and isinstance(receiver, Instance):
+            if (
+                is_super
+                and isinstance(node, ast.Attribute)
+                and isinstance(receiver, Instance)
+                and receiver.is_self
+            ):
                 if not _arguments(inner) or last_name(_arguments(inner)[0]) == self._holder:
                     self._record(self._own.member(receiver, node.attr, call, skip=1), node)
                 return
@@ -266,7 +280,8 @@ def _arguments(node: ast.AST | None) -> list[ast.expr]:
 def _may_leave(node: ast.If) -> bool:
     """`raise` does not count: the code fails on that release either way."""
     ends = [block[-1] for block in (node.body, node.orelse) if block]
-    return any(isinstance(each, ast.Return | ast.Continue | ast.Break) for each in ends)
+    jumps = ast.Return | ast.Continue | ast.Break
+    return any(isinstance(e, jumps) or guards.called_by(e) in ("skip", "skipTest") for e in ends)
 
 
 def _all_bound(tree: ast.AST) -> set[str]:
