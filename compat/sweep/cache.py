@@ -53,8 +53,9 @@ class Entry:
         with FileLock(self.folder.with_suffix(".lock"), timeout=-1 if wait else 0):
             yield
 
-    def seal(self, pins: dict[str, str], packages: dict[str, str]) -> None:
-        write_whole(self.folder / _SEAL, json.dumps({"pins": pins, "packages": packages}))
+    def seal(self, pins: dict[str, str], packages: dict[str, str], flawed: dict[str, str]) -> None:
+        seal = {"pins": pins, "packages": packages, "flawed": flawed}
+        write_whole(self.folder / _SEAL, json.dumps(seal))
 
     def sealed(self, part: str) -> dict[str, str] | None:
         with suppress(OSError, ValueError, KeyError, TypeError):

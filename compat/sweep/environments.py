@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -68,7 +68,7 @@ def provide(
     with entry.held():
         environment = _intact(entry, lock)
         contents = Contents(environment, lock.downloads) if environment else None
-        if environment and contents and not contents.damaged():
+        if environment and contents and {*contents.damaged()} <= {*(entry.sealed("flawed") or ())}:
             log(f"reusing {entry.folder}")
         else:
             before_build(lock)
@@ -157,5 +157,8 @@ def _build(
     contents.borrow_bytecode()
     for distribution in lock.borrowed.values():
         borrowing.link(distribution, Path(environment.site_packages))
-    entry.seal(recipe.pins, environment.versions())
+    environment = replace(environment)  # which reads its packages again
+    # What is still not as its wheel's RECORD says was published that way.
+    flawed = {name: lock.downloads[name] for name in contents.damaged()} if damaged else {}
+    entry.seal(recipe.pins, environment.versions(), flawed)
     return environment, contents

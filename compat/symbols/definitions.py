@@ -69,6 +69,8 @@ def read_class(node: ast.ClassDef, module: str) -> Class:
             members.update(dict.fromkeys(name for name, _ in syntax.bindings(each, "")))
         for target in syntax.targets(each):
             members.update(dict.fromkeys(syntax.bound_by(target)))
+            if chain(target) == ["base_model_prefix"]:  # a generic head sets the attribute so named
+                assigned.update(syntax.strings(each))
         if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
             fields[each.target.id] = each.value is None and last_name(each.annotation) != "ClassVar"
     for caller, name, call in _calls_through_parameters(methods):
