@@ -166,10 +166,12 @@ def test_no_name_from_a_log_goes_to_the_index(library):
     assert not library.requests
 
 
-def test_a_red_cell_carries_its_diagnosis():
+def test_a_red_cell_carries_its_diagnosis(library):
     red = cell(
         status="error", detail="TypeError", traceback=OVERRIDE.replace(SITE, "<site-packages>")
     )
+    assert diagnoses.added_to(results(red), print, offline=True) == results(red)
+    assert not library.requests
     explained = diagnoses.added_to(results(red), print)
     assert "From 1.2, transformers passes count" in page.render(Digest(explained))
 

@@ -70,12 +70,15 @@ def bump(
 
 
 def _save(comparison: "Comparison", out: Path) -> None:
+    from compat.cli.output import say
     from compat.files import write_whole
-    from compat.report import changes, page
+    from compat.report import changes, diagnoses, page
     from compat.report.digest import Digest
     from compat.results import store
 
     store.write(comparison.baseline, out / "control" / store.FILE_NAME)
     store.write(comparison.candidate, out / "candidate" / store.FILE_NAME)
-    text = page.render(Digest(comparison.candidate), changes.of_gate(comparison))
+    text = page.render(
+        Digest(diagnoses.added_to(comparison.candidate, say)), changes.of_gate(comparison)
+    )
     write_whole(out / page.FILE_NAME, text)

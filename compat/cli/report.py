@@ -39,7 +39,7 @@ def report(
     from compat.report.digest import Digest
     from compat.results import store
 
-    digest = Digest(diagnoses.added_to(store.read_merged(results), say))
+    digest = Digest(diagnoses.added_to(store.read_merged(results), say, offline=True))
     comparison = compare(store.read_merged([baseline]), digest.results) if baseline else None
     changed = changes.of_gate(comparison) if comparison else None
     if output_format is Format.HTML:

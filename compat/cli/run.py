@@ -60,7 +60,7 @@ def run(
     plans = sweeping.with_weights(plans)
     with resuming.journals(plans, out, resume=resume, say=say) as journals:
         results = sweeping.sweep(plans, out / "logs", jobs, journals=journals)
-    results = diagnoses.added_to(predictions.added_to(results, plans), say)
+    results = diagnoses.added_to(predictions.added_to(results, plans), say, offline=bool(python))
     exit_code = results.exit_code if plans else ExitCode.FINE
     if plans:
         terminal.show(Digest(results), stdout)

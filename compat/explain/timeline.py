@@ -157,8 +157,8 @@ def _gap(every: list[str], answers: Mapping[str, bool]) -> list[str]:
 class Libraries:
     """By import name."""
 
-    def __init__(self, progress: Callable[[str], None]) -> None:
-        self._progress = progress
+    def __init__(self, progress: Callable[[str], None], *, offline: bool = False) -> None:
+        self._progress, self._offline = progress, offline
         self._histories: dict[str, History] = {}
         self._libraries: dict[tuple[str, str | None], Library] = {}
 
@@ -166,7 +166,9 @@ class Libraries:
         if top not in table("libraries")["with_history"]:
             return None
         name = top.replace("_", "-")
-        history = self._histories.setdefault(name, History(name, self._progress))
+        history = self._histories.setdefault(
+            name, History(name, self._progress, offline=self._offline)
+        )
         stated = versions.get(name)
         return self._libraries.setdefault((name, stated), Library(history, stated))
 

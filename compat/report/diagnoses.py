@@ -11,9 +11,11 @@ from compat_harness.cells import Status
 _MOST_FAILURES = 200
 
 
-def added_to(results: Results, progress: Callable[[str], None]) -> Results:
+def added_to(
+    results: Results, progress: Callable[[str], None], *, offline: bool = False
+) -> Results:
     """Known cells have their reason already. One failure in one environment is explained once."""
-    libraries = Libraries(progress)
+    libraries = Libraries(progress, offline=offline)
     environments = {each.id: each for each in results.environments}
     found: dict[tuple[str, str], Diagnosis | None] = {}
 
@@ -32,4 +34,7 @@ def added_to(results: Results, progress: Callable[[str], None]) -> Results:
             )
         return replace(cell, diagnosis=found.get(key))
 
-    return replace(results, cells=tuple(map(explained, results.cells)))
+    try:
+        return replace(results, cells=tuple(map(explained, results.cells)))
+    except KeyboardInterrupt:  # a slow download must not cost the results
+        return results

@@ -44,12 +44,18 @@ def prune() -> None:
 class History:
     """`notes` gathers what could not be checked."""
 
-    def __init__(self, package: str, progress: Callable[[str], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        package: str,
+        progress: Callable[[str], None] = lambda _: None,
+        *,
+        offline: bool = False,
+    ) -> None:
         self.package = package
         self.notes: list[str] = []
         self._progress = progress
         self._folder = store() / package
-        self._unreachable: UnavailableError | None = None
+        self._unreachable = UnavailableError("the index was not asked") if offline else None
 
     @cached_property
     def _index(self) -> Index:
@@ -57,6 +63,16 @@ class History:
         from compat.releases.sources import Sources
 
         return Index(Sources())
+
+    def _ask_index(self) -> list[Release]:
+        """An index that failed once is not waited for again."""
+        if self._unreachable:
+            raise self._unreachable
+        try:
+            return self._index.releases(self.package)
+        except UnavailableError as error:
+            self._unreachable = error
+            raise
 
     @cached_property
     def releases(self) -> list[Release]:
@@ -74,11 +90,10 @@ class History:
             if saved["origin"] == origin and time.time() - file.stat().st_mtime < _FRESH_SECONDS:
                 return cached
         try:
-            listed = self._index.releases(self.package)
+            listed = self._ask_index()
         except UnavailableError as error:
             if not cached:
                 raise
-            self._unreachable = error
             self.notes.append(
                 f"Releases of {self.package} after {cached[-1].version} were not checked: {error}."
             )
@@ -109,11 +124,8 @@ class History:
         if not absent:
             return {}
         try:
-            if self._unreachable:
-                raise self._unreachable
-            self._index.releases(self.package)
+            self._ask_index()
         except UnavailableError as error:
-            self._unreachable = error
             return dict.fromkeys(absent, str(error))
         from concurrent.futures import ThreadPoolExecutor
 
