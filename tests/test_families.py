@@ -151,3 +151,31 @@ def test_a_matrix_keeps_its_meaning_when_families_are_added(compat):
     assert len(planned(compat)) == 2 * 12
     shutil.copytree(shipped_families()["llama"].folder, "phi", ignore=lambda *_: [GOLDENS])
     assert planned(compat, "--family", "phi") == {("phi", "forward")}
+
+
+PLANTED = """
+import sys
+if sys.orig_argv[-1].endswith("job.json"):
+    from transformers.models.bert.modeling_bert import BertModel
+    from transformers.models.t5.modeling_t5 import T5Attention
+    unmasked, bias = BertModel.forward, T5Attention.compute_bias
+    BertModel.forward = lambda *a, attention_mask=None, **k: unmasked(*a, **k)
+    # A decoding step forgets its position.
+    T5Attention.compute_bias = lambda *a, cache_position, **k: bias(
+        *a, cache_position=cache_position - cache_position[0], **k
+    )
+"""
+
+
+@pytest.mark.real
+def test_the_checks_for_encoders_notice_a_planted_fault(compat, real_python):
+    Path("planted").mkdir()
+    Path("planted/sitecustomize.py").write_text(PLANTED)
+    narrowed = ("--family", "bert,t5", "--attention", "eager", "--check", "golden,generate,padding")
+    compat("run", "--python", real_python, *narrowed, PYTHONPATH=Path("planted").absolute())
+    red = {
+        (c["family"], c["check"]): c["status"]
+        for c in read_results()["cells"]
+        if c["status"] != "pass"
+    }
+    assert red == {("bert", "padding"): "mismatch", ("t5", "generate"): "mismatch"}
