@@ -88,6 +88,16 @@ def test_it_reads_without_a_script(browser, report):
         assert "drops the softcap" in page.inner_text(".cells:visible")
 
 
+def test_the_summaries_never_show_an_emulation_or_a_prediction_as_measured(browser):
+    with opened(browser, ROOT / "reports/history/index.html") as page:
+        defects = page.locator(".defects li")
+        expect(defects.filter(has_text="only the first row").locator("i.emulated")).to_have_count(1)
+        expect(defects.filter(has_text="ALiBi twice").locator("i.emulated")).to_have_count(0)
+        outlooks = page.text_content("#gpus")
+        assert "Predicted wrong in 4.42.4" in outlooks
+        assert "Wrong output in" not in outlooks
+
+
 def test_text_from_tests_stays_text(browser, compat):
     store.write(results(cell("pass")), Path("nox/session/results.json"))
     red = cell("error", "4.2", HOSTILE, detail=HOSTILE, traceback="</pre><script>x()</script>")

@@ -16,6 +16,7 @@ class Defect:
     reason: str
     example: Tile
     is_silent: bool
+    is_measured: bool = False  # else only the emulator showed it
     families: dict[str, None] = field(default_factory=dict)
     lanes: dict[str, None] = field(default_factory=dict)
     releases: set[str] = field(default_factory=set)
@@ -32,6 +33,7 @@ def defects(heat: HeatMap) -> list[Defect]:
                     defect = found.setdefault(cell.known, first)
                     defect.families[row.family] = defect.lanes[row.lane.label] = None
                     defect.releases.add(tile.release)
+                    defect.is_measured |= cell.evidence == "measured"
     return sorted(found.values(), key=lambda each: (not each.is_silent, -len(each.releases)))
 
 
@@ -41,6 +43,7 @@ class Prospect:
 
     newest: Outlook
     wrong_in: str
+    is_measured: bool  # in every one of those releases
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,11 @@ def gpu_tables(digest: Digest, heat: HeatMap) -> dict[str, GpuTable]:
         for (gpu, lane), outlooks in by_place.items():
             wrong = [version for version, each in outlooks.items() if _is_wrong(each)]
             newest = outlooks[max(outlooks, key=release)]
-            rows[gpu][lane] = Prospect(newest, heat.span(wrong) if len(outlooks) > 1 else "")
+            rows[gpu][lane] = Prospect(
+                newest,
+                heat.span(wrong) if len(outlooks) > 1 else "",
+                all(outlooks[version].worst for version in wrong),
+            )
         lanes = sorted({lane for _, lane in by_place}, key=lambda lane: lane.order)
         tables[family] = GpuTable(
             max((v for each in by_place.values() for v in each), key=release), lanes, rows
