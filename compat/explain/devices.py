@@ -9,7 +9,7 @@ from compat.doctor.commands import Commands
 from compat.doctor.model import Severity
 from compat.explain.clues import Clue, Rule, distribution_of
 from compat.explain.model import Diagnosis
-from compat.facts import cuda, table
+from compat.facts import cuda, gpus, table
 from compat.facts.versions import minor, release, within
 from compat.machine.snapshot import Driver, Gpu, Snapshot
 
@@ -20,8 +20,7 @@ _CULPRITS = {"driver-too-old": "driver"}
 def described(gpu: Gpu | None) -> str:
     if gpu is None or gpu.capability is None:
         return "this GPU"
-    rows = (row for row in table("gpus").values() if row["capability"] == gpu.capability)
-    generation = next((f"{row['architecture']}, " for row in rows), "")
+    generation = f"{name}, " if (name := gpus.architecture_of(gpu.capability)) else ""
     return f"the {gpu.name} ({generation}compute capability {gpu.capability})"
 
 

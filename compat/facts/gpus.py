@@ -34,3 +34,8 @@ def identify(name: str) -> tuple[str, str | None]:
 
 def is_newer_than_tables(capability: str) -> bool:
     return release(capability) > max(release(row["capability"]) for row in table("gpus").values())
+
+
+def architecture_of(capability: str | None) -> str | None:
+    rows = (row for row in table("gpus").values() if row["capability"] == capability)
+    return next((str(row["architecture"]) for row in rows), None)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from compat.facts import gpus, table
+from compat.facts import gpus
 from compat.facts.versions import release
 from compat.report.digest import Digest
 from compat.report.heatmap import HeatMap, Lane, Tile
@@ -88,8 +88,5 @@ def _is_wrong(outlook: Outlook) -> bool:
 
 def architecture(gpu: str) -> str:
     """As in "Turing 7.5"."""
-    capability = gpus.identify(gpu)[1] or ""
-    names = (
-        row["architecture"] for row in table("gpus").values() if row["capability"] == capability
-    )
-    return f"{next(names, '')} {capability}".strip()
+    capability = gpus.identify(gpu)[1]
+    return " ".join(filter(None, [gpus.architecture_of(capability), capability]))

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -178,14 +178,13 @@ def _findings(
         for place, versions in where.items():
             groups[each, tuple(versions)].append(place)
     examined = list(outcomes)
-    archives: dict[str, Archive] = {}
+    archive_of = cache(history.archive)
     findings = []
     # One release at a time is searched for hints, since its whole source is then in memory.
     for (each, versions_broken), places in sorted(groups.items(), key=lambda g: g[0][1][-1]):
         newest = versions_broken[-1]
         is_gone = newest == examined[-1] or versions_broken[0] != examined[0]
-        archives = {newest: archives.get(newest) or Archive(history.path(newest))}
-        hint = _hint(each, archives[newest] if is_gone else None)
+        hint = _hint(each, archive_of(newest) if is_gone else None)
         argument = each.rejection.argument if each.rejection else None
         argument = None if each.rejection and each.rejection.kind == "too-many" else argument
         findings.append(
