@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from compat.environments import building as environments
+from compat.environments.recipe import Recipe
 from compat.releases.index import Index
 from compat.releases.sources import Sources
-from compat.sweep import environments
-from compat.sweep.plan import Recipe
 
 PROJECTS = {"colossalai": "0.3.7", "trl": "0.8.6", "peft": "0.10.0"}
 RELEASES = ["4.31.0", "4.36.2", "4.44.2", "4.48.3", "4.57.6", "5.0.0", "5.13.1", "5.27.1"]

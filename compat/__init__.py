@@ -37,6 +37,6 @@ def recommend(
 
 def add_sessions(matrix: str | None = None, *, out: str = "compat-results") -> None:
     """In a noxfile: add one session, tagged `sweep`, for each environment of a matrix."""
-    from compat.sweep.sessions import add_matrix_sessions
+    from compat.sweep.run.registration import add_matrix_sessions
 
     add_matrix_sessions(matrix, out)

@@ -9,10 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion
-
 from compat_harness.cells import Case, Status
+from compat_harness.versions import within
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -20,22 +18,6 @@ else:
     import tomli as tomllib  # pytest and compat both bring it
 
 SHIPPED_DEFECTS = Path(__file__).parents[1] / "compat" / "facts" / "defects.toml"
-
-
-@lru_cache(maxsize=None)
-def specifier(pattern: str) -> SpecifierSet:
-    """A range, an exact version, a glob such as `4.44.*`, or `*`."""
-    if pattern == "*":
-        return SpecifierSet()
-    return SpecifierSet(f"=={pattern}" if pattern[:1].isalnum() else pattern)
-
-
-@lru_cache(maxsize=None)
-def _admits(patterns: tuple[str, ...], version: str) -> bool:
-    try:
-        return any(specifier(each).contains(version, prereleases=True) for each in patterns)
-    except InvalidVersion:
-        return False
 
 
 @lru_cache(maxsize=4096)
@@ -68,7 +50,7 @@ class Selector:
 
     def admits(self, packages: Mapping[str, str]) -> bool:
         return all(
-            name in packages and _admits(patterns, packages[name])
+            name in packages and within(packages[name], patterns)
             for name, patterns in self.packages.items()
         )
 

@@ -41,7 +41,7 @@ def main(job: dict[str, Any]) -> None:
     gc.set_threshold(50_000)
     gc.enable()
     if job["project"]:
-        from compat_harness import project
+        from compat_harness.plugin import project
 
         project.run(job["project"], runner, cases, journal)
         return

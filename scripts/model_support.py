@@ -9,11 +9,11 @@ from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from compat.facts.model_support import FLAGS, TABLE
-from compat.facts.versions import minor
 from compat.machine.transformers_source import TransformersSource
 from compat.releases import selection
 from compat.releases.index import Index
 from compat.releases.sources import Sources
+from compat_harness.versions import minor
 
 Flags = list[bool | None]
 

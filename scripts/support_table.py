@@ -16,7 +16,7 @@ _WORDS = {Standing.RUNS: "yes", Standing.UNKNOWN: "?", Standing.WRONG_OUTPUT: "i
 def _answer(path: AttentionPath, gpu_name: str, workload: Workload) -> str:
     gpu = whatif.absent_gpu(gpu_name)
     pins = {} if path.package == "torch" else {path.package: path.usual}
-    snapshot = whatif.supposing(Snapshot("table"), [gpu], pins)
+    snapshot = whatif.apply_overrides(Snapshot("table"), [gpu], pins)
     return _WORDS.get(Situation(snapshot, workload, gpu).verdict(path.name).status, "no")
 
 

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 from hypothesis import settings
-from local_index import LocalIndex
-from real_stack import PINS, PYTHON
 
-from compat.sweep import environments
-from compat.sweep.plan import Recipe
+from compat.environments import building as environments
+from compat.environments.recipe import Recipe
+from tests.support.local_index import LocalIndex
+from tests.support.real_stack import PINS, PYTHON
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -2,10 +2,10 @@ import subprocess
 import sys
 import zipfile
 
-from real_stack import ROOT
 from uv import find_uv_bin
 
 from compat.machine.interpreter import python_in
+from tests.support.real_stack import ROOT
 
 
 def test_the_wheel_has_its_data_and_works_outside_the_checkout(tmp_path):

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from real_stack import ROOT
-from toy_stack import HOST, project, publish
+
+from tests.support.real_stack import ROOT
+from tests.support.toy_stack import HOST, project, publish
 
 FILES = sorted((ROOT / ".github").rglob("*.yml"))
 NIGHTLY = yaml.safe_load((ROOT / ".github/workflows/nightly.yml").read_text())

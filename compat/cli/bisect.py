@@ -37,9 +37,10 @@ def bisect(
     from compat.cli.output import answer_json, answer_outline, say
     from compat.gate import command as by_command
     from compat.gate.bisect import Bisection, versions_from
+    from compat.matrix.loading import load
     from compat.releases.index import Index
-    from compat.report import changes, changes_json
-    from compat.sweep.matrix import load
+    from compat.report.formats import changes_json
+    from compat.report.text import changes
 
     if command and (families or attention or dtypes or checks or tests):
         raise InputError("give either a command or options that select cells")

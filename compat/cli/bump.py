@@ -37,9 +37,10 @@ def bump(
     from compat.cli.output import say
     from compat.gate import moves
     from compat.gate.bump import Bump, Trial
+    from compat.matrix.loading import load, parse_pins
     from compat.releases.index import Index
-    from compat.report import changes, changes_json
-    from compat.sweep.matrix import load, parse_pins
+    from compat.report.formats import changes_json
+    from compat.report.text import changes
 
     loaded = load(matrix)
     if write and loaded.is_shipped:
@@ -70,10 +71,12 @@ def bump(
 
 
 def _save(comparison: "Comparison", out: Path) -> None:
+    from compat.annotate import diagnoses
     from compat.cli.output import say
     from compat.files import write_whole
-    from compat.report import changes, diagnoses, page
     from compat.report.digest import Digest
+    from compat.report.html import page
+    from compat.report.text import changes
     from compat.results import store
 
     store.write(comparison.baseline, out / "control" / store.FILE_NAME)

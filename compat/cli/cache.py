@@ -14,9 +14,9 @@ def cache(
     from rich.filesize import decimal
 
     from compat.cli.output import answer
+    from compat.environments import cache as store
     from compat.files import cache_root
-    from compat.sweep import cache as store
-    from compat.symbols import history
+    from compat.history import library as history
 
     if prune:
         removed, busy = store.prune()

@@ -93,7 +93,7 @@ def _examine(
     if pasted is not None:
         from compat.machine import pasted as pasting
 
-        snapshot = whatif.supposing(pasting.read(pasted), absent, supposed)
+        snapshot = whatif.apply_overrides(pasting.read(pasted), absent, supposed)
         return diagnosis.diagnose(snapshot, workload)
     environment = interpreter.inspect(interpreter.users_python() if python is None else python)
     driver, selectors = (Driver(), ()) if absent else nvml.read()
@@ -108,7 +108,7 @@ def _examine(
         )
 
     return diagnosis.diagnose(
-        whatif.supposing(snapshot, absent, supposed),
+        whatif.apply_overrides(snapshot, absent, supposed),
         workload,
         None if environment.is_the_shells else publishable(str(environment.executable)),
         observe if probe else None,
@@ -118,8 +118,9 @@ def _examine(
 def _show(diagnosis: "Diagnosis", form: str) -> None:
     import json
 
-    from compat.report import doctor_json, doctor_text
-    from compat.report.text import printable
+    from compat.report.formats import doctor_json
+    from compat.report.text import doctor as doctor_text
+    from compat.report.text.wording import printable
     from compat.results.privacy import scrubber
 
     if form == "json":

@@ -18,10 +18,10 @@ def explain(
     """Name the cause of a crash, the package to move, and the fix."""
     from compat.cli import output
     from compat.errors import InputError
-    from compat.explain import causes
+    from compat.explain import ranking as causes
     from compat.explain.timeline import Libraries
     from compat.files import read_output
-    from compat.report import explanation
+    from compat.report.text import explanation
 
     if file == "-" and sys.stdin.isatty():
         output.say("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).")

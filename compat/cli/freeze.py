@@ -13,10 +13,10 @@ def freeze(
 ) -> None:
     """Make a family's tiny checkpoint and goldens from its family.json."""
     from compat.cli.output import answer, say
+    from compat.environments.recipe import Recipe
     from compat.errors import InputError
+    from compat.matrix.values import is_exact
     from compat.sweep import freeze as freezing
-    from compat.sweep.plan import Recipe
-    from compat.sweep.values import is_exact
 
     if not is_exact(torch):
         raise InputError(f"--torch {torch}: is not an exact version")

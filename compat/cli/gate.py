@@ -24,7 +24,8 @@ def gate(
     """Compare two sweeps, and fail if anything that passed no longer does."""
     from compat.cli import verdict
     from compat.gate.compare import compare
-    from compat.report import changes, changes_json
+    from compat.report.formats import changes_json
+    from compat.report.text import changes
     from compat.results import store
 
     comparison = compare(store.read_merged([baseline]), store.read_merged([candidate]))

@@ -16,7 +16,7 @@ def init() -> None:
     """Write a starter compat.toml here and, in a Python project, a starter test."""
     from compat.cli.output import answer
     from compat.errors import InputError
-    from compat.sweep.matrix import LOCAL_FILE, STARTER
+    from compat.matrix.loading import LOCAL_FILE, STARTER
 
     in_project = any(Path(name).is_file() for name in _PROJECT_FILES)
     try:

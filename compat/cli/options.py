@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from compat.sweep.matrix import Matrix, Overrides
+    from compat.matrix.loading import Matrix, Overrides
     from compat.sweep.plan import SessionPlan
 
 MatrixName = Annotated[
@@ -70,7 +70,7 @@ AnswerFormat = Annotated[
 def overrides(
     pins: list[str] | None, timeout: float | None = None, **lists: list[str] | None
 ) -> "Overrides":
-    from compat.sweep.matrix import Overrides
+    from compat.matrix.loading import Overrides
 
     keys = {key: ",".join(values).split(",") for key, values in lists.items() if values}
     return Overrides(pins or (), {**keys, "timeout": timeout})
@@ -80,7 +80,8 @@ def planned(
     name: str | None, python: str | None, changes: "Overrides", tests: list[str] | None = None
 ) -> "tuple[Matrix, list[SessionPlan]]":
     from compat.errors import InputError, UnavailableError
-    from compat.sweep import matrix, plan
+    from compat.matrix import loading as matrix
+    from compat.sweep import plan
 
     if python and changes.pins:
         raise InputError("--with cannot change the existing environment that --python names")

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from compat.report.text import plain
+from compat.report.text.wording import plain
 
 if TYPE_CHECKING:
-    from compat.report.outline import Outline
+    from compat.report.text.outline import Outline
 
 stdout = Console(highlight=False, markup=False, emoji=False)
 stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -31,7 +31,7 @@ def as_json(document: dict[str, Any], indent: int | None = 2) -> str:
 
 
 def answer_outline(document: "Outline", *, whole: bool = False) -> None:
-    from compat.report.outline import as_text
+    from compat.report.text.outline import as_text
 
     for line, style in as_text(document, min(stdout.width, 100), whole=whole):
         answer(line, style)

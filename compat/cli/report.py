@@ -32,11 +32,14 @@ def report(
     ] = None,
 ) -> None:
     """Write index.html, summary.md or junit.xml from results files."""
+    from compat.annotate import diagnoses
     from compat.cli.output import answer, say
     from compat.files import write_whole
     from compat.gate.compare import compare
-    from compat.report import changes, diagnoses, junit, outline, page, summary
     from compat.report.digest import Digest
+    from compat.report.formats import junit
+    from compat.report.html import page
+    from compat.report.text import changes, outline, summary
     from compat.results import store
 
     digest = Digest(diagnoses.added_to(store.read_merged(results), say, offline=True))

@@ -39,11 +39,13 @@ def run(
     ] = False,
 ) -> None:
     """Run a matrix's checks on real releases, and write a report."""
+    from compat.annotate import diagnoses, predictions
     from compat.cli import sweeping
     from compat.cli.output import answer, say, stdout
     from compat.files import write_whole
-    from compat.report import diagnoses, page, predictions, terminal
     from compat.report.digest import Digest
+    from compat.report.html import page
+    from compat.report.text import terminal
     from compat.results import store
     from compat.sweep import resuming, saved_plan, shards
 

@@ -25,9 +25,9 @@ def scan(
 
     from compat.cli import output
     from compat.errors import InputError
-    from compat.report import scan as report
-    from compat.symbols.history import History
-    from compat.symbols.scan import scan as run_scan
+    from compat.history.library import History
+    from compat.report.text import scan as report
+    from compat.scan.scanning import scan as run_scan
 
     try:
         name = canonicalize_name(package, validate=True)

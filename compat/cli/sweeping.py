@@ -9,8 +9,9 @@ from rich import progress
 from compat.cli.output import say, stderr
 from compat.errors import UnavailableError
 from compat.results.model import Results
-from compat.sweep import driver, session
 from compat.sweep.plan import SessionPlan
+from compat.sweep.run import pool as driver
+from compat.sweep.run import session
 
 
 def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:

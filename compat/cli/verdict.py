@@ -7,8 +7,9 @@ from compat.cli.options import GateFormat
 from compat.cli.output import answer_outline, as_json
 from compat.files import write_whole
 from compat.gate.compare import Comparison
-from compat.report import github, junit, outline, summary
-from compat.report.outline import Outline
+from compat.report.formats import github, junit
+from compat.report.text import outline, summary
+from compat.report.text.outline import Outline
 
 
 def give(

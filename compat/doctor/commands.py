@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from compat.facts import torch_builds
-from compat.facts.versions import public
 from compat.machine.snapshot import Snapshot
+from compat_harness.versions import public
 
 _BUILT_PER_CUDA = {"torch", "torchvision", "torchaudio", "xformers"}
 

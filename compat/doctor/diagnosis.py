@@ -18,10 +18,10 @@ from compat.doctor.model import (
 from compat.doctor.situation import Situation
 from compat.facts import model_support
 from compat.facts.attention import Call, Standing, paths
-from compat.facts.versions import minor, release, within
 from compat.machine.binaries import COMPILED
 from compat.machine.probe import Observation
 from compat.machine.snapshot import Gpu, Snapshot
+from compat_harness.versions import minor, release, within
 
 Probe = Callable[[Gpu | None, str, Call], Observation]
 _RANK = {severity: rank for rank, severity in enumerate(Severity)}

@@ -9,7 +9,7 @@ from compat.doctor.model import Recommendation, Verdict
 from compat.doctor.situation import Situation
 from compat.facts import model_support
 from compat.facts.attention import AttentionPath, Standing, paths
-from compat.facts.versions import release
+from compat_harness.versions import release
 
 
 @dataclass(frozen=True)

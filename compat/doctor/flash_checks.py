@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from compat.doctor.model import Finding, Severity
 from compat.facts import table
 from compat.facts.attention import paths
-from compat.facts.versions import minor, public, release, within
 from compat.machine.snapshot import Snapshot
+from compat_harness.versions import minor, public, release, within
 
 ERROR, WARNING, INFO = Severity
 

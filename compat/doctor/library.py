@@ -7,10 +7,10 @@ from compat.facts import model_support, table
 from compat.facts.attention import Standing
 from compat.facts.model_support import Support
 from compat.facts.models import Model
-from compat.facts.versions import minor, within
 from compat.machine.snapshot import Snapshot
 from compat_harness.cells import Status
 from compat_harness.known import shipped_defects
+from compat_harness.versions import minor, within
 
 # For each `attn_implementation`: the model flag that allows it, and the release that added it.
 IMPLEMENTATIONS = {

@@ -6,8 +6,8 @@ from typing import Literal
 
 from compat.facts.attention import Call, Standing
 from compat.facts.models import Model
-from compat.facts.versions import within
 from compat.machine.snapshot import Gpu, Snapshot
+from compat_harness.versions import within
 
 USUAL_HEAD_DIM = 128
 

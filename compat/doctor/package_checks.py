@@ -11,9 +11,9 @@ from packaging.version import InvalidVersion
 from compat.doctor.model import Finding, Severity
 from compat.facts import table
 from compat.facts.torch_builds import cuda_of_tag
-from compat.facts.versions import minor, public, release, within
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Snapshot
+from compat_harness.versions import minor, public, release, within
 
 ERROR, WARNING, INFO = Severity
 # transformers checks these as it is imported.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from compat.doctor.model import Finding, Severity, Workload
 from compat.facts import cuda, gpus, table
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.versions import release, within
 from compat.machine.snapshot import Driver, Gpu, Snapshot
+from compat_harness.versions import release, within
 
 ERROR, WARNING, INFO = Severity
 

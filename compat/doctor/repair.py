@@ -10,8 +10,8 @@ from compat.doctor.platform_checks import torch_faults
 from compat.doctor.situation import Situation
 from compat.facts import model_support, torch_builds
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.versions import public, release, within
 from compat.machine.snapshot import Snapshot
+from compat_harness.versions import public, release, within
 
 
 @dataclass(frozen=True)

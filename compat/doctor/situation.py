@@ -9,8 +9,8 @@ from compat.doctor.model import Finding, Reason, Recommendation, Severity, Verdi
 from compat.doctor.platform_checks import torch_faults
 from compat.facts import cuda, gpus
 from compat.facts.attention import AttentionPath, Call, Standing, paths
-from compat.facts.versions import minor, release, within
 from compat.machine.snapshot import Gpu, Snapshot
+from compat_harness.versions import minor, release, within
 
 _RANK = {standing: rank for rank, standing in enumerate(Standing)}
 _AS_A_MASK = {"sliding_window", "alibi", "attn_mask"}

@@ -12,10 +12,10 @@ from compat.errors import InputError, unknown
 from compat.facts import gpus, table, torch_builds
 from compat.facts.attention import paths
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.versions import minor, public, release
 from compat.machine.binaries import COMPILED
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Extension, Gpu, Snapshot
+from compat_harness.versions import minor, public, release
 
 # What an installer moves along with a package, so that their present versions say nothing.
 _BROUGHT_ALONG = {"transformers": ("huggingface-hub", "tokenizers"), "torch": ("triton",)}
@@ -46,7 +46,7 @@ def absent_gpu(name: str) -> Gpu:
     return Gpu(full_name, capability, next((row["memory_gib"] * 1024 for row in rows), None))
 
 
-def supposing(snapshot: Snapshot, absent: Sequence[Gpu], pins: Mapping[str, str]) -> Snapshot:
+def apply_overrides(snapshot: Snapshot, absent: Sequence[Gpu], pins: Mapping[str, str]) -> Snapshot:
     """The answer to --gpu and --with. Where the torch at hand says nothing, one is assumed."""
     if absent:
         system = "linux" if snapshot.system == "darwin" else snapshot.system

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from compat.explain.log import Frame, Log
+from compat.explain.log.parsing import Frame, Log
 from compat.explain.model import Diagnosis
 from compat.explain.timeline import Libraries
 from compat.facts import table

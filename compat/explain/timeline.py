@@ -8,11 +8,10 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from compat.errors import UnavailableError
-from compat.facts import table
-from compat.facts.versions import minor, public, release
-from compat.symbols import ranges
-from compat.symbols.history import History
-from compat.symbols.needs import Judge
+from compat.facts import ranges, table
+from compat.history.library import History
+from compat.history.needs import Judge
+from compat_harness.versions import minor, public, release
 
 Question = Callable[[Judge], bool | None]
 _SAMPLES = 10

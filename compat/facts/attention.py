@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from compat.facts import table
 from compat.facts.torch_builds import kernel_names
-from compat.facts.versions import within
+from compat_harness.versions import within
 
 FEATURES = (
     "sliding_window", "alibi", "softcap", "sinks", "gqa",

@@ -6,7 +6,7 @@ Sources: torch 2.14.1's torch/cuda/__init__.py, and NVIDIA's CUDA compatibility 
 import re
 from collections.abc import Iterable
 
-from compat.facts.versions import release
+from compat_harness.versions import release
 
 # The floor is per major: any 12.x runtime works on a driver for 12.0.
 DRIVER_FLOORS = {11: "450.80.02", 12: "525.60.13", 13: "580"}

@@ -3,7 +3,7 @@
 import re
 
 from compat.facts import table
-from compat.facts.versions import release
+from compat_harness.versions import release
 
 
 def _plain(name: str) -> str:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from compat.facts.versions import release
+from compat_harness.versions import release
 
 TABLE = Path(__file__).with_suffix(".json")
 FLAGS = ("sdpa", "flash", "flex")

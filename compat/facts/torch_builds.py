@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from compat.facts import table
-from compat.facts.versions import minor, public, release, within
+from compat_harness.versions import minor, public, release, within
 
 
 @dataclass(frozen=True)

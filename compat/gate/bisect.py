@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 
 from packaging.version import InvalidVersion, Version
 
+from compat.environments.recipe import FLASH_ATTN
 from compat.errors import CompatError, InputError, UnavailableError
 from compat.gate import search
 from compat.gate.compare import compare
 from compat.gate.search import Boundary, Mark, Step
 from compat.gate.trials import Sweep, Watch, name_of, part_of
+from compat.matrix.loading import Matrix
+from compat.matrix.values import CONTEMPORARY, INSTALLED
 from compat.releases import selection
 from compat.releases.index import Index
 from compat.results.model import Cell, Results
 from compat.sweep import plan
-from compat.sweep.matrix import Matrix
-from compat.sweep.plan import FLASH_ATTN, SessionPlan
-from compat.sweep.values import CONTEMPORARY, INSTALLED
+from compat.sweep.plan import SessionPlan
 from compat_harness.cells import FLASH_2, Status
 
 

@@ -10,10 +10,10 @@ from compat.gate.compare import Comparison, compare
 from compat.gate.moves import Move, applied
 from compat.gate.search import Boundary, Mark, Step
 from compat.gate.trials import Sweep, Watch, cases_of, name_of, narrowed, part_of
+from compat.matrix.loading import Matrix
 from compat.releases.index import Index
 from compat.results.model import Cell, Results, merge
 from compat.sweep import plan
-from compat.sweep.matrix import Matrix
 from compat_harness.cells import Status
 
 

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from compat.environments import building as environments
+from compat.environments.recipe import FLASH_ATTN, STACK
 from compat.errors import CompatError, InputError
 from compat.files import write_whole
 from compat.gate.bisect import Bisection
 from compat.gate.search import Boundary, Mark, Step
 from compat.machine.interpreter import Interpreter
+from compat.matrix.loading import Matrix
 from compat.results.privacy import without_secrets
-from compat.sweep import environments, plan
-from compat.sweep.matrix import Matrix
-from compat.sweep.plan import FLASH_ATTN, STACK
+from compat.sweep import plan
 
 _CANNOT_BE_TESTED = 125  # as in `git bisect run`
 

@@ -38,13 +38,13 @@ class Change:
         return None if self.cell is self.before else self.cell
 
     @property
-    def telling(self) -> Cell:
+    def failing_cell(self) -> Cell:
         """The side that shows the fault."""
         return self.before if self.before and self.kind is Kind.FIXED else self.cell
 
     @property
     def cause(self) -> str:
-        return self.note or self.telling.known or self.telling.detail
+        return self.note or self.failing_cell.known or self.failing_cell.detail
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ def _departures(cell: Cell, found: Iterable[Cell | None], shard_missing: bool) -
 
 
 def _cause_key(change: Change) -> object:
-    cell = change.telling
+    cell = change.failing_cell
     if cell.status is Status.MISMATCH and cell.check in CHECKS and change.cause == cell.detail:
         cause: object = (cell.family, cell.attention)  # each check words the same fault its own way
     else:

@@ -8,16 +8,17 @@ import tomlkit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from compat.environments import refs
 from compat.errors import InputError, unknown
 from compat.files import write_whole
+from compat.matrix.loading import Matrix, parse_pins
+from compat.matrix.values import LATEST, is_exact
 from compat.releases import selection
 from compat.releases.index import Index
 from compat.releases.selection import Release
-from compat.sweep import refs
-from compat.sweep.matrix import Matrix, parse_pins
-from compat.sweep.values import LATEST, is_exact
 from compat_harness.cells import Case
-from compat_harness.known import Selector, specifier
+from compat_harness.known import Selector
+from compat_harness.versions import specifier
 
 
 @dataclass(frozen=True)

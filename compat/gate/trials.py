@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from compat.errors import CompatError, ExitCode
 from compat.gate.compare import Change, Comparison, compare
 from compat.gate.search import Mark, Step
+from compat.matrix.loading import Matrix
 from compat.results.model import Results
 from compat.sweep import plan
-from compat.sweep.matrix import Matrix
 from compat.sweep.plan import SessionPlan
 from compat_harness.cells import CHECKS, Case, Status
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from compat.facts import torch_builds
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.versions import release
 from compat.machine import elf, fatbin
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Extension
+from compat_harness.versions import release
 
 _TORCH_SYMBOL = re.compile(
     r"_Z(T[VISHW]|GV|Z)*N[KVRO]*(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from compat.facts import table
 from compat.facts.model_support import Support
-from compat.facts.versions import within
 from compat.machine import binaries, packages
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Driver, Snapshot
 from compat.machine.transformers_source import TransformersSource
+from compat_harness.versions import within
 
 
 def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -> Snapshot:

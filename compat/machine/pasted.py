@@ -12,10 +12,10 @@ from packaging.version import InvalidVersion, Version
 from compat.errors import InputError
 from compat.facts import gpus, torch_builds
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.versions import minor
 from compat.files import read_output
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Gpu, Snapshot, Trouble
+from compat_harness.versions import minor
 
 _LIMIT_MB = 4
 _LONGEST_LINE = 600

@@ -21,9 +21,9 @@ from pypi_simple import (
 from requests.adapters import HTTPAdapter, Retry
 
 from compat.errors import UnavailableError
-from compat.facts.versions import public
 from compat.releases.selection import Release
 from compat.releases.sources import Sources, is_on
+from compat_harness.versions import public
 
 
 class Index:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from compat.annotate.predictions import Outlook, outlooks
 from compat.errors import ExitCode
-from compat.report.predictions import Outlook, outlooks
-from compat.report.text import listed
+from compat.report.text.wording import listed
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import CHECKS, PROJECT_TESTS, Status, dtypes_for
 

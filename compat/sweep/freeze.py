@@ -11,11 +11,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from compat.environments import building as environments
+from compat.environments.recipe import Recipe
 from compat.errors import InputError
 from compat.files import read_text
-from compat.sweep import environments, supervisor
-from compat.sweep.plan import Recipe
-from compat.sweep.values import Attention, OneOrMore, is_exact
+from compat.matrix.values import Attention, OneOrMore, is_exact
+from compat.sweep.run import supervisor
 from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
 
 

@@ -1,52 +1,30 @@
 """A matrix with every choice made: the sessions, their pins and their cells."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from compat.environments.recipe import FLASH_ATTN, STACK, Recipe
 from compat.errors import InputError
 from compat.facts.attention import paths
 from compat.files import publishable
 from compat.machine import interpreter
+from compat.matrix.axes import Axes, Combination
+from compat.matrix.loading import Matrix
+from compat.matrix.schema import ExcludeEntry, KnownEntry
+from compat.matrix.values import CONTEMPORARY, is_exact
 from compat.releases.index import Index
-from compat.releases.sources import Sources
 from compat.results.privacy import without_secrets
 from compat.sweep import checkpoints
-from compat.sweep.axes import Axes, Combination
 from compat.sweep.checkpoints import Checkpoint
-from compat.sweep.matrix import Matrix
-from compat.sweep.schema import ExcludeEntry, KnownEntry
-from compat.sweep.values import CONTEMPORARY, is_exact
 from compat_harness.cells import CHECKS, FLASH_2, NEEDS_ACCELERATE, PROJECT_TESTS, Case, dtypes_for
 from compat_harness.families import applies
 from compat_harness.known import Known, Selector
 
 MAX_CELLS = 1_000_000
-FLASH_ATTN = "flash-attn"
-STACK = ("torch", "transformers", "accelerate")
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to build an environment. `python` is also the one that `borrowed` packages are in."""
-
-    pins: dict[str, str]
-    unpinned: tuple[str, ...] = ()
-    borrowed: tuple[str, ...] = ()
-    python: str | None = None
-    sources: Sources = field(default_factory=Sources)
-    project: tuple[str, ...] = ()
-    compile: bool = False
-    addresses: dict[str, str] = field(default_factory=dict)  # of pins that come from a git ref
-    preferred: dict[str, str] = field(default_factory=dict)  # versions that a saved plan chose
-
-    @property
-    def keeps_flash_beside(self) -> bool:
-        """Whether flash-attn is left to `flash.py`, and not to the resolver."""
-        return FLASH_ATTN in self.pins and FLASH_ATTN not in self.borrowed
 
 
 @dataclass(frozen=True)

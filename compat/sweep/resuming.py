@@ -19,10 +19,10 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from compat import __version__
+from compat.environments import cache
 from compat.errors import InputError
 from compat.files import source_files, write_whole
 from compat.machine import interpreter
-from compat.sweep import cache
 from compat.sweep.plan import SessionPlan
 
 _KEPT_DAYS = 30

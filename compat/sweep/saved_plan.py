@@ -9,14 +9,16 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from compat.environments import building as environments
+from compat.environments.installer import Installer, UnresolvableError
 from compat.errors import InputError
 from compat.files import publishable, read_text, write_whole
-from compat.sweep import environments, matrix, plan
-from compat.sweep.axes import Combination
-from compat.sweep.installer import Installer, UnresolvableError
-from compat.sweep.matrix import Matrix, Overrides
+from compat.matrix import loading as matrix
+from compat.matrix.axes import Combination
+from compat.matrix.loading import Matrix, Overrides
+from compat.matrix.values import Exact, Package
+from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
-from compat.sweep.values import Exact, Package
 
 
 @dataclass(frozen=True)

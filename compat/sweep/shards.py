@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from compat.errors import InputError, unknown
+from compat.matrix.loading import Matrix
 from compat.results.model import MAX_SHARDS, Results, Shard
-from compat.sweep.matrix import Matrix
 from compat.sweep.plan import SessionPlan
 
 CPU = "cpu"

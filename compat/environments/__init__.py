@@ -1,0 +1,1 @@
+"""Resolves, builds and caches the environments in which releases are tested."""

@@ -1,0 +1,1 @@
+"""The rules that turn a failure into a diagnosis, one module for each kind of failure."""

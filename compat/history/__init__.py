@@ -1,0 +1,1 @@
+"""Reads what a package's releases define from their wheels. Nothing is run."""

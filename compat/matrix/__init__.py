@@ -1,0 +1,1 @@
+"""The matrix file: its keys, their validation, and its package axes."""

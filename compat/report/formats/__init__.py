@@ -1,0 +1,1 @@
+"""Renders answers for programs: JSON, JUnit XML and GitHub's annotations."""

@@ -1,0 +1,1 @@
+"""Renders answers for a terminal, and as Markdown."""

@@ -1,0 +1,276 @@
+"""Environments on disk, with small real shared libraries built here."""
+
+import io
+import json
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from compat.machine import elf, fatbin, interpreter
+from tests.support.asking import by_path
+from tests.support.local_index import write_wheel
+from tests.support.real_stack import ROOT
+
+NEVER_IMPORT = "raise SystemExit('imported')"
+KEPT = "_ZN3c104kept3runEv"
+GONE = "_ZN3c104impl3cow23materialize_cow_storageERNS_11StorageImplE"
+
+
+def fat_binary(*architectures):
+    entries = b"".join(
+        struct.pack("<HHIQ12xI32x", 2, 257, 64, 8, a) + bytes(8) for a in architectures
+    )
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+
+
+def build(path, defines=(), calls=(), cuda=b"", link=()):
+    source = [f"void {name}(void) {{}}" for name in defines]
+    source += [
+        f"void {name}(void); void use_{n}(void) {{ {name}(); }}" for n, name in enumerate(calls)
+    ]
+    if cuda:
+        values = ",".join(map(str, cuda))
+        source.append(
+            f'__attribute__((section(".nv_fatbin"))) const unsigned char f[] = {{{values}}};'
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = ["gcc", "-shared", "-fPIC", "-w", "-xc", "-", "-xnone", "-Wl,--no-as-needed", *link]
+    subprocess.run(
+        [*command, f"-Wl,-soname,{path.name}", "-o", path],
+        input="\n".join(source),
+        text=True,
+        check=True,
+    )
+    return path
+
+
+class Environment:
+    def __init__(self, folder, compat):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+        self.folder, self.compat = folder, compat
+        self.site = Path(interpreter.inspect(folder).site_packages)
+
+    def install(self, name, version, **wheel):
+        wheel.setdefault("source", NEVER_IMPORT)
+        zipfile.ZipFile(write_wheel(self.folder, name, version, **wheel)).extractall(self.site)
+
+    def torch(self):
+        cuda = fat_binary(75, 80, 90) * 10 + fat_binary(120)
+        version = "__version__ = '2.8.0+cu128'\ncuda: Optional[str] = '12.8'\nhip = None"
+        self.install(
+            "torch", "2.8.0", files={"torch/__init__.py": NEVER_IMPORT, "torch/version.py": version}
+        )
+        build(self.site / "torch/lib/libc10.so", defines=[KEPT])
+        build(self.site / "torch/lib/libtorch_cuda.so", cuda=cuda)
+
+    def flash(self, calls=(KEPT,), **options):
+        self.install("flash-attn", "2.8.3")
+        options.setdefault("cuda", fat_binary(80, 90))
+        return build(self.site / "flash_attn_2_cuda.so", calls=calls, **options)
+
+    def doctor(self, gpu="a100", *arguments):
+        result = self.compat("doctor", "--json", "--gpu", gpu, *arguments, VIRTUAL_ENV=self.folder)
+        document = json.loads(result.stdout)
+        found = {finding["code"]: finding for finding in document["findings"]}
+        return by_path(document["gpus"][0]), found
+
+
+@pytest.fixture
+def environment(tmp_path, compat):
+    made = Environment(tmp_path / "env", compat)
+    made.torch()
+    return made
+
+
+def test_a_sound_extension_runs_and_its_separate_builds_are_mentioned(environment):
+    environment.flash()
+    build(environment.site / "rotary_emb.so")
+    verdicts, found = environment.doctor()
+    assert verdicts["flash_attention_2"]["status"] == "runs"
+    assert list(found) == ["flash-attn-extensions"]
+    assert "dropout_layer_norm" in found["flash-attn-extensions"]["message"]
+
+
+def versioned(folder, soname, version):
+    (folder / "versions").write_text(f"{version} {{ global: from_the_future; }};")
+    script = f"-Wl,--version-script={folder / 'versions'}"
+    return build(folder / soname, defines=["from_the_future"], link=[script])
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("symbol", "undefined symbol c10::impl::cow::materialize_cow_storage"),
+        ("cudart", "needs libcudart.so.99, and torch brings CUDA 12.8"),
+        ("glibc", "needs glibc 2.99"),
+        ("libstdc++", "needs a newer libstdc++, with CXXABI_9.9"),
+        ("kernels", "no kernel image for compute capability 8.0, only sm_90"),
+        ("cut short", "damaged or cut short"),
+        ("other python", "has no compiled flash_attn_2_cuda for this Python"),
+    ],
+)
+def test_an_extension_that_cannot_work_is_broken(environment, tmp_path, fault, reason):
+    if fault == "symbol":
+        environment.flash(calls=[KEPT, GONE, "not_torchs"])
+    elif fault == "cudart":
+        environment.flash(link=[build(tmp_path / "libcudart.so.99")])
+    elif fault in ("glibc", "libstdc++"):
+        library = versioned(
+            tmp_path, "libnew.so", "GLIBC_2.99" if fault == "glibc" else "CXXABI_9.9"
+        )
+        environment.flash(calls=["from_the_future"], link=[library])
+    elif fault == "kernels":
+        environment.flash(cuda=fat_binary(90))
+    elif fault == "cut short":
+        os.truncate(environment.flash(), 3000)
+    else:
+        environment.flash().rename(
+            environment.site / "flash_attn_2_cuda.cpython-37m-x86_64-linux-gnu.so"
+        )
+    verdict = environment.doctor()[0]["flash_attention_2"]
+    assert (verdict["status"], reason in verdict["reason"]) == ("broken", True)
+
+
+def test_the_cuda_runtime_that_torch_brings_is_enough(environment, tmp_path):
+    environment.flash(link=[build(tmp_path / "libcudart.so.12")])
+    assert environment.doctor()[0]["flash_attention_2"]["status"] == "runs"
+
+
+@pytest.mark.parametrize(("transformers", "eager"), [("4.53.3", "broken"), ("4.54.1", "runs")])
+def test_a_broken_flash_attn_takes_older_transformers_down_with_it(
+    environment, transformers, eager
+):
+    environment.flash(calls=[GONE])
+    verdicts, found = environment.doctor(
+        "a100", "--model=llama", f"--with=transformers=={transformers}"
+    )
+    assert verdicts["eager"]["status"] == eager
+    assert found["extension-broken"]["fix"].endswith("flash-attn")
+
+
+def test_a_what_if_torch_voids_the_symbol_check(environment):
+    environment.flash()
+    assert (
+        environment.doctor("a100", "--with=torch==2.9.1")[0]["flash_attention_2"]["status"]
+        == "unknown"
+    )
+
+
+def test_torchs_real_kernels_count_and_a_stray_one_does_not(environment):
+    verdicts, found = environment.doctor("rtx5090")
+    assert verdicts["sdpa"]["status"] == "broken"
+    assert found["gpu-too-new"]["message"].endswith("only sm_75, 80, 90")
+
+
+def test_a_broken_torch_is_a_finding(environment):
+    (environment.site / "torch/version.py").unlink()
+    verdicts, found = environment.doctor()
+    assert verdicts["eager"]["status"] == "broken"
+    assert "--force-reinstall" in found["torch-broken"]["fix"]
+
+
+def test_unmet_requirements_and_shared_import_packages(environment):
+    needs = ["tokenizers>=0.22", "peft; extra == 'x'", "numpy; sys_platform == 'win32'", "tqdm"]
+    environment.install("transformers", "4.57.6", requires=needs)
+    environment.install("tokenizers", "0.19.1")
+    environment.install("triton", "3.4.0")
+    environment.install("pytorch-triton", "3.0.0", files={"triton/__init__.py": ""})
+    verdicts, found = environment.doctor("t4", "--model=llama")
+    assert {code: each["message"] for code, each in found.items()} == {
+        "unmet-requirement": "transformers 4.57.6 requires tokenizers>=0.22, "
+        "but 0.19.1 is installed",
+        "duplicate-package": "pytorch-triton==3.0.0 and triton==3.4.0 each provide `triton`, "
+        "and overwrite each other's files",
+    }
+    assert verdicts["sdpa"]["status"] == "broken"
+
+
+def test_the_answer_says_what_was_read_and_survives_its_own_json(environment, compat):
+    environment.flash(calls=[GONE])
+    asked = ("doctor", "--gpu=a100", "--model=gemma2", "--with=transformers==4.57.6")
+    assert "Read    ./env (Python" in compat(*asked, "--python", environment.folder).stdout
+    first = compat(*asked, "--json", VIRTUAL_ENV=environment.folder)
+    second = compat("doctor", "--from", "-", "--model=gemma2", "--json", stdin=first.stdout)
+    before, after = (by_path(json.loads(each.stdout)["gpus"][0]) for each in (first, second))
+    assert (first.returncode, second.returncode) == (1, 1)
+    assert [v["reason"] for v in before.values()] == [v["reason"] for v in after.values()]
+
+
+def test_the_bug_report_names_no_place_and_reads_back(environment, compat):
+    Path("```.json").write_text('{"model_type": "llama"}')
+    arguments = ("--markdown", "--gpu=sm_120", "--model=```.json", "--python", environment.folder)
+    report = compat("doctor", *arguments).stdout
+    assert "````text" in report
+    assert "env" not in report.replace("environment", "")
+    document = json.loads(compat("doctor", "--from=-", "--json", stdin=report).stdout)
+    assert document["gpus"][0]["capability"] == "12.0"
+    assert document["machine"]["packages"] == {"torch": "2.8.0+cu128"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--gpu a1000x", "unknown GPU"),
+        ("--with torch", "PACKAGE==VERSION"),
+        ("--with flash_atn==2.8.3", 'did you mean "flash-attn"?'),
+        ("--dtype int8", "unknown dtype"),
+        ("--feature sofcap", 'did you mean "softcap"?'),
+        ("--require flash", "unknown attention path"),
+        ("--model lama", 'did you mean "llama"?'),
+        ("--probe --gpu t4", "really here"),
+        ("--from nowhere.txt", "No such file"),
+    ],
+)
+def test_bad_usage(compat, arguments, message):
+    result = compat("doctor", *arguments.split())
+    assert (result.returncode, result.stdout, message in result.stderr) == (2, "", True)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc 12.9 or later")
+def test_what_nvcc_really_writes():
+    Path("k.cu").write_text("__global__ void k(float *x) { x[0] = 1; }")
+    targets = {"80": "sm_80", "90a": "sm_90a", "100f": "sm_100f", "120": "compute_120"}
+    options = [f"-gencode=arch=compute_{arch},code={code}" for arch, code in targets.items()]
+    subprocess.run(
+        ["nvcc", "-shared", "-Xcompiler=-fPIC", *options, "k.cu", "-o", "k.so"], check=True
+    )
+    assert fatbin.general_targets(elf.cuda_objects(Path("k.so")), 0.5) == tuple(targets.values())
+
+
+@given(st.integers(0, 300), st.binary(max_size=8), st.integers(0, 340))
+def test_a_damaged_fat_binary_is_refused_or_counted_and_never_hangs(offset, noise, length):
+    data = bytearray(fat_binary(80, 90) * 2)
+    data[offset : offset + len(noise)] = noise
+    try:
+        total = fatbin.count_entries(io.BytesIO(data[:length]), 0, len(data)).total()
+    except ValueError:
+        total = 0
+    assert total <= 4
+
+
+def run_python(python, code):
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])}
+    return subprocess.check_output([python, "-c", code], env=variables, text=True).split()
+
+
+def test_the_python_api_answers_without_importing_torch(environment):
+    code = """
+import sys, compat
+best = compat.recommend({"model_type": "gemma2"}, device="cpu")
+print(best.attn_implementation, best.dtype, "torch" in sys.modules)
+print(compat.recommend({"model_type": "novel"}, device="cpu"))
+"""
+    assert run_python(interpreter.python_in(environment.folder), code) == [
+        "eager",
+        "float32",
+        "False",
+        "None",
+    ]

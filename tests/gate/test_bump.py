@@ -1,0 +1,121 @@
+"""`compat bump`, through real environments of small packages."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from compat.gate import moves
+from compat.gate.moves import Move
+from compat.matrix import loading as matrix
+from compat.releases.index import Index
+from tests.support.toy_stack import HOST, project, publish
+
+USES_F = "import lib\ndef test_f(): lib.f\ndef test_never(): assert False"
+
+
+@pytest.fixture
+def bump(compat):
+    def run(*arguments):
+        result = compat("bump", "--json", *arguments, **HOST)
+        return result.returncode, json.loads(result.stdout)
+
+    return run
+
+
+def test_the_guilty_package_and_release_are_named_with_the_newest_safe_set(index, bump):
+    project(index, 'lib = "1.0"\nother = "1.0"', USES_F)
+    publish(index, "lib", {"1.0": "f=1", "1.1": "f=1", "1.1.1": "", "2.0": ""})
+    publish(index, "other", {"1.0": "", "3.0": ""})
+    before = Path("compat.toml").read_text()
+    code, answer = bump("--write")
+    assert (code, Path("compat.toml").read_text()) == (1, before)
+    assert [(b["package"], b["first_bad"]) for b in answer["blamed"]] == [("lib", "1.1.1")]
+    assert answer["safe"] == {"other": "3.0", "lib": "1.1"}
+    checks = {
+        k: [f["cells"][0]["check"] for f in answer[k]] for k in ("regressions", "still_failing")
+    }
+    assert checks == {
+        "regressions": ["t/test_it.py::test_f"],
+        "still_failing": ["t/test_it.py::test_never"],
+    }
+    assert "--to lib==1.1 --write" in Path("compat-results/bump/summary.md").read_text()
+
+
+def test_a_flake_does_not_stop_a_bump_and_the_pin_is_written(index, bump):
+    flaky = """
+import lib, os
+def test_once():
+    assert lib.__version__ == "1.0" or os.path.exists("seen") or os.mkdir("seen")
+"""
+    project(index, 'lib = ["1.0"]  # keep me', flaky)
+    publish(index, "lib", {"1.0": "", "1.1": "", "2.0rc1": ""})
+    code, answer = bump("--write")
+    assert (code, len(answer["flaky"]), answer["written"]) == (0, 1, True)
+    assert 'lib = ["1.1"]  # keep me' in Path("compat.toml").read_text()
+    index.requests.clear()
+    assert bump()[1]["candidates"] == {}
+    assert index.requests == ["/simple/lib/"]
+
+
+def test_a_git_ref_can_be_the_candidate(index, bump, compat):
+    project(index, 'lib = "1.0"', USES_F)
+    publish(index, "lib", {"1.0": "f=1"})
+    wheel = index.add("lib", "1.1.dev0")
+    Path("repo").mkdir()
+    Path("repo/pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "build"\nbackend-path = ["."]'
+    )
+    Path("repo/build.py").write_text(
+        "import shutil\ndef build_wheel(to, *a, **k):\n"
+        f"    shutil.copy({str(wheel)!r}, to); return {wheel.name!r}"
+    )
+    git = "git init -qb main && git add . && git -c user.name=a -c user.email=a@b commit -qm m"
+    subprocess.run(git, shell=True, check=True, cwd="repo")
+    target = f"lib @ git+{Path('repo').absolute().as_uri()}@main"
+    code, answer = bump("--to", target)
+    assert code == 1
+    assert answer["blamed"][0]["first_bad"].startswith("1.1.dev0+g")
+    assert "repo" not in Path("compat-results/bump/candidate/results.json").read_text()
+    assert compat("bump", "--to", target, "--write").returncode == 2
+
+
+def test_an_index_that_is_down_is_no_verdict(index, compat):
+    project(index, 'lib = "1.0"', USES_F)
+    index.failure = 500
+    assert compat("bump", **HOST).returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "pre", "expected"),
+    [
+        ('lib = ["1.0", "1.1"]', False, [Move("lib", "1.1", "2.0")]),
+        ('lib = "1.0"', True, [Move("lib", "1.0", "3.0rc1")]),
+        ('lib = ["1.0", "latest"]', False, []),
+        ('lib = ["1.0", "<2"]', False, [Move("lib", "1.0", "2.0")]),
+        ('lib = "1.0"\n[[exclude]]\npackages.lib = ">=2"', False, [Move("lib", "1.0", "1.1")]),
+        ('built = "1.0"', False, [Move("built", "1.0", "1.1")]),
+    ],
+)
+def test_which_pins_move(index, text, pre, expected):
+    publish(index, "lib", dict.fromkeys(["1.0", "1.1", "2.0", "3.0rc1"], ""))
+    publish(index, "built", dict.fromkeys(["1.0+cpu", "1.1+cpu", "1.2"], ""))
+    index.add("lib", "2.1", yanked=True)
+    Path("compat.toml").write_text(f"[packages]\n{text}")
+    loaded = matrix.load(None)
+    assert list(moves.available(loaded, Index(loaded.sources), (), print, pre=pre)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff# 1.0\r\n[packages]\r\nMy_Lib = [\r\n  "0.9",  # old\r\n  "{}",  # new\r\n]\r\n',
+        "packages = {{ my-lib = '=={}', b = '1.0' }} # why\n",
+        'packages.my-lib = "{}"  # why\npackages.b = "1.0"',
+    ],
+)
+def test_writing_changes_the_version_and_no_other_byte(text):
+    Path("compat.toml").write_bytes(text.format("1.0").encode())
+    moves.write(matrix.load(None), [Move("my-lib", "1.0", "2.0")])
+    assert Path("compat.toml").read_bytes() == text.format("2.0").encode()

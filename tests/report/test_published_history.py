@@ -1,0 +1,64 @@
+"""The published history and the shipped defects hold each other to account."""
+
+from collections import defaultdict
+
+import pytest
+
+from compat.results import store
+from compat_harness.cells import Status
+from compat_harness.families import shipped_families
+from compat_harness.known import reason_for, shipped_defects
+from tests.support.real_stack import ROOT
+
+FOLDER = ROOT / "reports/history"
+
+
+@pytest.fixture(scope="module")
+def history():
+    return store.read_merged([FOLDER])
+
+
+@pytest.fixture(scope="module")
+def expectations(history):
+    """Each cell, with the shipped defects that expect it to be red."""
+    entries = {
+        each.id: [d for d in shipped_defects() if d.admits({**each.pins, **each.packages})]
+        for each in history.environments
+    }
+    packages = {each.id: {**each.pins, **each.packages} for each in history.environments}
+    return [
+        (c, [d for d in entries[c.environment] if d.matches(packages[c.environment], c.case)])
+        for c in history.cells
+    ]
+
+
+def test_it_is_whole_and_small(history):
+    assert len({cell.pins["transformers"] for cell in history.cells}) >= 55
+    assert {cell.family for cell in history.cells} == set(shipped_families())
+    assert history.counts[Status.NOT_RUN] < len(history.cells) / 100
+    assert not history.missing_shards
+    assert sum(file.stat().st_size for file in FOLDER.iterdir()) < 10_000_000
+
+
+def test_every_red_cell_has_the_reason_that_ships_today(expectations):
+    red = [(cell, entries) for cell, entries in expectations if cell.status.is_red]
+    assert red
+    for cell, entries in red:
+        assert cell.known
+        assert cell.known == reason_for(entries, cell.status, cell.detail), cell
+
+
+def test_no_defect_claims_a_release_family_and_path_on_which_all_is_well(expectations):
+    statuses = defaultdict(set)
+    for cell, entries in expectations:
+        for entry in (each for each in entries if cell.status.ran):
+            statuses[entry.reason, cell.environment, cell.family, cell.attention].add(cell.status)
+    sessions = {cell.environment: cell.pins for cell, _ in expectations}
+    assert not [(k, sessions[k[1]]) for k, got in statuses.items() if got == {Status.PASS}]
+
+
+def test_the_doctor_warns_off_eager_for_falcon_alibi(compat):
+    what_if = ("--gpu", "a100", "--with", "transformers==4.57.6", "--model", "falcon-alibi")
+    answer = compat("doctor", *what_if).stdout
+    assert 'attn_implementation="sdpa"' in answer.splitlines()[0]
+    assert "adds ALiBi twice" in " ".join(answer.split())

@@ -1,0 +1,58 @@
+import io
+import shlex
+
+from rich.console import Console
+
+from compat.report.digest import Digest
+from compat.report.text import terminal
+from tests.support.sample_results import cell, results
+
+HOSTILE = "[red]<img src=x onerror=alert(1)>$(id)'"
+
+
+def shown(*cells, **fields):
+    console = Console(file=io.StringIO(), width=80)
+    terminal.show(Digest(results(*cells, **fields)), console)
+    return console.file.getvalue()
+
+
+def test_the_terminal_leads_with_new_red_cells_and_their_commands():
+    lines = shown(
+        cell("pass"),
+        cell("mismatch", family="gemma2", known="old news"),
+        cell("error", family="gpt2", detail="KeyError: 1"),
+        stale=("fixed long ago",),
+    ).splitlines()
+    assert lines[:5] == [
+        "1 cell is red with no known cause.",
+        "",
+        "ERROR gpt2 sdpa, transformers 4.1",
+        "  golden: KeyError: 1",
+        "  $ compat run default --family gpt2 --attention sdpa --dtype float32 --check golden"
+        " --out compat-results/rerun",
+    ]
+    assert "  old news" in lines
+    assert "Stale known entry, whose cells all pass: fixed long ago" in lines
+
+
+def test_one_broken_import_is_one_entry():
+    assert shown(*(cell("error", family=f"f{n}") for n in range(30))).count("$ compat run") == 1
+
+
+def test_a_wide_grid_fits_80_columns_and_loses_no_release():
+    text = shown(*(cell("pass", release=f"4.{n}.0") for n in range(55)))
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(f" 4.{n}.0" in text for n in range(55))
+
+
+def test_cells_that_did_not_run_are_not_called_measured_or_passed():
+    text = shown(cell("not-run"))
+    assert text.startswith("Could not tell")
+    assert "measured" not in text
+
+
+def test_users_text_stays_text_in_the_terminal_and_in_commands():
+    text = shown(cell("error", family=HOSTILE, detail="\x1b]0;title\x07\x1b[2J[/bold]"))
+    assert HOSTILE in text
+    assert "\x1b" not in text
+    assert HOSTILE in shlex.split(next(line for line in text.splitlines() if "$ compat" in line))

@@ -1,0 +1,24 @@
+"""Asks the doctor about a machine that exists only as a snapshot."""
+
+from compat.doctor import diagnosis, request, whatif
+from compat.machine.snapshot import Driver, Snapshot
+
+
+def ask(gpu, pins="", model=None, dtype=None, head_dim=None, features="", train=False, **machine):
+    """`driver=(version, cuda)` makes the GPU one that is present."""
+    driver = machine.pop("driver", None)
+    gpus = [whatif.absent_gpu(name) for name in gpu.split()]
+    snapshot = Snapshot("test", **machine)
+    if driver:
+        snapshot, gpus = Snapshot("test", driver=Driver(*driver, tuple(gpus)), **machine), []
+    snapshot = whatif.apply_overrides(snapshot, gpus, whatif.parse_pins(pins.split()))
+    workload = request.workload(model, dtype, head_dim, features.split(), train=train)
+    return diagnosis.diagnose(snapshot, workload)
+
+
+def codes(diagnosed, severity):
+    return [finding.code for finding in diagnosed.findings if finding.severity == severity]
+
+
+def by_path(device):
+    return {verdict["path"]: verdict for verdict in device["attention"]}

@@ -1,0 +1,76 @@
+"""How known entries mark cells, from a matrix file through to results."""
+
+from pathlib import Path
+
+import pytest
+
+from compat.facts import table
+from compat.matrix import loading as matrix
+from compat.matrix.schema import KnownEntry
+from compat.sweep import plan
+from compat.sweep.record import Workspace, results_of
+from compat_harness.cells import Outcome, Status
+
+
+def results(entry, *statuses):
+    Path("compat.toml").write_text(
+        "families = 'llama'\nattention = 'sdpa'\nchecks = ['golden', 'parity']\n"
+        f"[packages]\ntransformers = '4.44.2'\n[[known]]\nreason = 'why'\n{entry}"
+    )
+    [session] = plan.make(matrix.load(None))
+    workspace = Workspace(Path())
+    for case, status in zip(session.cases, statuses, strict=False):
+        workspace.journal.finish(case, Outcome(Status(status), "TypeError: no"))
+    return results_of([(session, workspace)], "cut short")
+
+
+@pytest.mark.parametrize(
+    ("entry", "status", "exit_code"),
+    [
+        ("", "mismatch", 0),
+        ("", "error", 1),
+        ("status = 'error'", "error", 0),
+        ("status = 'error'", "mismatch", 1),
+        ("status = '*'", "not-run", 3),
+        ("status = 'error'\ndetail = 'TypeError*'", "error", 0),
+        ("status = 'error'\ndetail = 'KeyError*'", "error", 1),
+        ("family = ['gpt2', 'll*']\ncheck = 'golden'", "mismatch", 0),
+        ("attention = 'eager'", "mismatch", 1),
+        ("device = 'a100'", "mismatch", 1),
+        ("packages = { transformers = ['<4', '4.44.*'] }", "mismatch", 0),
+        ("packages = { transformers = '>=4.45' }", "mismatch", 1),
+        ("packages = { peft = '*' }", "mismatch", 1),
+    ],
+)
+def test_an_entry_covers_only_what_it_names(entry, status, exit_code):
+    assert results(entry, status, "pass").exit_code == exit_code
+
+
+@pytest.mark.parametrize(
+    ("statuses", "stale"),
+    [
+        (("pass", "pass"), ("why",)),
+        (("pass", "mismatch"), ()),
+        (("pass", "not-run"), ()),
+        (("unsupported", "unsupported"), ()),
+    ],
+)
+def test_an_entry_is_stale_once_its_cells_pass(statuses, stale):
+    assert results("", *statuses).stale == stale
+
+
+def test_a_cell_with_no_outcome_is_not_run_and_a_torn_line_is_passed_over():
+    Path("journal.jsonl").write_text('\n{"case": {"fam')
+    cells = results("", "pass").cells
+    assert [(cell.status, cell.detail) for cell in cells][1] == ("not-run", "cut short")
+    assert cells[0].status == "pass"
+
+
+@pytest.mark.parametrize("entry", table("defects")["known"], ids=lambda entry: entry["reason"][:40])
+def test_a_shipped_defect_is_a_valid_known_entry_with_a_source_and_an_end(entry):
+    valid = KnownEntry(
+        **{key: value for key, value in entry.items() if key not in ("source", "features")}
+    )
+    assert entry["source"]
+    # An open range would excuse the same cells in releases that nobody has measured.
+    assert all("<" in pattern for pattern in valid.packages["transformers"])
