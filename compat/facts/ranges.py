@@ -1,42 +1,141 @@
-"""Sets of releases, as words and as requirements."""
+"""Writes sets of releases as ranges, in words and as requirements. No other module does.
+
+Callers examine some releases of a package, oldest first, and choose those in which something
+holds. A *run* is a list of chosen releases that are next to one another among the examined ones.
+A *minor* is the first two numbers of a version: 4.57.6 belongs to the minor 4.57.
+
+Reading a range, and comparing a version with it, is the job of `compat_harness.versions`.
+"""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from compat_harness.versions import minor, release
 
 
 def runs(chosen: Collection[str], examined: Sequence[str]) -> list[list[str]]:
-    return [list(run) for is_in, run in groupby(examined, key=chosen.__contains__) if is_in]
+    """Group the chosen releases into runs, in the order of `examined`."""
+    groups = groupby(examined, key=lambda version: version in chosen)
+    return [list(versions) for is_chosen, versions in groups if is_chosen]
+
+
+def span(run: Sequence[str]) -> str:
+    """Return the two ends of a run as given, such as "4.49 to 4.52", or "4.49" for a run of one."""
+    if len(run) == 1:
+        return run[0]
+    return f"{run[0]} to {run[-1]}"
 
 
 def in_words(chosen: Collection[str], examined: Sequence[str]) -> str:
-    """As in "before 4.36" or "in 4.49 to 5.12 and from 5.20"."""
+    """Describe the chosen releases, as in "before 4.36" or "in 4.49 to 5.12 and from 5.20"."""
+    return " and ".join(_run_in_words(run, examined) for run in runs(chosen, examined))
 
-    def name(version: str) -> str:
-        alone = sum(minor(each) == minor(version) for each in examined) == 1
-        return minor(version) if alone else version
 
-    def phrase(run: list[str]) -> str:
-        if len(run) == len(examined):
-            return "in every release examined" if run[1:] else f"in {run[0]}"
-        if run[-1] == examined[-1]:
-            return f"from {name(run[0])}"
-        if run[0] == examined[0]:
-            return f"before {name(examined[len(run)])}"
-        return f"in {name(run[0])}" + f" to {name(run[-1])}" * (len(run) > 1)
+def _run_in_words(run: Sequence[str], examined: Sequence[str]) -> str:
+    """Describe one run. An end that reaches the edge of what was examined is left open."""
+    if len(run) == len(examined):
+        return "in every release examined" if len(run) > 1 else f"in {run[0]}"
+    names = [_short_name(version, examined) for version in run]
+    if run[-1] == examined[-1]:
+        return f"from {names[0]}"
+    if run[0] == examined[0]:
+        first_after_run = examined[len(run)]
+        return f"before {_short_name(first_after_run, examined)}"
+    return f"in {span(names)}"
 
-    return " and ".join(map(phrase, runs(chosen, examined)))
+
+def _short_name(version: str, examined: Sequence[str]) -> str:
+    """Call a release by its minor, unless another release of that minor was examined too."""
+    same_minor = [other for other in examined if minor(other) == minor(version)]
+    return minor(version) if len(same_minor) == 1 else version
 
 
 def requirement(clean: Sequence[str], known: Sequence[str]) -> str | None:
-    """The range from the first clean minor to the last, without the other known releases."""
+    """Return a specifier that admits the clean releases and no other known one.
+
+    Both lists are oldest first. The result looks like ">=4.40,!=4.45.*,<5.0", and is None if no
+    release is clean. It has no upper bound if no later minor is known.
+    """
     if not clean:
         return None
-    minors = set(map(minor, clean))
-    others = [each for each in known if each not in clean]
-    first, last = release(clean[0])[:2], release(clean[-1])[:2]
-    inside = (each for each in others if first <= release(each)[:2] <= last)
-    holes = [f"!={each}" if minor(each) in minors else f"!={minor(each)}.*" for each in inside]
-    above = [f"<{minor(each)}" for each in others if release(each)[:2] > last]
-    return ",".join([f">={minor(clean[0])}", *dict.fromkeys(holes), *above[:1]])
+    clean_minors = {minor(version) for version in clean}
+    lowest, highest = release(clean[0])[:2], release(clean[-1])[:2]
+    holes, ceilings = [], []
+    for version in known:
+        if version in clean or release(version)[:2] < lowest:
+            continue
+        if release(version)[:2] > highest:
+            ceilings.append(below(minor(version)))
+        elif minor(version) in clean_minors:
+            holes.append(f"!={version}")
+        else:
+            holes.append(f"!={minor(version)}.*")
+    return ",".join([at_least(minor(clean[0])), *dict.fromkeys(holes), *ceilings[:1]])
+
+
+def at_least(first: str) -> str:
+    """Return the specifier for a release and all later ones."""
+    return f">={first}"
+
+
+def below(first_excluded: str) -> str:
+    """Return the specifier for everything that is older than a release."""
+    return f"<{first_excluded}"
+
+
+def between(first: str, last: str) -> str:
+    """Return the specifier for two releases and all that lie between them."""
+    return f"{at_least(first)},<={last}"
+
+
+@dataclass(frozen=True)
+class Window:
+    """The two ends of a run, with the examined releases on either side of it.
+
+    `before` is None if the run starts with the oldest release examined, and `after` is None if it
+    ends with the newest. Words and specifiers leave such an end open.
+    """
+
+    before: str | None
+    first: str
+    last: str
+    after: str | None
+
+    @property
+    def since(self) -> str:
+        """Return where the window starts: a minor, or a patch release if it starts inside one."""
+        starts_inside_minor = self.before is not None and minor(self.before) == minor(self.first)
+        return self.first if starts_inside_minor else minor(self.first)
+
+    @property
+    def in_words(self) -> str:
+        """Describe the window, as in "up to 4.45.2", "from 4.46" or "from 4.46 to 4.52"."""
+        if self.before is None:
+            return f"up to {self.last}"
+        if self.after is None:
+            return f"from {self.since}"
+        return f"from {span([self.since, minor(self.last)])}"
+
+    @property
+    def specifier(self) -> str:
+        """Return the window as a specifier, such as ">=4.46.0,<4.53"."""
+        bounds = []
+        if self.before is not None:
+            bounds.append(at_least(self.first))
+        if self.after is not None:
+            ends_inside_minor = minor(self.after) == minor(self.last)
+            bounds.append(below(self.after if ends_inside_minor else minor(self.after)))
+        return ",".join(bounds)
+
+
+def windows(chosen: Collection[str], examined: Sequence[str]) -> list[Window]:
+    """Return one window for each run of the chosen releases."""
+    found = []
+    for run in runs(chosen, examined):
+        start = examined.index(run[0])
+        end = start + len(run)
+        before = examined[start - 1] if start > 0 else None
+        after = examined[end] if end < len(examined) else None
+        found.append(Window(before, run[0], run[-1], after))
+    return found
