@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from compat.doctor import library, whatif
-from compat.doctor.commands import Commands
+from compat.doctor.fix import Fix, Installer, move_packages
 from compat.doctor.model import Severity, Workload
 from compat.doctor.platform_checks import torch_faults
 from compat.doctor.situation import Situation
@@ -21,11 +21,16 @@ class Repair:
     removes: tuple[str, ...] = ()
     reinstall: bool = False
 
+    @property
+    def fix(self) -> Fix:
+        """The removals and the installation that make this repair."""
+        if not self.moves:
+            return Fix(removals=self.removes)
+        moving = move_packages(self.after, self.moves, reinstall=self.reinstall)
+        return replace(moving, removals=self.removes)
+
     def command(self, python: str | None) -> str | None:
-        commands = Commands(self.after, python)
-        steps = [commands.uninstall(self.removes)] if self.removes else []
-        steps += [commands.install(self.moves, reinstall=self.reinstall)] if self.moves else []
-        return " && ".join(steps) or None
+        return self.fix.command(Installer.of(self.after, python)) or None
 
 
 def find(snapshot: Snapshot, workload: Workload) -> Repair | None:

@@ -26,6 +26,11 @@ class TorchBuild:
         return f"cu{self.cuda.replace('.', '')}" if self.cuda else self.accelerator
 
     @property
+    def backend(self) -> str:
+        """The name that uv's `--torch-backend` has for this build, such as "rocm6.4"."""
+        return self.version.partition("+")[2] if self.accelerator == "rocm" else self.variant
+
+    @property
     def label(self) -> str:
         return f"{public(self.version)}+{self.variant}"
 
