@@ -1,4 +1,10 @@
-"""torch builds: what one holds, and what the official wheels hold."""
+"""Builds of torch, and what PyTorch's official wheels hold.
+
+One release of torch is published as several *builds*: one for the CPU, one for each of a few CUDA
+versions, and so on. A version's tag names the build, as in `2.8.0+cu128`. A GPU build holds code
+for a list of *kernel targets*, such as `sm_80`. torch_builds.toml lists the official builds, with
+one row for each minor release.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,10 +14,24 @@ from typing import Any
 from compat.facts import table
 from compat_harness.versions import minor, public, release, within
 
+_CUDA_IN_TAG = re.compile(r"\+.*?cu(?P<major>\d\d)(?P<minor>\d)")
+_OTHER_ACCELERATOR = re.compile(r"cpu|rocm|xpu")
+_PTX_MARK = "+PTX"
+
 
 @dataclass(frozen=True)
 class TorchBuild:
-    """`accelerator` is cuda, cpu, rocm or xpu. `assumption` says what was not read or known."""
+    """One build of one release of torch.
+
+    Attributes:
+        version: As torch states it, with its tag if it has one.
+        accelerator: "cuda", "cpu", "rocm" or "xpu".
+        cuda: The version of CUDA that a CUDA build brings.
+        kernels: The kernel targets that it was compiled for.
+        assumption: What had to be assumed, because it could not be read or looked up.
+        problem: Why the installed files cannot load.
+        kernels_assumed: Whether `kernels` is borrowed from the most similar build that is listed.
+    """
 
     version: str
     accelerator: str = "cpu"
@@ -23,59 +43,110 @@ class TorchBuild:
 
     @property
     def variant(self) -> str:
+        """The build's short name, such as "cu128" or "cpu"."""
         return f"cu{self.cuda.replace('.', '')}" if self.cuda else self.accelerator
 
     @property
     def backend(self) -> str:
         """The name that uv's `--torch-backend` has for this build, such as "rocm6.4"."""
-        return self.version.partition("+")[2] if self.accelerator == "rocm" else self.variant
+        return _tag_of(self.version) if self.accelerator == "rocm" else self.variant
 
     @property
     def label(self) -> str:
+        """The release and the build together, such as "2.8.0+cu128"."""
         return f"{public(self.version)}+{self.variant}"
 
+    @property
+    def cuda_major(self) -> int:
+        """The major version of the CUDA that it brings, or 0 if it brings none."""
+        return release(self.cuda)[0] if self.cuda else 0
 
-def _rows() -> list[dict[str, Any]]:
-    return list(table("torch_builds")["release"])
+    @property
+    def abi(self) -> tuple[str, int]:
+        """The minor release and CUDA's major version. An extension loads only where both match."""
+        return minor(self.version), self.cuda_major
+
+
+def newest_release() -> str:
+    """Return the newest release of torch in the table."""
+    return str(_rows()[-1]["version"])
 
 
 def row_of(version: str) -> dict[str, Any] | None:
-    return next((row for row in _rows() if minor(row["version"]) == minor(version)), None)
+    """Return the table's row for this version's minor release, if it has one."""
+    for row in _rows():
+        if minor(row["version"]) == minor(version):
+            return row
+    return None
 
 
 def kernel_names(architectures: str) -> tuple[str, ...]:
-    return tuple(
-        f"compute_{each.removesuffix('+PTX')}" if each.endswith("+PTX") else f"sm_{each}"
-        for each in architectures.split()
-    )
+    """Turn a table's list such as "80 90+PTX" into the kernel targets sm_80 and compute_90."""
+    names = []
+    for architecture in architectures.split():
+        kind = "compute" if architecture.endswith(_PTX_MARK) else "sm"
+        names.append(f"{kind}_{architecture.removesuffix(_PTX_MARK)}")
+    return tuple(names)
 
 
 def cuda_of_tag(version: str) -> str | None:
-    tag = re.search(r"\+.*?cu(\d\d)(\d)", version)
-    return f"{tag[1]}.{tag[2]}" if tag else None
+    """Return the CUDA that a version's tag names, such as "12.8" for "2.8.0+cu128"."""
+    match = _CUDA_IN_TAG.search(version)
+    return f"{match['major']}.{match['minor']}" if match else None
 
 
 def usual_build(version: str, system: str = "linux", cuda: str | None = None) -> TorchBuild:
-    """The official build that this version names; without a tag, what `pip install` gives."""
-    tag = version.partition("+")[2]
+    """Return the build that a version names. With no tag, that is what `pip install` gives.
+
+    `cuda` names the build where the version of CUDA is known from elsewhere than the tag.
+    """
+    tag = _tag_of(version)
+    other_accelerator = _OTHER_ACCELERATOR.match(tag)
+    if other_accelerator:
+        return TorchBuild(version, other_accelerator[0])
+
     cuda = cuda or cuda_of_tag(version)
-    if other := re.match(r"cpu|rocm|xpu", tag):
-        return TorchBuild(version, other[0])
-    if not cuda and not tag and system != "linux":
-        return TorchBuild(version)
+    is_plain_install = not cuda and not tag
+    if is_plain_install and system != "linux":
+        return TorchBuild(version)  # PyPI's wheels for Windows and macOS have no CUDA
+
     row = row_of(version)
-    if row and (cuda or not tag) and (cuda := cuda or row["default"]) in row["builds"]:
+    if row and is_plain_install:
+        cuda = row["default"]
+    if row and cuda in row["builds"]:
         return TorchBuild(version, "cuda", cuda, kernel_names(row["builds"][cuda]))
-    nearest = row or (_rows()[-1] if release(version) > (2, 0) else _rows()[0])
-    like = cuda if cuda in nearest["builds"] else nearest["default"]
-    assumption = f"torch {version} has the kernels of {nearest['version']} for CUDA {like}"
-    kernels = kernel_names(nearest["builds"][like])
-    return TorchBuild(version, "cuda", cuda or like, kernels, assumption, kernels_assumed=True)
+    return _assumed_build(version, cuda)
 
 
 def official_builds(python: str | None) -> Iterator[TorchBuild]:
-    """Newest release first, and within it the default build, then the newest CUDA."""
+    """Yield the official GPU builds for a version of Python, or for any if it is None.
+
+    The newest release comes first. Within a release, its default build leads, then the newest CUDA.
+    """
     for row in reversed(_rows()):
-        if python is None or within(python, row["python"]):
-            for cuda in dict.fromkeys([row["default"], *reversed(row["builds"])]):
-                yield usual_build(row["version"], cuda=cuda)
+        if python is not None and not within(python, row["python"]):
+            continue
+        other_cudas = [cuda for cuda in reversed(row["builds"]) if cuda != row["default"]]
+        for cuda in (row["default"], *other_cudas):
+            yield usual_build(row["version"], cuda=cuda)
+
+
+def _assumed_build(version: str, cuda: str | None) -> TorchBuild:
+    """Return a build that the table lacks, with the kernels of the most similar one it has."""
+    oldest_row, newest_row = _rows()[0], _rows()[-1]
+    similar = row_of(version) or (newest_row if release(version) > (2, 0) else oldest_row)
+    similar_cuda = cuda if cuda in similar["builds"] else similar["default"]
+    assumption = f"torch {version} has the kernels of {similar['version']} for CUDA {similar_cuda}"
+    kernels = kernel_names(similar["builds"][similar_cuda])
+    return TorchBuild(
+        version, "cuda", cuda or similar_cuda, kernels, assumption, kernels_assumed=True
+    )
+
+
+def _tag_of(version: str) -> str:
+    return version.partition("+")[2]
+
+
+def _rows() -> list[dict[str, Any]]:
+    """Return the table's rows, oldest release first."""
+    return list(table("torch_builds")["release"])
