@@ -10,15 +10,16 @@ from pathlib import Path
 
 from compat.results import store
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import CHECKS, Status
+from compat_harness.cells import Status
+from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.families import DEFAULT_FAMILIES
 
 PATHS = ("eager", "sdpa", "flex_attention")
-PER_RELEASE = len(DEFAULT_FAMILIES) * len(PATHS) * len(CHECKS)
+PER_RELEASE = len(DEFAULT_FAMILIES) * len(PATHS) * len(DEFAULT_CHECKS)
 
 
 def results(releases: list[str], red_every: int) -> Results:
-    cases = product(releases, DEFAULT_FAMILIES, PATHS, CHECKS)
+    cases = product(releases, DEFAULT_FAMILIES, PATHS, DEFAULT_CHECKS)
     cells = tuple(
         Cell(
             *(version, {"transformers": version}, family, path, "float32", "cpu", check),

@@ -1,8 +1,10 @@
-"""The checks, as they run inside the environment under test.
+"""The part of compat that runs inside the environment under test.
 
-Importing this package imports neither torch nor transformers. It runs on Python 3.8 and up.
+Only this package imports torch and transformers, and only once it is asked to run something.
+It needs nothing installed beside them, and runs on Python 3.8 and later.
 """
 
 from pathlib import Path
 
+# The script that compat starts, by path, in another environment's interpreter.
 LAUNCHER = Path(__file__).with_name("__main__.py")

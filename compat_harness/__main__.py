@@ -1,4 +1,8 @@
-"""Run a job in any interpreter, with nothing installed: `python path/to/__main__.py JOB.json`."""
+"""Runs one job in any interpreter, with nothing installed: `python path/to/__main__.py JOB.json`.
+
+The job file is a JSON object. Its `task` names a module of this package (`worker`, `freeze` or
+`probe`), whose `main` function gets the other keys.
+"""
 
 import importlib.util
 import json
@@ -7,8 +11,9 @@ from pathlib import Path
 
 
 def _register_package() -> None:
-    """Make this package importable without exposing the packages installed beside it."""
+    """Make this package importable, without exposing the packages that are installed beside it."""
     folder = Path(__file__).resolve().parent
+    # Python puts a script's folder first on the path, where our modules would shadow others.
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != folder]
     spec = importlib.util.spec_from_file_location("compat_harness", folder / "__init__.py")
     assert spec is not None
@@ -18,4 +23,5 @@ def _register_package() -> None:
 if __name__ == "__main__":
     _register_package()
     job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    importlib.import_module(f"compat_harness.{job.pop('task')}").main(job)
+    module = importlib.import_module(f"compat_harness.{job.pop('task')}")
+    module.main(job)

@@ -1,4 +1,8 @@
-"""What a cell is, and what can come of running one."""
+"""The vocabulary that compat and the harness share: what to run, and what can come of it.
+
+A sweep is a grid of cells. A `Case` says what one cell runs: a check, on a model family, with an
+attention path and a dtype. An `Outcome` says what happened.
+"""
 
 from __future__ import annotations
 
@@ -6,78 +10,97 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Iterable
 
-CHECKS = (
-    "forward", "golden", "parity", "generate", "padding",
-    "packing", "backward", "offload", "trainer",
-)  # fmt: skip
-NEEDS_ACCELERATE = frozenset({"offload", "trainer"})
+# Attention paths are named as in transformers' `attn_implementation`.
 USUAL_PATHS = ("eager", "sdpa")
+FLEX = "flex_attention"
 FLASH_2 = "flash_attention_2"
+# The distribution that each flash path needs.
 FLASH_PACKAGES = {
     FLASH_2: "flash-attn",
     "flash_attention_3": "flash-attn-3",
     "flash_attention_4": "flash-attn-4",
 }
-ATTENTION_PATHS = (*USUAL_PATHS, "flex_attention", *FLASH_PACKAGES)
+ATTENTION_PATHS = (*USUAL_PATHS, FLEX, *FLASH_PACKAGES)
 DTYPES = ("float32", "float16", "bfloat16")
 
 
 def dtypes_for(attention: str, wanted: Iterable[str]) -> list[str]:
-    """Flash kernels take no float32, so they get float16 unless a 16-bit type is asked for."""
-    takes_any = attention not in FLASH_PACKAGES
-    return [each for each in dict.fromkeys(wanted) if takes_any or each != "float32"] or ["float16"]
+    """Return those of the wanted dtypes that an attention path can run, or else float16."""
+    dtypes = list(dict.fromkeys(wanted))
+    if attention in FLASH_PACKAGES:  # their kernels take only 16-bit types
+        dtypes = [dtype for dtype in dtypes if dtype != "float32"]
+    return dtypes or ["float16"]
 
 
 class Status(str, Enum):
+    """How a cell ended."""
+
     PASS = "pass"
-    MISMATCH = "mismatch"
-    ERROR = "error"
-    UNSUPPORTED = "unsupported"
-    UNRESOLVABLE = "unresolvable"
-    NOT_RUN = "not-run"
+    MISMATCH = "mismatch"  # it ran, and the numbers are wrong
+    ERROR = "error"  # it raised, crashed or hung
+    UNSUPPORTED = "unsupported"  # the release declines, as it is entitled to
+    UNRESOLVABLE = "unresolvable"  # the pins cannot be installed together
+    NOT_RUN = "not-run"  # the fault is ours or the machine's, so nothing is known
 
     def __str__(self) -> str:
         return self.value
 
     @property
     def is_red(self) -> bool:
+        """Say whether the cell shows a fault in the packages under test."""
         return self in (Status.MISMATCH, Status.ERROR)
 
     @property
     def ran(self) -> bool:
+        """Say whether the cell was really put to the test."""
         return self is Status.PASS or self.is_red
 
 
 @dataclass(frozen=True)
 class Case:
-    """A cell before it has an environment or a result."""
+    """What one cell runs.
+
+    `check` is a built-in check, or the pytest node id of a project's own test. A test that takes
+    no model has an empty family, attention path and dtype. A case with an empty `check` stands
+    for a model alone.
+    """
 
     family: str
     attention: str
     dtype: str
     check: str
 
+    @classmethod
+    def of_plain_test(cls, node_id: str) -> Case:
+        """Return the case of a project's test that takes no model."""
+        return cls(family="", attention="", dtype="", check=node_id)
+
     def __str__(self) -> str:
         return f"{self.family} {self.attention} {self.dtype} {self.check}"
 
 
 # Stands for a project's tests until they are collected, so that a failure before then has a cell.
-PROJECT_TESTS = Case("", "", "", "the project's tests")
+PROJECT_TESTS = Case.of_plain_test("the project's tests")
+
+# Details that other modules look for.
 DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
 NO_TESTS = "no test was collected"
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What happened in one cell. `detail` says it in one line."""
+
     status: Status
     detail: str
+    # Where numbers were compared: how far apart they were, and how far they were allowed to be.
     difference: float | None = None
     tolerance: float | None = None
     traceback: str | None = None
 
 
 class Stop(Exception):
-    """Ends a check early, with its outcome."""
+    """Raised anywhere in a check to end it early, with this outcome."""
 
     def __init__(self, status: Status, detail: str) -> None:
         super().__init__(detail)

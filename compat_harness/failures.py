@@ -1,64 +1,91 @@
-"""Decides whose fault an exception is."""
+"""Turns an exception into a cell's outcome, by deciding whose fault it is.
+
+Only a fault in the packages under test makes a cell red. A full disk, a damaged cache or a call
+that our harness got wrong says nothing about them, so such a cell is `not-run`.
+"""
 
 from __future__ import annotations
 
 import errno
 import traceback
 from pathlib import Path
-from typing import Iterator
 
 from compat_harness.cells import DAMAGED_BYTECODE, Outcome, Status, Stop
 
-_HARNESS = str(Path(__file__).parent)
-_PASS_THROUGH = ("__torch_function__", "passing_through")
-_MACHINE_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
-_MACHINE_MESSAGES = ("out of memory", "can't allocate memory", "no space left on device")
-_TRACEBACK_LIMIT = 6000
+DETAIL_LIMIT = 300  # characters, counted from the start
+TRACEBACK_LIMIT = 6000  # characters, counted from the end
+
+_HARNESS_FOLDER = str(Path(__file__).parent)
+# Functions of ours that only watch a call and hand it on. What they raise is the callee's.
+_PASS_THROUGH_FUNCTIONS = ("__torch_function__", "passing_through")
+_EXHAUSTION_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
+_EXHAUSTION_MESSAGES = ("out of memory", "can't allocate memory", "no space left on device")
+
+
+def on_one_line(text: str) -> str:
+    """Return the text with every run of white space as one space."""
+    return " ".join(text.split())
 
 
 def first_sentence(message: str) -> str:
-    return " ".join(message.split()).split(". ")[0].rstrip(".")
+    """Return the first sentence of a message, without its full stop."""
+    return on_one_line(message).split(". ")[0].rstrip(".")
 
 
 def outcome_of(error: BaseException) -> Outcome:
-    causes = list(_causes(error))
-    if stop := next((each for each in causes if isinstance(each, Stop)), None):
-        return stop.outcome
+    """Return the outcome of a cell in which this exception was raised."""
+    chain = _chain_of_causes(error)
+    for link in chain:
+        if isinstance(link, Stop):
+            return link.outcome
+
     # transformers wraps a failed lazy import in an error that says nothing about it.
-    root = causes[-1]
-    detail = f"{type(root).__name__}: {' '.join(str(root).split())}"[:300]
-    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
-    status = Status.ERROR
-    if any(map(_is_the_machines, causes)):
-        status, detail = Status.NOT_RUN, f"this machine ran out of room: {detail}"
-    elif "_compile_bytecode" in text and isinstance(root, (EOFError, ValueError, TypeError)):
-        status, detail = Status.NOT_RUN, DAMAGED_BYTECODE
-    elif "InvalidCxxCompiler" in text:
-        status, detail = Status.NOT_RUN, "torch.compile needs a C++ compiler, and none was found"
-    elif _is_the_harnesses(error):
-        status, detail = Status.NOT_RUN, f"the harness does not fit this release: {detail}"
-    return Outcome(status, detail, traceback=text[-_TRACEBACK_LIMIT:])
+    root = chain[-1]
+    detail = f"{type(root).__name__}: {on_one_line(str(root))}"[:DETAIL_LIMIT]
+    trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+
+    excuse = _why_not_a_finding(chain, detail, trace)
+    status = Status.NOT_RUN if excuse else Status.ERROR
+    return Outcome(status, excuse or detail, traceback=trace[-TRACEBACK_LIMIT:])
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__
+def _chain_of_causes(error: BaseException) -> list[BaseException]:
+    """Return the exception, then the one it was raised from, and so on."""
+    chain = [error]
+    cause = error.__cause__
+    while cause is not None and not any(cause is link for link in chain):
+        chain.append(cause)
+        cause = cause.__cause__
+    return chain
 
 
-def _is_the_machines(error: BaseException) -> bool:
+def _why_not_a_finding(chain: list[BaseException], detail: str, trace: str) -> str | None:
+    """Return why the failure is the machine's or ours, or None if it is the packages'."""
+    if any(_is_resource_exhaustion(link) for link in chain):
+        return f"this machine ran out of room: {detail}"
+    # These are what `marshal` raises when importlib hands it a .pyc file that is cut short.
+    if "_compile_bytecode" in trace and isinstance(chain[-1], (EOFError, ValueError, TypeError)):
+        return DAMAGED_BYTECODE
+    if "InvalidCxxCompiler" in trace:
+        return "torch.compile needs a C++ compiler, and none was found"
+    if _was_raised_by_harness(chain[0]):
+        return f"the harness does not fit this release: {detail}"
+    return None
+
+
+def _is_resource_exhaustion(error: BaseException) -> bool:
     return (
         isinstance(error, MemoryError)
-        or getattr(error, "errno", None) in _MACHINE_ERRNOS
-        or any(message in str(error).lower() for message in _MACHINE_MESSAGES)
+        or getattr(error, "errno", None) in _EXHAUSTION_ERRNOS
+        or any(message in str(error).lower() for message in _EXHAUSTION_MESSAGES)
     )
 
 
-def _is_the_harnesses(error: BaseException) -> bool:
-    """Raised in our own frame: we made a call that this release does not have."""
-    if isinstance(error, RuntimeError):  # torch's own, which a GPU raises at a later call
+def _was_raised_by_harness(error: BaseException) -> bool:
+    """Say whether the last frame is ours, which means we made a call that the release lacks."""
+    # A GPU reports a failed kernel as a RuntimeError at some later call, which may well be ours.
+    if isinstance(error, RuntimeError):
         return False
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name not in _PASS_THROUGH]
-    return bool(frames) and frames[-1].filename.startswith(_HARNESS)
+    frames = traceback.extract_tb(error.__traceback__)
+    own_work = [frame for frame in frames if frame.name not in _PASS_THROUGH_FUNCTIONS]
+    return bool(own_work) and own_work[-1].filename.startswith(_HARNESS_FOLDER)

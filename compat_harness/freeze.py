@@ -1,4 +1,9 @@
-"""Draws a family's weights, and records one release's testimony for its goldens."""
+"""The harness's half of `compat freeze`, which makes a tiny checkpoint with goldens.
+
+compat runs this once in each "witness": a transformers release that the family's recipe names.
+The first witness draws the weights and records its outputs and gradients as the goldens. Every
+witness must then reproduce them. A failure ends the process with a one-line message.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +19,9 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from compat_harness import loading, passes, tolerance
 from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS, Family
+from compat_harness.measure import gradients, loading, tolerance
+from compat_harness.measure.bench import GOLDEN_OUTPUTS
 
 _SPREAD = 0.2  # default initialisation is too small to show a dropped window or softcap
 _GRID = 128  # multiples of 1/128 below 2 are exact in float16 and bfloat16 too
@@ -23,54 +29,74 @@ _CLEAR_MARGIN = 0.5  # what switching a trait off must move the logits by, to sh
 
 
 def main(job: dict[str, Any]) -> None:
-    """The first witness writes the weights and the goldens; the others must agree with them."""
+    """Act as one witness, on each of the job's attention paths."""
     family = Family("new", Path(job["folder"]))
+    first_path = job["paths"][0]
     if not family.is_frozen:
         _draw_weights(family, job["norm_mean"])
-        testimony = _testify(family, job["paths"][0])
-        save_file(testimony, str(family.folder / GOLDENS), {"witnesses": job["provenance"]})
+        goldens = _measure(family, first_path)
+        save_file(goldens, str(family.folder / GOLDENS), {"witnesses": job["provenance"]})
+
     goldens = load_file(str(family.folder / GOLDENS))
-    golden_logits = goldens.pop("logits")
-    limit = tolerance.allowed("float32", 1.0, 0.0, tiny=True)
     for path in job["paths"]:
-        testimony = _testify(family, path)
-        gap = tolerance.difference(testimony.pop("logits"), golden_logits)
-        gap /= float(golden_logits.abs().max())
-        gap = max(gap, tolerance.gradient_difference(testimony, goldens)[1])
-        if gap > limit:
-            raise SystemExit(f"{path} disagrees with the first witness by {gap:.2g} (relative)")
-    for trait, switch in job["traits"].items():
-        gap = tolerance.difference(_logits_with(family, switch, job["paths"][0]), golden_logits)
+        _require_agreement(family, path, goldens)
+    for trait, switch_off in job["traits"].items():
+        outputs = _outputs_with_config(family, switch_off, first_path)
+        gap = tolerance.difference(outputs, goldens[GOLDEN_OUTPUTS])
         if gap < _CLEAR_MARGIN:
             raise SystemExit(f"switching {trait} off moves the logits by only {gap:.2g}")
 
 
 def _draw_weights(family: Family, norm_mean: float) -> None:
-    """Every tensor is drawn here, from its name: none is left to a release's initialisation."""
+    """Write the weights. Every tensor is drawn from its name, and none by the release."""
     config = transformers.AutoConfig.from_pretrained(str(family.folder))
-    weights = {}
     model = loading.auto_class(family).from_config(config)
     saved = model.state_dict()
-    buffers = [(n, b) for n, b in model.named_buffers() if n in saved and n.endswith("_bias")]
-    for name, weight in (*model.named_parameters(), *buffers):
-        generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
-        values = torch.randn(weight.shape, generator=generator) * _SPREAD
-        if weight.dim() == 1 and name.endswith("weight"):
-            values += norm_mean
-        weights[name] = (values * _GRID).round().clamp(1 - 2 * _GRID, 2 * _GRID - 1) / _GRID
+    # A router's correction bias is a buffer, yet it is learned and saved like a parameter.
+    learned_buffers = [
+        (name, buffer)
+        for name, buffer in model.named_buffers()
+        if name in saved and name.endswith("_bias")
+    ]
+    weights = {
+        name: _draw_tensor(name, tensor.shape, norm_mean)
+        for name, tensor in [*model.named_parameters(), *learned_buffers]
+    }
     save_file(weights, str(family.folder / WEIGHTS), {"format": "pt"})
 
 
-def _testify(family: Family, path: str) -> dict[str, Tensor]:
+def _draw_tensor(name: str, shape: torch.Size, norm_mean: float) -> Tensor:
+    generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+    values = torch.randn(shape, generator=generator) * _SPREAD
+    is_norm_weight = len(shape) == 1 and name.endswith("weight")
+    if is_norm_weight:
+        values += norm_mean
+    return (values * _GRID).round().clamp(1 - 2 * _GRID, 2 * _GRID - 1) / _GRID
+
+
+def _measure(family: Family, path: str) -> dict[str, Tensor]:
+    """Return what a goldens file holds: the outputs, and a gradient for each parameter."""
     model = loading.load(family, path, "float32", "cpu")
-    return {"logits": passes.usual_logits(model, "cpu"), **passes.gradients(model, "cpu")}
+    outputs = family.task.usual_outputs(model, "cpu")
+    return {GOLDEN_OUTPUTS: outputs, **gradients.measure(family.task, model, "cpu")}
 
 
-def _logits_with(family: Family, changes: dict[str, Any], path: str) -> Tensor:
-    with tempfile.TemporaryDirectory() as name:
-        changed = Family(family.name, Path(name))
+def _require_agreement(family: Family, path: str, goldens: dict[str, Tensor]) -> None:
+    """Exit unless this release gives the goldens on that attention path."""
+    measured, expected = _measure(family, path), dict(goldens)
+    outputs, expected_outputs = measured.pop(GOLDEN_OUTPUTS), expected.pop(GOLDEN_OUTPUTS)
+    output_gap = tolerance.difference(outputs, expected_outputs) / tolerance.size(expected_outputs)
+    gap = max(output_gap, gradients.worst_difference(measured, expected).share)
+    if gap > tolerance.allowed("float32", scale=1.0, eager_noise=0.0, tiny=True):
+        raise SystemExit(f"{path} disagrees with the first witness by {gap:.2g} (relative)")
+
+
+def _outputs_with_config(family: Family, changes: dict[str, Any], path: str) -> Tensor:
+    """Return the outputs of the same weights under a changed config."""
+    with tempfile.TemporaryDirectory() as folder:
+        changed = Family(family.name, Path(folder))
         for file in (WEIGHTS, RECIPE):
-            shutil.copy(family.folder / file, changed.folder)
+            shutil.copy(family.folder / file, folder)
         config = json.dumps({**family.config, **changes})
         (changed.folder / CONFIG).write_text(config, encoding="utf-8")
-        return passes.usual_logits(loading.load(changed, path, "float32", "cpu"), "cpu")
+        return changed.task.usual_outputs(loading.load(changed, path, "float32", "cpu"), "cpu")

@@ -1,11 +1,16 @@
-"""The JSON lines through which a running harness reports, so that a crash loses one cell."""
+"""The file through which a running harness reports to compat.
+
+The harness appends one JSON line before each cell and one after it. So if the process dies, the
+journal shows which cell was running, and everything before that is kept. Nothing is ever
+rewritten: `Journal.read` replays the lines into a `Progress`.
+"""
 
 from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from compat_harness.cells import Case, Outcome, Status
 
@@ -14,30 +19,60 @@ from compat_harness.cells import Case, Outcome, Status
 class Progress:
     """What a journal says so far."""
 
+    # The imported versions, the Python and the GPU, once the packages have been imported.
     stack: dict[str, Any] | None = None
     outcomes: dict[Case, Outcome] = field(default_factory=dict)
+    # Cases that the plan could not list, because they were found only when pytest collected them.
     collected: list[Case] = field(default_factory=list)
     running: Case | None = None
+    # Whether the running case was in the middle of the eager pass that it is compared with.
     in_eager_reference: bool = False
+
+    def apply(self, event: dict[str, Any]) -> None:
+        """Bring this up to date with one line of the journal."""
+        self.in_eager_reference = event.get("eager_reference", False)
+        if "stack" in event:
+            # A later process may be the emulator's, which hides the GPU. The first one counts.
+            self.stack = self.stack or event["stack"]
+        elif "collected" in event:
+            found = [Case(**case) for case in event["collected"]]
+            self.collected = list(dict.fromkeys([*self.collected, *found]))
+        elif "forget" in event:
+            self.running = None
+            for case in event["forget"]:
+                self.outcomes.pop(Case(**case), None)
+        elif "start" in event:
+            self.running = Case(**event["start"]) if event["start"] else None
+        elif "outcome" in event:
+            fields = {**event["outcome"], "status": Status(event["outcome"]["status"])}
+            self.outcomes[Case(**event["case"])] = Outcome(**fields)
+            self.running = None
 
 
 @dataclass(frozen=True)
 class Journal:
+    """One session's journal file. It need not exist yet."""
+
     path: Path
 
     def ready(self, stack: dict[str, Any]) -> None:
+        """Record that the packages imported, and what they are."""
         self._append({"stack": stack})
 
     def collected(self, cases: list[Case]) -> None:
+        """Record further cases, which now need an outcome too."""
         self._append({"collected": [asdict(case) for case in cases]})
 
     def start(self, case: Case) -> None:
+        """Record that a case is about to run."""
         self._append({"start": asdict(case)})
 
     def eager_reference(self, entered: bool) -> None:
+        """Record that the running case began, or ended, a reference pass on eager."""
         self._append({"eager_reference": entered})
 
     def finish(self, case: Case, outcome: Outcome) -> None:
+        """Record a case's outcome."""
         self._append({"case": asdict(case), "outcome": asdict(outcome)})
 
     def abandon(self) -> None:
@@ -45,46 +80,41 @@ class Journal:
         self._append({"start": None})
 
     def reopen(self) -> bool:
-        """Forget what did not run, and what was running. Returns whether anything did not run."""
+        """Forget what was `not-run` and what was running. Say whether anything was `not-run`."""
         progress = self.read()
-        failed = [case for case, got in progress.outcomes.items() if got.status is Status.NOT_RUN]
-        if failed or progress.running:
-            self._append({"forget": [asdict(case) for case in failed]})
-        return bool(failed)
+        not_run = [
+            case for case, outcome in progress.outcomes.items() if outcome.status is Status.NOT_RUN
+        ]
+        if not_run or progress.running:
+            self._append({"forget": [asdict(case) for case in not_run]})
+        return bool(not_run)
 
     def size(self) -> int:
+        """Return the file's size. While it grows, the harness is making progress."""
         return self.path.stat().st_size if self.path.exists() else 0
 
     def finished(self) -> int:
-        """A cheap count of outcomes, for a progress bar."""
-        return self.path.read_bytes().count(b'\n{"case"') if self.path.exists() else 0
+        """Count the outcomes without parsing them, for a progress bar."""
+        return self._content().count(b'\n{"case"')
 
     def read(self) -> Progress:
+        """Replay the whole journal."""
         progress = Progress()
-        for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
-            try:
-                event = json.loads(line)
-            except ValueError:  # blank, or cut short by a kill
-                continue
-            progress.in_eager_reference = event.get("eager_reference", False)
-            if "stack" in event:
-                progress.stack = progress.stack or event["stack"]
-            elif "collected" in event:
-                found = (Case(**case) for case in event["collected"])
-                progress.collected = list(dict.fromkeys([*progress.collected, *found]))
-            elif "forget" in event:
-                progress.running = None
-                for case in event["forget"]:
-                    progress.outcomes.pop(Case(**case), None)
-            elif "start" in event:
-                progress.running = event["start"] and Case(**event["start"])
-            elif "outcome" in event:
-                fields = {**event["outcome"], "status": Status(event["outcome"]["status"])}
-                progress.outcomes[Case(**event["case"])] = Outcome(**fields)
-                progress.running = None
+        for event in self._events():
+            progress.apply(event)
         return progress
+
+    def _content(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    def _events(self) -> Iterator[dict[str, Any]]:
+        for line in self._content().splitlines():
+            try:
+                yield json.loads(line)
+            except ValueError:  # the line is blank, or a kill cut it short
+                continue
 
     def _append(self, event: dict[str, Any]) -> None:
         with self.path.open("a", encoding="utf-8") as file:
-            # The newline leads, so that a torn line cannot swallow the next event.
+            # The newline comes first, so that a torn line cannot swallow the next event.
             file.write("\n" + json.dumps(event))

@@ -1,4 +1,8 @@
-"""Selecting cells by pattern, and the known entries that explain red ones."""
+"""Selects cells by pattern, and finds the known entry that explains a red one.
+
+A known entry says "these cells are red, and this is why". Entries come from a matrix's
+`[[known]]` tables, and from the upstream defects that compat ships in `facts/defects.toml`.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
+from compat_harness import checks
 from compat_harness.cells import Case, Status
 from compat_harness.versions import within
 
@@ -17,77 +22,118 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib  # pytest and compat both bring it
 
+# Read as a file and not imported, because a project under test may have a `compat.py` of its own.
 SHIPPED_DEFECTS = Path(__file__).parents[1] / "compat" / "facts" / "defects.toml"
+# The keys of a shipped defect that hold one pattern, or a list of them.
+_PATTERN_KEYS = ("family", "attention", "dtype", "check", "status", "detail", "device", "features")
 
 
 @lru_cache(maxsize=4096)
-def _globbed(value: str, patterns: tuple[str, ...]) -> bool:
-    return not patterns or any(
+def _matches_any(value: str, patterns: tuple[str, ...]) -> bool:
+    """Say whether a value matches one of the globs. No patterns at all match everything."""
+    if not patterns:
+        return True
+    # A test id such as `test_it[a]` is no valid glob for itself, so equality counts too.
+    return any(
         value == pattern or fnmatchcase(value.lower(), pattern.lower()) for pattern in patterns
     )
 
 
 @dataclass(frozen=True)
 class Selector:
-    """Each key lists alternatives; an empty one matches everything."""
+    """Patterns that pick out cells. Each field lists alternatives; an empty one matches all."""
 
-    packages: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    packages: dict[str, tuple[str, ...]] = field(default_factory=dict)  # ranges of versions
     family: tuple[str, ...] = ()
     attention: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
     check: tuple[str, ...] = ()
 
     def matches(self, packages: Mapping[str, str], case: Case) -> bool:
+        """Say whether a case, run with these package versions, is selected."""
+        return self.selects_case(case) and self.admits(packages)
+
+    def selects_case(self, case: Case) -> bool:
+        """Say whether a case is selected, whatever the versions."""
         return (
-            _globbed(case.dtype, self.dtype)
-            and _globbed(case.check, self.check)
-            and self.concerns(packages, case.family, case.attention)
+            _matches_any(case.family, self.family)
+            and _matches_any(case.attention, self.attention)
+            and _matches_any(case.dtype, self.dtype)
+            and self._selects_check(case.check)
         )
 
     def concerns(self, packages: Mapping[str, str], family: str, attention: str) -> bool:
-        is_named = _globbed(family, self.family) and _globbed(attention, self.attention)
-        return is_named and self.admits(packages)
+        """Say whether any cell of this family and attention path is selected."""
+        return (
+            _matches_any(family, self.family)
+            and _matches_any(attention, self.attention)
+            and self.admits(packages)
+        )
 
     def admits(self, packages: Mapping[str, str]) -> bool:
+        """Say whether every package that the selector names is present, and in its ranges."""
         return all(
-            name in packages and within(packages[name], patterns)
-            for name, patterns in self.packages.items()
+            name in packages and within(packages[name], ranges)
+            for name, ranges in self.packages.items()
         )
+
+    def _selects_check(self, name: str) -> bool:
+        """A check's bare name, such as `step`, selects all its variants."""
+        if _matches_any(name, self.check):
+            return True
+        return checks.is_built_in(name) and _matches_any(checks.named(name).name, self.check)
 
 
 @dataclass(frozen=True)
 class Known(Selector):
+    """Cells that are expected to be red, how they fail, and why."""
+
     reason: str = ""
     status: tuple[str, ...] = (Status.MISMATCH.value,)
     detail: tuple[str, ...] = ()
     device: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()  # what a real checkpoint must use for a shipped defect to bite
+    # What a real checkpoint must use, such as "softcap", for a shipped defect to reach it.
+    features: tuple[str, ...] = ()
+    # A shipped defect's whole row, for the keys that only the doctor reads.
+    facts: dict[str, Any] = field(default_factory=dict, compare=False)
 
     def expects(self, packages: Mapping[str, str], case: Case, device: str) -> bool:
-        return _globbed(device, self.device) and self.matches(packages, case)
+        """Say whether this entry is about a cell, whatever its outcome."""
+        return _matches_any(device, self.device) and self.matches(packages, case)
 
     def explains(self, status: Status, detail: str) -> bool:
-        # A refusal or a conflict is not red, but an entry that names it accepts it for the gate.
-        named = status in (Status.UNSUPPORTED, Status.UNRESOLVABLE) and status.value in self.status
-        is_meant = named or (status.is_red and _globbed(status.value, self.status))
-        return is_meant and _globbed(detail, self.detail)
+        """Say whether a cell that this entry is about failed in the way that it describes."""
+        if status.is_red:
+            has_status = _matches_any(status.value, self.status)
+        elif status in (Status.UNSUPPORTED, Status.UNRESOLVABLE):
+            # These are not red, so no glob covers them. Naming one accepts it for the gate.
+            has_status = status.value in self.status
+        else:
+            has_status = False
+        return has_status and _matches_any(detail, self.detail)
 
 
-def listed(value: Any) -> tuple[str, ...]:
+def listed(value: str | Iterable[str]) -> tuple[str, ...]:
+    """Return a lone pattern as a list of one, and a list as it is."""
     return (value,) if isinstance(value, str) else tuple(value)
 
 
 @lru_cache(maxsize=None)
 def shipped_defects() -> tuple[Known, ...]:
-    return tuple(
-        Known(
-            reason=table.pop("reason"),
-            packages={name: listed(value) for name, value in table.pop("packages").items()},
-            **{key: listed(value) for key, value in table.items() if key != "source"},
-        )
-        for table in tomllib.loads(SHIPPED_DEFECTS.read_text(encoding="utf-8"))["known"]
-    )
+    """Return the upstream defects that compat has measured."""
+    rows = tomllib.loads(SHIPPED_DEFECTS.read_text(encoding="utf-8"))["known"]
+    return tuple(_defect_from(row) for row in rows)
+
+
+def _defect_from(row: dict[str, Any]) -> Known:
+    packages = {name: listed(ranges) for name, ranges in row["packages"].items()}
+    patterns = {key: listed(row[key]) for key in _PATTERN_KEYS if key in row}
+    return Known(packages=packages, reason=row["reason"], facts=row, **patterns)
 
 
 def reason_for(expected: Iterable[Known], status: Status, detail: str) -> str | None:
-    return next((entry.reason for entry in expected if entry.explains(status, detail)), None)
+    """Return the reason of the first entry that explains this failure, if any does."""
+    for entry in expected:
+        if entry.explains(status, detail):
+            return entry.reason
+    return None

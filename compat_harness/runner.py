@@ -1,65 +1,99 @@
-"""Runs cases on one device, through the project's wrapper if it has one."""
+"""Runs a built-in check on a case, and turns whatever happens into an outcome.
+
+A project can send every model through its own wrapper, with the `pytest_compat_wrap_model` hook.
+The check then runs twice, on the stock model and on the wrapped one, so that a failure can be
+blamed on the right party.
+"""
 
 from __future__ import annotations
 
+import importlib.util
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping
 
-from compat_harness import stack
-from compat_harness.cells import Case, Outcome, Status
+from compat_harness import checks, stack
+from compat_harness.cells import FLEX, Case, Outcome, Status
+from compat_harness.checks import Need
+from compat_harness.failures import outcome_of
 from compat_harness.families import Family
 
 if TYPE_CHECKING:
-    from compat_harness.bench import Bench, Wrap
+    from compat_harness.measure.bench import Bench, Wrap
 
 WRAPPER_AT_FAULT = "the wrapper is the cause; the stock model passes"
 
 
 @dataclass
 class Runner:
-    """Imports torch only once it is asked to run something."""
+    """Runs cases on this process's device. It imports torch only when it is first used."""
 
     families: Mapping[str, Family]
+    # Families on which eager killed an earlier process, so that it cannot serve as a reference.
     eager_crashes: Collection[str] = ()
+    # Called with True before each reference pass on eager, and with False after it.
     announce_eager: Callable[[bool], None] = lambda entered: None
-    _last: Bench | None = field(default=None, init=False)
+    _current_bench: Bench | None = field(default=None, init=False)
 
     @cached_property
     def versions(self) -> dict[str, str]:
+        """Return the versions of torch, transformers and accelerate, as they import."""
         return stack.imported_versions()
 
     @cached_property
     def device(self) -> str:
+        """Return the device on which every case runs."""
         return stack.choose_device()
 
     def model(self, case: Case, wrap: Wrap | None) -> Any:
-        return self._bench(case.family).wrapped_by(wrap).load(case)
+        """Load a fresh model, for a project's own test."""
+        return self._bench_for(case.family).wrapped_by(wrap).load(case)
 
     def run(self, case: Case, wrap: Wrap | None = None) -> Outcome:
-        from compat_harness import checks
-
-        bench = self._bench(case.family)
-        if wrap is None:
-            return checks.run(bench, case)
+        """Run the case's check, through the wrapper if there is one."""
+        bench = self._bench_for(case.family)
         # The stock model goes first, in case the wrapper patches more than its own model.
-        stock = checks.run(bench, case)
-        if not stock.status.ran:
+        stock = run_check(bench, case)
+        if wrap is None or not stock.status.ran:
             return stock
-        wrapped = checks.run(bench.wrapped_by(wrap), case)
-        if stock.status is not Status.PASS or wrapped.status in (Status.PASS, Status.NOT_RUN):
-            return wrapped
-        status = wrapped.status if wrapped.status.is_red else Status.MISMATCH
-        return replace(wrapped, status=status, detail=f"{WRAPPER_AT_FAULT}: {wrapped.detail}")
+        wrapped = run_check(bench.wrapped_by(wrap), case)
+        if stock.status is Status.PASS and wrapped.status not in (Status.PASS, Status.NOT_RUN):
+            return _blame_wrapper(wrapped)
+        return wrapped
 
-    def _bench(self, name: str) -> Bench:
-        from compat_harness.bench import Bench
+    def _bench_for(self, name: str) -> Bench:
+        """Return the family's bench. Cases come family by family, so one bench is kept."""
+        from compat_harness.measure.bench import Bench
 
-        if self._last is None or self._last.family.name != name:
-            self._last = Bench(
+        if self._current_bench is None or self._current_bench.family.name != name:
+            self._current_bench = Bench(
                 self.families[name],
                 self.device,
                 use_eager=name not in self.eager_crashes,
                 announce_eager=self.announce_eager,
             )
-        return self._last
+        return self._current_bench
+
+
+def run_check(bench: Bench, case: Case) -> Outcome:
+    """Run one check once. Whatever it raises becomes its outcome."""
+    check = checks.named(case.check)
+    if Need.ACCELERATE in check.needs and not importlib.util.find_spec("accelerate"):
+        return Outcome(Status.NOT_RUN, "this check needs accelerate, which is not installed")
+    if check.trains and case.attention == FLEX and bench.device == "cpu":
+        return Outcome(Status.UNSUPPORTED, "flex_attention has no backward pass on a CPU")
+    try:
+        return check.body(bench, case)
+    except Exception as error:
+        outcome = outcome_of(error)
+        # Shipped families need no optional package, but a user's model may.
+        if isinstance(error, ImportError) and not bench.family.is_frozen:
+            detail = f"this model needs a package that is not installed: {outcome.detail}"
+            return replace(outcome, status=Status.NOT_RUN, detail=detail)
+        return outcome
+
+
+def _blame_wrapper(wrapped: Outcome) -> Outcome:
+    """Make a wrapped model's outcome red. To refuse what the stock model does is a fault too."""
+    status = wrapped.status if wrapped.status.is_red else Status.MISMATCH
+    return replace(wrapped, status=status, detail=f"{WRAPPER_AT_FAULT}: {wrapped.detail}")

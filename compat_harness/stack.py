@@ -1,4 +1,4 @@
-"""The packages under test as they really import, and the device they will run on."""
+"""Finds out which torch, transformers and accelerate this process really has, and its device."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from compat_harness.cells import Status, Stop
 
 
 def imported_versions() -> dict[str, str]:
+    """Import the packages under test, and return the version that each reports."""
     names = ["torch", "transformers"]
     if importlib.util.find_spec("accelerate"):
         names.append("accelerate")
@@ -19,6 +20,7 @@ def imported_versions() -> dict[str, str]:
 
 
 def installed_version(distribution: str) -> str | None:
+    """Return a distribution's version without importing it, or None if it is not installed."""
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
@@ -26,16 +28,21 @@ def installed_version(distribution: str) -> str | None:
 
 
 def verify_pins(pins: Mapping[str, str], imported: Mapping[str, str]) -> None:
-    """A result filed under the wrong version is worse than none."""
+    """Stop unless every pinned version is the one in use.
+
+    A result that is filed under the wrong version is worse than none.
+    """
     from packaging.version import Version
 
     for name, pinned in pins.items():
         found = imported.get(name) or metadata.version(name)
+        # Build tags such as "+cpu" are not part of a pin.
         if Version(Version(found).public) != Version(Version(pinned).public):
             raise Stop(Status.NOT_RUN, f"{name} is pinned at {pinned}, but {found} was imported")
 
 
 def choose_device() -> str:
+    """Return the first visible GPU if torch can use one, and otherwise "cpu"."""
     import torch
 
     if not torch.cuda.is_available():
@@ -47,6 +54,7 @@ def choose_device() -> str:
 
 
 def describe(device: str, imported: Mapping[str, str]) -> dict[str, Any]:
+    """Return what the results record about this process."""
     import torch
 
     return {
@@ -56,8 +64,8 @@ def describe(device: str, imported: Mapping[str, str]) -> dict[str, Any]:
     }
 
 
-def touch(device: str) -> None:
-    """Raises if torch has no kernel for the GPU, or a failed kernel has poisoned the process."""
+def require_working_device(device: str) -> None:
+    """Raise if torch has no kernel for the GPU, or if a failed kernel has poisoned the process."""
     import torch
 
     torch.ones(1, device=device).item()

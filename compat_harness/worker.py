@@ -1,4 +1,9 @@
-"""Runs a job's cases one after another, and writes each outcome to the journal."""
+"""The process in which a sweep's cells run.
+
+It imports the packages under test once, runs its job's cases one after another, and writes each
+outcome to the journal. compat's supervisor watches that journal, and starts a new worker for the
+remaining cases if this one dies or hangs.
+"""
 
 from __future__ import annotations
 
@@ -16,76 +21,95 @@ from compat_harness import stack
 from compat_harness.cells import Case
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
+from compat_harness.jobs import WorkerJob
 from compat_harness.journal import Journal
 from compat_harness.runner import Runner
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
-def main(job: dict[str, Any]) -> None:
-    _watch_over_process()
+
+def main(document: dict[str, Any]) -> None:
+    """Run the job that the launcher read."""
+    _log_stack_on_death()
+    _exit_when_supervisor_ends()
+    job = WorkerJob.from_json(document)
+    journal = Journal(Path(job.journal))
+    families = {name: Family(name, Path(folder)) for name, folder in job.folders.items()}
+    runner = Runner(families, job.eager_crashes, journal.eager_reference)
+
     gc.disable()
-    journal = Journal(Path(job["journal"]))
-    cases = [Case(**case) for case in job["cases"]]
-    families = {name: Family(name, Path(folder)) for name, folder in job["folders"].items()}
-    runner = Runner(families, job["eager_crashes"], journal.eager_reference)
     try:
-        _start(job, runner, journal)
+        _import_packages(job, runner, journal)
     except Exception as error:
         outcome = outcome_of(error)
         print(outcome.traceback or outcome.detail)
-        for case in cases:
+        for case in job.cases:
             journal.finish(case, outcome)
         return
     # Imports leave a million objects that never die. accelerate and from_pretrained ask for full
     # collections, which would walk them all, and take longer than the checks.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     gc.enable()
-    if job["project"]:
+
+    if job.project:
         from compat_harness.plugin import project
 
-        project.run(job["project"], runner, cases, journal)
+        project.run(job.project, runner, job.cases, journal)
         return
-    for case in cases:
-        modules = len(sys.modules)
-        journal.start(case)
-        outcome = runner.run(case)
-        journal.finish(case, outcome)
-        print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
-        stack.touch(runner.device)  # if this raises, the rest get a fresh process
-        if len(sys.modules) > modules:
-            gc.collect()
-            gc.freeze()
+    for case in job.cases:
+        _run_case(case, runner, journal)
     os._exit(0)  # nothing is left to save, and taking torch apart costs a second
 
 
-def _start(job: dict[str, Any], runner: Runner, journal: Journal) -> None:
-    if job["flash_folder"]:
-        sys.path.append(job["flash_folder"])
-    if job["emulate"]:
+def _import_packages(job: WorkerJob, runner: Runner, journal: Journal) -> None:
+    """Import the packages under test, and make sure that they are the right ones and work."""
+    if job.flash_folder:
+        sys.path.append(job.flash_folder)
+    if job.emulate:  # before transformers, which looks for flash-attn as it is imported
         from compat_harness.emulator import setup
 
         setup.install()
-    stack.verify_pins(job["pins"], runner.versions)
-    from compat_harness import adapters
+    stack.verify_pins(job.pins, runner.versions)
 
-    if job["emulate"]:
+    from compat_harness.measure import adapters
+
+    if job.emulate:
         adapters.allow_flash_attn_without_gpu()
-    if job["folders"]:
-        importlib.import_module("compat_harness.checks")
+    if job.folders:
+        importlib.import_module("compat_harness.measure.bench")
     journal.ready(stack.describe(runner.device, runner.versions))
-    stack.touch(runner.device)
+    stack.require_working_device(runner.device)
 
 
-def _watch_over_process() -> None:
-    """With copies of the streams, since pytest redirects the originals."""
-    log = os.dup(sys.stderr.fileno())
+def _run_case(case: Case, runner: Runner, journal: Journal) -> None:
+    """Run one built-in check, and report its outcome."""
+    modules_before = len(sys.modules)
+    journal.start(case)
+    outcome = runner.run(case)
+    journal.finish(case, outcome)
+    print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
+    # If this raises, the process ends, and the remaining cases get a fresh one.
+    stack.require_working_device(runner.device)
+    if len(sys.modules) > modules_before:  # hide the lazy imports from the collector too
+        gc.collect()
+        gc.freeze()
+
+
+def _log_stack_on_death() -> None:
+    """Have Python print where it was on a crash, and when the supervisor ends a hang."""
+    log = os.dup(sys.stderr.fileno())  # a copy, because pytest redirects the original
     faulthandler.enable(log)
     if sys.platform != "win32":
         faulthandler.register(signal.SIGTERM, log, chain=True)
-    threading.Thread(target=_exit_with_parent, args=[os.dup(0)], daemon=True).start()
 
 
-def _exit_with_parent(stdin: int) -> None:
-    """The supervisor holds our stdin open, and never writes to it."""
-    os.read(stdin, 1)
-    os._exit(1)
+def _exit_when_supervisor_ends() -> None:
+    """The supervisor holds our stdin open and never writes to it, so a read ends when it dies."""
+    stdin = os.dup(0)  # a copy, because pytest redirects the original
+
+    def wait_and_exit() -> None:
+        os.read(stdin, 1)
+        os._exit(1)
+
+    threading.Thread(target=wait_and_exit, daemon=True).start()

@@ -9,7 +9,8 @@ from functools import cached_property
 from compat.errors import ExitCode
 from compat.gate.pairing import Pins, Run, pins_of
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import CHECKS, Status
+from compat_harness.cells import Status
+from compat_harness.checks import is_built_in
 from compat_harness.known import shipped_defects
 
 _WEAKER = ("measured", "emulated")
@@ -181,7 +182,7 @@ def _departures(cell: Cell, found: Iterable[Cell | None], shard_missing: bool) -
 
 def _cause_key(change: Change) -> object:
     cell = change.failing_cell
-    if cell.status is Status.MISMATCH and cell.check in CHECKS and change.cause == cell.detail:
+    if cell.status is Status.MISMATCH and is_built_in(cell.check) and change.cause == cell.detail:
         cause: object = (cell.family, cell.attention)  # each check words the same fault its own way
     else:
         cause = re.sub(r"0x[0-9a-f]+|(?<![\w.])\d[\d.e+-]*", "0", change.cause)

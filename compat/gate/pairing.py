@@ -6,7 +6,8 @@ from functools import cache
 from packaging.version import InvalidVersion, Version
 
 from compat.results.model import Cell, Results
-from compat_harness.cells import CHECKS, NO_TESTS, PROJECT_TESTS, Case, Status
+from compat_harness.cells import NO_TESTS, PROJECT_TESTS, Case, Status
+from compat_harness.checks import is_built_in
 
 Pins = frozenset[tuple[str, str]]
 
@@ -50,7 +51,7 @@ class Run:
 
 def _containers(case: Case) -> Iterator[Case]:
     """A test has no cell when its class, its file or the whole project cannot be collected."""
-    if case.check not in CHECKS:
+    if not is_built_in(case.check):
         name = case.check.partition("[")[0]
         while name := name[: max(name.rfind("::"), name.rfind("/"), 0)]:
             yield Case("", "", "", name)

@@ -10,7 +10,8 @@ from compat.matrix.loading import Matrix
 from compat.results.model import Results
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
-from compat_harness.cells import CHECKS, Case, Status
+from compat_harness.cells import Case, Status
+from compat_harness.checks import is_built_in
 
 Sweep = Callable[[list[SessionPlan]], Results]
 
@@ -31,7 +32,7 @@ def narrowed(plans: Iterable[SessionPlan], cases: Collection[Case]) -> list[Sess
 
 
 def name_of(case: Case) -> str:
-    return f"{case.family} {case.attention} {case.check}" if case.check in CHECKS else case.check
+    return f"{case.family} {case.attention} {case.check}" if is_built_in(case.check) else case.check
 
 
 @dataclass(frozen=True)

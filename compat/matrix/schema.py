@@ -33,7 +33,8 @@ from compat.matrix.values import (
     Text,
     VersionPattern,
 )
-from compat_harness.cells import CHECKS, USUAL_PATHS, Status
+from compat_harness.cells import USUAL_PATHS, Status
+from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.families import DEFAULT_FAMILIES
 
 
@@ -100,7 +101,7 @@ class Settings(_Table):
 
     families: ListOf[Family] = DEFAULT_FAMILIES
     attention: OneOrMore[Attention] = USUAL_PATHS
-    checks: OneOrMore[Check] = CHECKS
+    checks: OneOrMore[Check] = DEFAULT_CHECKS
     dtypes: OneOrMore[Dtype] = ("float32",)
     gpus: ListOf[Gpu] = ()
     timeout: Seconds = 300

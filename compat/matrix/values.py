@@ -20,7 +20,8 @@ from compat.errors import unknown
 from compat.facts import gpus, table
 from compat.facts.models import dtype_named
 from compat.machine.model_config import HUB_ID
-from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Status
+from compat_harness.cells import ATTENTION_PATHS, DTYPES, Status
+from compat_harness.checks import check_names
 from compat_harness.families import CONFIG, shipped_as, shipped_families
 from compat_harness.versions import specifier
 
@@ -152,7 +153,11 @@ def _gpu(value: str) -> str:
 
 def _known_check(value: str) -> str:
     """A built-in check, or the node id of a project's test."""
-    return value if re.search(r"::|/|\.py", value) else _one_of("check", CHECKS, globs=True)(value)
+    return (
+        value
+        if re.search(r"::|/|\.py", value)
+        else _one_of("check", check_names(), globs=True)(value)
+    )
 
 
 def _python(value: str, info: ValidationInfo) -> str:
@@ -167,7 +172,7 @@ Location = Annotated[Text, AfterValidator(_location)]
 Family = Annotated[Text, AfterValidator(_family)]
 Attention = Annotated[Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS))]
 Dtype = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES))]
-Check = Annotated[Text, AfterValidator(_one_of("check", CHECKS))]
+Check = Annotated[Text, AfterValidator(_one_of("check", check_names()))]
 AxisEntry = Annotated[Text, AfterValidator(_axis_entry)]
 
 FamilyPattern = Annotated[Text, AfterValidator(_family_pattern)]
@@ -176,7 +181,7 @@ AttentionPattern = Annotated[
     Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS, globs=True))
 ]
 DtypePattern = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES, globs=True))]
-CheckPattern = Annotated[Text, AfterValidator(_one_of("check", CHECKS, globs=True))]
+CheckPattern = Annotated[Text, AfterValidator(_one_of("check", check_names(), globs=True))]
 StatusPattern = Annotated[
     Text, AfterValidator(_one_of("status", [each.value for each in Status], globs=True))
 ]

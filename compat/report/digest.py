@@ -9,7 +9,8 @@ from compat.annotate.predictions import Outlook, outlooks
 from compat.errors import ExitCode
 from compat.report.text.wording import listed
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import CHECKS, PROJECT_TESTS, Status, dtypes_for
+from compat_harness.cells import PROJECT_TESTS, Status, dtypes_for
+from compat_harness.checks import is_built_in
 
 _RERUN_FOLDER = "compat-results/rerun"  # so that a rerun does not replace the whole sweep
 # What a group of cells shows, worst first: the state, its mark, and its meaning.
@@ -90,7 +91,7 @@ class Group:
         for key in ("family", "attention", "dtype"):
             values = _distinct(filter(None, (getattr(cell, key) for cell in self.cells)))
             words += [f"--{key}", ",".join(values)] * bool(values)
-        built_in = [check for check in self.checks if check in CHECKS]
+        built_in = [check for check in self.checks if is_built_in(check)]
         if built_in == self.checks:
             words += ["--check", ",".join(built_in)]
         elif not built_in and PROJECT_TESTS.check not in self.checks:

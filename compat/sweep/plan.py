@@ -20,8 +20,8 @@ from compat.releases.index import Index
 from compat.results.privacy import without_secrets
 from compat.sweep import checkpoints
 from compat.sweep.checkpoints import Checkpoint
-from compat_harness.cells import CHECKS, FLASH_2, NEEDS_ACCELERATE, PROJECT_TESTS, Case, dtypes_for
-from compat_harness.families import applies
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, dtypes_for
+from compat_harness.checks import Need, is_built_in, named
 from compat_harness.known import Known, Selector
 
 MAX_CELLS = 1_000_000
@@ -64,12 +64,12 @@ class SessionPlan:
         return {**own, "addresses": " ".join([*addresses, *self.recipe.project])}
 
     def timeout_of(self, case: Case | None) -> float:
-        is_own_test = case is not None and case.check not in CHECKS
+        is_own_test = case is not None and not is_built_in(case.check)
         return (is_own_test and self.project and self.project.timeout) or self.timeout
 
     def narrowed(self, wanted: Collection[Case]) -> "SessionPlan":
         """The same environment with only these cells, which may be a project's tests."""
-        tests = tuple(sorted({case.check for case in wanted if case.check not in CHECKS}))
+        tests = tuple(sorted({case.check for case in wanted if not is_built_in(case.check)}))
         cases = tuple(c for c in self.cases if c in wanted or (c == PROJECT_TESTS and tests))
         if self.project is None or PROJECT_TESTS in wanted:
             return replace(self, cases=cases)
@@ -95,7 +95,7 @@ def make(
     cases = [
         replace(model, check=check)
         for model, check in product(models, () if tests else settings.checks)
-        if applies(check, by_name[model.family].family)
+        if named(check).applies_to(by_name[model.family].family)
     ]
     has_tests = project is not None and bool(project.tests) and project.only != ()
     cases += [PROJECT_TESTS] * has_tests
@@ -182,7 +182,13 @@ def combinations_of(matrix: Matrix) -> list[Combination]:
 
 
 def recipe_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
-    needed = STACK if any(case.check in NEEDS_ACCELERATE for case in cases) else STACK[:2]
+    needed = (
+        STACK
+        if any(
+            is_built_in(case.check) and Need.ACCELERATE in named(case.check).needs for case in cases
+        )
+        else STACK[:2]
+    )
     python, project = matrix.settings.install.python, matrix.settings.project
     return Recipe(
         pins=combination.pins,

@@ -1,4 +1,8 @@
-"""What flash-attn 2 computes for one sequence. Tensors are (position, head, head dim)."""
+"""Computes, in plain torch, what flash-attn 2's kernels compute for one sequence.
+
+Queries, keys and values have the shape (position, head, head dim). Keys and values may have fewer
+heads than queries. In the einsum formulas, `q` and `k` are positions, `h` heads and `d` head dim.
+"""
 
 from __future__ import annotations
 
@@ -8,70 +12,100 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+UNLIMITED = -1  # how flash-attn says that a window has no edge on one side
+
 
 @dataclass(frozen=True)
 class Options:
+    """Everything about a call other than its tensors."""
+
     scale: float
     causal: bool = False
-    window: tuple[int, int] = (-1, -1)
-    softcap: float = 0.0
-    slopes: Tensor | None = None
+    window: tuple[int, int] = (UNLIMITED, UNLIMITED)  # how far a query sees, left and right
+    softcap: float = 0.0  # 0 for none
+    slopes: Tensor | None = None  # ALiBi's, one for each head
     dropout: float = 0.0
-    seed: int = 0
+    seed: int = 0  # the backward pass must drop the same scores as the forward pass
 
 
-def _per_query_head(tensor: Tensor, heads: int) -> Tensor:
-    return tensor.float().repeat_interleave(heads // tensor.shape[1], 1)
-
-
-def _scores(q: Tensor, k: Tensor, options: Options) -> tuple[Tensor, Tensor | float]:
-    """The masked scores, (head, query, key), and their slope against the uncapped ones."""
-    scores = torch.einsum("qhd,khd->hqk", q.float(), _per_query_head(k, q.shape[1])) * options.scale
-    slope: Tensor | float = 1.0
-    if options.softcap > 0:
-        squashed = torch.tanh(scores / options.softcap)
-        scores, slope = squashed * options.softcap, 1 - squashed**2
-    # Masks are aligned to the bottom right: the last query sits at the last key.
-    behind = (torch.arange(len(q))[:, None] + len(k) - len(q)) - torch.arange(len(k))
-    if options.slopes is not None:
-        scores = scores - options.slopes[:, None, None] * behind.abs()
-    left, right = options.window[0], 0 if options.causal else options.window[1]
-    hidden = ((behind > left) & (left >= 0)) | ((-behind > right) & (right >= 0))
-    return scores.masked_fill(hidden, -math.inf), slope
-
-
-def _shares(scores: Tensor) -> Tensor:
-    """A query that sees no key gives zeros. A NaN that came in with the inputs stays."""
-    return scores.softmax(-1).masked_fill(scores.isneginf().all(-1, keepdim=True), 0.0)
-
-
-def _kept(scores: Tensor, options: Options) -> Tensor | float:
-    if not options.dropout:
-        return 1.0
-    draws = torch.rand(scores.shape, generator=torch.Generator().manual_seed(options.seed))
-    return (draws >= options.dropout) / (1 - options.dropout)
-
-
-def forward(q: Tensor, k: Tensor, v: Tensor, options: Options) -> tuple[Tensor, Tensor]:
-    """The output, and the log-sum-exp of the scores as (head, query)."""
-    scores, _ = _scores(q, k, options)
-    shares = _shares(scores) * _kept(scores, options)
-    output = torch.einsum("hqk,khd->qhd", shares, _per_query_head(v, q.shape[1]))
+def forward(query: Tensor, key: Tensor, value: Tensor, options: Options) -> tuple[Tensor, Tensor]:
+    """Return the output, and the log-sum-exp of the scores as (head, query)."""
+    scores = _biased_and_masked(_capped_scores(query, key, options), options)
+    shares = _softmax(scores) * _dropout_factors(scores, options)
+    output = torch.einsum("hqk,khd->qhd", shares, _per_query_head(value, query))
     totals = scores.logsumexp(-1)
+    # The real kernel marks a query that sees no key with plus infinity.
     return output, totals.masked_fill(totals.isneginf(), math.inf)
 
 
 def backward(
-    d_output: Tensor, q: Tensor, k: Tensor, v: Tensor, options: Options
+    d_output: Tensor, query: Tensor, key: Tensor, value: Tensor, options: Options
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """By formula: from 2.7 this runs inside a torch custom op, where autograd is off."""
-    scores, slope = _scores(q, k, options)
-    shares, kept, heads = _shares(scores), _kept(scores, options), q.shape[1]
-    d_shares = torch.einsum("qhd,khd->hqk", d_output.float(), _per_query_head(v, heads)) * kept
+    """Return the gradients of query, key and value, given that of the output.
+
+    They come from the chain rule written out, because from flash-attn 2.7 this runs inside a
+    torch custom op, where autograd is off.
+    """
+    capped = _capped_scores(query, key, options)
+    scores = _biased_and_masked(capped, options)
+    shares, kept = _softmax(scores), _dropout_factors(scores, options)
+    d_output = d_output.float()
+
+    d_shares = torch.einsum("qhd,khd->hqk", d_output, _per_query_head(value, query)) * kept
     d_scores = shares * (d_shares - (d_shares * shares).sum(-1, keepdim=True))
-    d_scores = d_scores * slope * options.scale
-    d_q = torch.einsum("hqk,khd->qhd", d_scores, _per_query_head(k, heads))
-    d_k = torch.einsum("hqk,qhd->khd", d_scores, q.float())
-    d_v = torch.einsum("hqk,qhd->khd", shares * kept, d_output.float())
-    groups = (k.shape[1], heads // k.shape[1])
-    return d_q, d_k.unflatten(1, groups).sum(2), d_v.unflatten(1, groups).sum(2)
+    if options.softcap > 0:
+        d_scores = d_scores * (1 - (capped / options.softcap) ** 2)  # the slope of tanh
+    d_scores = d_scores * options.scale
+
+    d_query = torch.einsum("hqk,khd->qhd", d_scores, _per_query_head(key, query))
+    d_key = torch.einsum("hqk,qhd->khd", d_scores, query.float())
+    d_value = torch.einsum("hqk,qhd->khd", shares * kept, d_output)
+    # Each key head served a group of query heads, and gets the sum of their gradients.
+    groups = (key.shape[1], query.shape[1] // key.shape[1])
+    return d_query, d_key.unflatten(1, groups).sum(2), d_value.unflatten(1, groups).sum(2)
+
+
+def _per_query_head(tensor: Tensor, query: Tensor) -> Tensor:
+    """Repeat the heads of keys or values, until there is one for each query head."""
+    return tensor.float().repeat_interleave(query.shape[1] // tensor.shape[1], 1)
+
+
+def _capped_scores(query: Tensor, key: Tensor, options: Options) -> Tensor:
+    """Return the scaled scores as (head, query, key), squashed by the softcap if there is one."""
+    products = torch.einsum("qhd,khd->hqk", query.float(), _per_query_head(key, query))
+    scores = products * options.scale
+    if options.softcap > 0:
+        return torch.tanh(scores / options.softcap) * options.softcap
+    return scores
+
+
+def _biased_and_masked(scores: Tensor, options: Options) -> Tensor:
+    """Add ALiBi, and hide the keys that lie outside each query's window."""
+    _, queries, keys = scores.shape
+    # Masks are aligned to the bottom right: the last query sits at the last key.
+    query_positions = torch.arange(queries) + keys - queries
+    steps_behind = query_positions[:, None] - torch.arange(keys)
+    if options.slopes is not None:
+        scores = scores - options.slopes[:, None, None] * steps_behind.abs()
+
+    left, right = options.window
+    if options.causal:
+        right = 0
+    if left >= 0:
+        scores = scores.masked_fill(steps_behind > left, -math.inf)
+    if right >= 0:
+        scores = scores.masked_fill(-steps_behind > right, -math.inf)
+    return scores
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    """A query that sees no key gets zeros. A NaN that came in with the inputs stays."""
+    return scores.softmax(-1).masked_fill(scores.isneginf().all(-1, keepdim=True), 0.0)
+
+
+def _dropout_factors(scores: Tensor, options: Options) -> Tensor | float:
+    """Return 0 for each dropped share, and for the others the factor that keeps their mean."""
+    if not options.dropout:
+        return 1.0
+    draws = torch.rand(scores.shape, generator=torch.Generator().manual_seed(options.seed))
+    return (draws >= options.dropout) / (1 - options.dropout)

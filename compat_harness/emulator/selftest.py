@@ -1,4 +1,9 @@
-"""Holds the emulator, reached through the release's own functions, to plain attention."""
+"""Tests the emulator each time it starts, before any cell relies on it.
+
+The emulator is reached through the installed release's own Python functions, so this also shows
+that its arguments are read rightly. Outputs and gradients must equal those of plain attention.
+Tensors have the shape (position, head, head dim).
+"""
 
 from __future__ import annotations
 
@@ -11,53 +16,17 @@ from torch import Tensor
 
 from compat_harness.cells import Status, Stop
 
-_LENGTHS = ((7, 7), (3, 9), (1, 5))  # queries and keys; unequal ones test the causal alignment
-_HEADS, _HEAD_DIM, _TOLERANCE = 4, 16, 0.01
-
-
-def _plain(q: Tensor, k: Tensor, v: Tensor, options: dict[str, Any]) -> Tensor:
-    """One query at a time, so that it shares no masking code with the kernel."""
-    k, v = (each.repeat_interleave(_HEADS // each.shape[1], 1) for each in (k, v))
-    left, right = options.get("window_size", (len(k), len(k)))
-    rows = []
-    for position, query in enumerate(q, start=len(k) - len(q)):
-        last = position if options.get("causal") else min(position + right, len(k) - 1)
-        seen = torch.arange(max(position - left, 0), last + 1)
-        scores = (k[seen] * query).sum(-1) * options.get("softmax_scale", _HEAD_DIM**-0.5)
-        if "softcap" in options:
-            scores = options["softcap"] * torch.tanh(scores / options["softcap"])
-        if "alibi_slopes" in options:
-            scores = scores - options["alibi_slopes"] * (seen - position).abs()[:, None]
-        rows.append((scores.softmax(0)[..., None] * v[seen]).sum(0))
-    return torch.stack(rows)
-
-
-def _errors(flash_attn: ModuleType, options: dict[str, Any]) -> list[float]:
-    generator = torch.Generator().manual_seed(0)
-    queries, keys = (list(each) for each in zip(*_LENGTHS))
-    q, k, v, weights = (
-        torch.randn(sum(lengths), heads, _HEAD_DIM, generator=generator).half().requires_grad_()
-        for lengths, heads in ((queries, _HEADS), (keys, 2), (keys, 2), (queries, _HEADS))
-    )
-    parts = list(zip(q.split(queries), k.split(keys), v.split(keys)))
-    starts = (torch.tensor([0, *lengths]).cumsum(0).int() for lengths in (queries, keys))
-    outputs = [
-        torch.cat([_plain(a.float(), b.float(), c.float(), options) for a, b, c in parts]),
-        torch.cat([flash_attn.flash_attn_func(*(t[None] for t in p), **options)[0] for p in parts]),
-        flash_attn.flash_attn_varlen_func(q, k, v, *starts, max(queries), max(keys), **options),
-    ]
-    results = []
-    for output in outputs:
-        gradients = torch.autograd.grad((output * weights).sum(), (q, k, v), retain_graph=True)
-        results.append(
-            torch.cat([each.detach().float().flatten() for each in (output, *gradients)])
-        )
-    exact, *emulated = results
-    return [float((each - exact).abs().max() / exact.abs().max()) for each in emulated]
+# Three sequences. Those with fewer queries than keys test how the causal mask is aligned.
+_QUERY_LENGTHS = [7, 3, 1]
+_KEY_LENGTHS = [7, 9, 5]
+_HEADS = 4
+_KEY_HEADS = 2
+_HEAD_DIM = 16
+_TOLERANCE = 0.01  # as a share of the largest value
 
 
 def run(flash_attn: ModuleType) -> None:
-    accepted = inspect.signature(flash_attn.flash_attn_func).parameters
+    """Stop the cells as `not-run` unless each option of this release gives right results."""
     trials: list[dict[str, Any]] = [
         {},
         {"causal": True, "softmax_scale": 0.5},
@@ -66,6 +35,70 @@ def run(flash_attn: ModuleType) -> None:
         {"causal": True, "softcap": 0.5},
         {"alibi_slopes": torch.tensor([1.0, 0.5, 0.25, 0.125])},
     ]
-    for options in (each for each in trials if each.keys() <= accepted.keys()):
-        if not all(error <= _TOLERANCE for error in _errors(flash_attn, options)):
+    accepted = inspect.signature(flash_attn.flash_attn_func).parameters
+    for options in trials:
+        if options.keys() <= accepted.keys() and not _agrees(flash_attn, options):
             raise Stop(Status.NOT_RUN, f"the emulator failed its self-test with {sorted(options)}")
+
+
+def _agrees(flash_attn: ModuleType, options: dict[str, Any]) -> bool:
+    """Say whether the batched and the varlen function both equal plain attention."""
+    generator = torch.Generator().manual_seed(0)
+
+    def draw(lengths: list[int], heads: int) -> Tensor:
+        """Draw the values of all three sequences, end to end."""
+        shape = (sum(lengths), heads, _HEAD_DIM)
+        return torch.randn(shape, generator=generator).half().requires_grad_()
+
+    query = draw(_QUERY_LENGTHS, _HEADS)
+    key, value = draw(_KEY_LENGTHS, _KEY_HEADS), draw(_KEY_LENGTHS, _KEY_HEADS)
+    loss_weights = draw(_QUERY_LENGTHS, _HEADS)
+
+    def with_gradients(output: Tensor) -> Tensor:
+        """Return an output and the gradients that it leads to, as one flat tensor."""
+        loss = (output * loss_weights).sum()
+        gradients = torch.autograd.grad(loss, (query, key, value), retain_graph=True)
+        return torch.cat([tensor.detach().float().flatten() for tensor in (output, *gradients)])
+
+    plain, batched = [], []
+    sequences = zip(query.split(_QUERY_LENGTHS), key.split(_KEY_LENGTHS), value.split(_KEY_LENGTHS))
+    for own_query, own_key, own_value in sequences:
+        plain.append(_plain(own_query.float(), own_key.float(), own_value.float(), options))
+        batch_of_one = (own_query[None], own_key[None], own_value[None])
+        batched.append(flash_attn.flash_attn_func(*batch_of_one, **options)[0])
+    layout = (
+        _starts(_QUERY_LENGTHS),
+        _starts(_KEY_LENGTHS),
+        max(_QUERY_LENGTHS),
+        max(_KEY_LENGTHS),
+    )
+    varlen = flash_attn.flash_attn_varlen_func(query, key, value, *layout, **options)
+
+    exact = with_gradients(torch.cat(plain))
+    errors = [
+        (with_gradients(output) - exact).abs().max() for output in (torch.cat(batched), varlen)
+    ]
+    return all(error <= _TOLERANCE * exact.abs().max() for error in errors)
+
+
+def _starts(lengths: list[int]) -> Tensor:
+    """Return flash-attn's `cu_seqlens` for sequences of these lengths."""
+    return torch.tensor([0, *lengths]).cumsum(0).int()
+
+
+def _plain(queries: Tensor, keys: Tensor, values: Tensor, options: dict[str, Any]) -> Tensor:
+    """Attend one query at a time, so that no masking code is shared with the emulator's kernel."""
+    keys = keys.repeat_interleave(_HEADS // _KEY_HEADS, 1)
+    values = values.repeat_interleave(_HEADS // _KEY_HEADS, 1)
+    left, right = options.get("window_size", (len(keys), len(keys)))
+    rows = []
+    for position, query in enumerate(queries, start=len(keys) - len(queries)):
+        last = position if options.get("causal") else min(position + right, len(keys) - 1)
+        seen = torch.arange(max(position - left, 0), last + 1)
+        scores = (keys[seen] * query).sum(-1) * options.get("softmax_scale", _HEAD_DIM**-0.5)
+        if "softcap" in options:
+            scores = options["softcap"] * torch.tanh(scores / options["softcap"])
+        if "alibi_slopes" in options:
+            scores = scores - options["alibi_slopes"] * (seen - position).abs()[:, None]
+        rows.append((scores.softmax(0)[..., None] * values[seen]).sum(0))
+    return torch.stack(rows)

@@ -1,4 +1,4 @@
-"""Puts the emulator in place, in a process of compat's own."""
+"""Puts the emulator in place of flash-attn's compiled module, for the rest of this process."""
 
 from __future__ import annotations
 
@@ -16,26 +16,18 @@ from packaging.version import Version
 from compat_harness.cells import Status, Stop
 from compat_harness.emulator import extension, selftest
 
+# transformers 4.51 to 4.53 import this for a few vision models. It needs triton and a GPU.
 _TRITON_ROTARY = "flash_attn.ops.triton.rotary"
 
 
-def _custom_ops_on_any_device() -> ContextManager[Any]:
-    """From 2.7 the calls are torch custom ops, which the release registers for CUDA alone."""
-    register: Any = getattr(torch.library, "custom_op", None)
-
-    def anywhere(*arguments: Any, device_types: Any = None, **options: Any) -> Any:
-        return register(*arguments, **options)
-
-    return mock.patch.object(torch.library, "custom_op", anywhere, create=True)
-
-
 def install() -> ModuleType:
-    """Import flash_attn over the emulator, and test it. Any failure here is ours, so `not-run`."""
+    """Import `flash_attn` over the emulator, test the pair, and return the package.
+
+    Any failure here is the emulator's, so it stops the cells as `not-run`.
+    """
     try:
         sys.modules[extension.NAME] = extension.build(Version(metadata.version("flash-attn")))
-        # transformers 4.51 to 4.53 import this for a few vision models. It needs triton and a GPU.
-        sys.modules[_TRITON_ROTARY] = rotary = ModuleType(_TRITON_ROTARY)
-        rotary.__dict__["apply_rotary"] = partial(extension.not_emulated, "the rotary kernel")
+        sys.modules[_TRITON_ROTARY] = _rotary_stand_in()
         with _custom_ops_on_any_device():
             flash_attn = importlib.import_module("flash_attn")
         selftest.run(flash_attn)
@@ -44,3 +36,24 @@ def install() -> ModuleType:
     except Exception as error:
         raise Stop(Status.NOT_RUN, f"the emulator failed to start: {error!r}") from error
     return flash_attn
+
+
+def _rotary_stand_in() -> ModuleType:
+    """Return a module that imports, and stops any cell that really calls it."""
+    module = ModuleType(_TRITON_ROTARY)
+    vars(module)["apply_rotary"] = partial(extension.not_emulated, "the rotary kernel")
+    return module
+
+
+def _custom_ops_on_any_device() -> ContextManager[Any]:
+    """Return a context in which torch registers custom ops for every device.
+
+    From 2.7 flash-attn wraps its calls in such ops, and registers them for CUDA alone.
+    """
+    register: Any = getattr(torch.library, "custom_op", None)
+
+    def register_anywhere(*arguments: Any, device_types: Any = None, **options: Any) -> Any:
+        """Register an op, leaving out the devices that it was meant for."""
+        return register(*arguments, **options)
+
+    return mock.patch.object(torch.library, "custom_op", register_anywhere, create=True)

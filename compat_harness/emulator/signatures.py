@@ -1,4 +1,12 @@
-"""The arguments of `flash_attn_2_cuda` in each release, from its flash_attn_interface.py."""
+"""Names the arguments of `flash_attn_2_cuda`'s functions, in each flash-attn release.
+
+flash-attn's Python code passes them all by position, and releases insert new ones in the middle.
+The lists below were read from every release's flash_attn_interface.py. The names are ours:
+
+- `starts_q`, `starts_k` are `cu_seqlens_*`, and `longest_q`, `longest_k` are `max_seqlen_*`;
+- `left`, `right` are the sliding window, `slopes` is ALiBi's, and `totals` is the log-sum-exp;
+- a `d_` prefix marks a gradient.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +14,10 @@ from packaging.version import Version
 
 from compat_harness.cells import Status, Stop
 
-OLDEST, NEWEST = Version("2.3.0"), Version("2.8.3.post2")
-# In order. `name@version` is an argument that this version added.
+OLDEST = Version("2.3.0")
+NEWEST = Version("2.8.3.post2")
+
+# Each function's arguments, in order. `name@version` is one that this version added.
 _ARGUMENTS = {
     "fwd": """q k v out slopes@2.4 dropout scale causal left right softcap@2.6 return_softmax
         generator""",
@@ -23,13 +33,17 @@ _ARGUMENTS = {
 
 
 def declared(version: Version) -> dict[str, list[str]]:
+    """Return each function's argument names in this release, or stop if it is not covered."""
     if not OLDEST <= version <= NEWEST:
         detail = f"flash-attn {version} cannot be emulated; {OLDEST} to {NEWEST} can"
         raise Stop(Status.NOT_RUN, detail)
-    parsed = {
-        name: [word.partition("@") for word in text.split()] for name, text in _ARGUMENTS.items()
-    }
-    return {
-        function: [name for name, _, since in words if version >= Version(since or "0")]
-        for function, words in parsed.items()
-    }
+    return {function: _names_in(text, version) for function, text in _ARGUMENTS.items()}
+
+
+def _names_in(arguments: str, version: Version) -> list[str]:
+    names = []
+    for word in arguments.split():
+        name, _, added_in = word.partition("@")
+        if not added_in or version >= Version(added_in):
+            names.append(name)
+    return names

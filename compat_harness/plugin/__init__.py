@@ -1,4 +1,8 @@
-"""The pytest entry point. Until `--compat` or a fixture asks for more, it only declares names."""
+"""The pytest plugin's entry point.
+
+pytest loads this in every run where compat is installed. So until `--compat` or one of the
+fixtures asks for more, it only declares options, a marker and a hook, and imports no torch.
+"""
 
 from __future__ import annotations
 
@@ -6,17 +10,20 @@ from typing import Any
 
 import pytest
 
-from compat_harness.cells import ATTENTION_PATHS, CHECKS, DTYPES, Case
+from compat_harness import checks
+from compat_harness.cells import ATTENTION_PATHS, DTYPES, Case
 from compat_harness.plugin import hooks
 
-_AXES = ("family", "attention", "dtype", "check")
+_NARROWING_OPTIONS = ("compat_family", "compat_attention", "compat_dtype", "compat_check")
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    """Declare the hook that a project may implement."""
     pluginmanager.add_hookspecs(hooks)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Declare `--compat`, and the options that choose what it runs."""
     group = parser.getgroup("compat", "torch and transformers compatibility checks")
     group.addoption("--compat", action="store_true", help="Add compat's checks to this run.")
     group.addoption(
@@ -28,7 +35,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, choices, default in (
         ("attention", ATTENTION_PATHS, "eager and sdpa"),
         ("dtype", DTYPES, "float32, and float16 for flash paths"),
-        ("check", CHECKS, "all"),
+        ("check", (*checks.check_names(), checks.ALL), "the first nine"),
     ):
         group.addoption(
             f"--compat-{name}",
@@ -40,6 +47,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Declare the marker and, under `--compat`, add the built-in checks to the run."""
     marker = "compat(family, attention, dtype): narrow compat_model to these names, lists or globs"
     config.addinivalue_line("markers", marker)
     if config.getoption("compat"):
@@ -49,19 +57,21 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
+    """Refuse `--compat-*` options that nothing would use, since the run would look like a pass."""
     config = session.config
-    narrowed = any(config.getoption(f"compat_{key}") for key in _AXES)
+    has_options = any(config.getoption(name) for name in _NARROWING_OPTIONS)
     has_fixture = any("compat_case" in getattr(item, "fixturenames", ()) for item in session.items)
-    if narrowed and not (has_fixture or config.getoption("compat")):
+    if has_options and not (has_fixture or config.getoption("compat")):
         raise pytest.UsageError("the --compat-* options need --compat, or a compat_model test")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Run a test that takes our fixtures once for each family, attention path and dtype."""
     if "compat_case" in metafunc.fixturenames:
-        from compat_harness.plugin import items
+        from compat_harness.plugin import models
 
-        cases = items.models_of(metafunc.config).narrowed(metafunc.definition)
-        names = [f"{case.family}-{case.attention}-{case.dtype}" for case in cases]
+        cases = models.models_of(metafunc.config).cases_for(metafunc.definition)
+        names = [models.id_of(case) for case in cases]
         metafunc.parametrize("compat_case", cases, ids=names, indirect=True)
 
 
@@ -75,6 +85,6 @@ def compat_case(request: pytest.FixtureRequest) -> Case:
 @pytest.fixture
 def compat_model(compat_case: Case, pytestconfig: pytest.Config) -> Any:
     """A fresh model, for each family and attention path, through `pytest_compat_wrap_model`."""
-    from compat_harness.plugin import items
+    from compat_harness.plugin import models
 
-    return items.models_of(pytestconfig).load(compat_case, items.wrap_of(pytestconfig))
+    return models.models_of(pytestconfig).load(compat_case, models.wrap_of(pytestconfig))

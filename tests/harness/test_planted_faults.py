@@ -2,7 +2,7 @@
 
 import pytest
 
-from compat_harness.cells import CHECKS
+from compat_harness.checks import DEFAULT_CHECKS
 from tests.support.real_stack import run_inside
 
 pytestmark = pytest.mark.real
@@ -22,15 +22,15 @@ EXPECTED = {
     "loading leaks its dtype": {},
     "none in float16": {},
     "none in bfloat16": {},
-    "sdpa gives NaN": red("sdpa", *CHECKS),
-    "sdpa falls back to eager": red("sdpa", *CHECKS),
-    "a weight is not loaded": on_both(*CHECKS),
+    "sdpa gives NaN": red("sdpa", *DEFAULT_CHECKS),
+    "sdpa falls back to eager": red("sdpa", *DEFAULT_CHECKS),
+    "a weight is not loaded": on_both(*DEFAULT_CHECKS),
     "both paths are wrong alike": on_both(*NUMBERS),
     "sdpa has the wrong scale": red("sdpa", *NUMBERS),
     "sdpa has the wrong scale in float16": red("sdpa", *NUMBERS),
     "sdpa has the wrong scale in bfloat16": red("sdpa", *NUMBERS),
     "eager has the wrong scale": red("eager", *NUMBERS),
-    "eager raises": red("eager", *CHECKS, status="error"),
+    "eager raises": red("eager", *DEFAULT_CHECKS, status="error"),
     "sdpa is wrong with a mask": red("sdpa", "parity", "padding"),
     "the cache is damaged": on_both("generate"),
     "sdpa ignores the mask": red("sdpa", "padding", "packing"),

@@ -17,7 +17,7 @@ def test_the_plugin_is_inert_unless_asked_for(pytester):
         def test_it(pytestconfig):
             assert compat.OURS
             assert pytestconfig.getoption("compat") is False
-            assert not {"torch", "transformers", "compat_harness.items"} & set(sys.modules)
+            assert not {"torch", "transformers", "compat_harness.plugin.items"} & set(sys.modules)
         """
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)

@@ -11,7 +11,8 @@ from compat.gate.compare import Comparison
 from compat.report.text import changes
 from compat.report.text.wording import printable
 from compat.results.model import Cell, Results
-from compat_harness.cells import CHECKS, Status
+from compat_harness.cells import Status
+from compat_harness.checks import is_built_in
 
 FILE_NAME = "junit.xml"
 _TAGS = {ExitCode.PROBLEM_FOUND: "failure", ExitCode.COULD_NOT_TELL: "error"}
@@ -58,7 +59,7 @@ def _test(cell: Cell, tag: str | None, message: str) -> _Test:
     group = " ".join([*map("==".join, cell.pins.items()), cell.device])
     name = f"{cell.check}[{cell.family}-{cell.attention}-{cell.dtype}]"
     text = cell.traceback or cell.detail
-    return _Test(group, name if cell.check in CHECKS else cell.check, tag, message, text)
+    return _Test(group, name if is_built_in(cell.check) else cell.check, tag, message, text)
 
 
 def _missing(results: Results) -> Iterator[_Test]:

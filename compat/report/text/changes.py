@@ -12,7 +12,7 @@ from compat.report.digest import Column, Group
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, listed
 from compat.results.model import Cell
-from compat_harness.cells import CHECKS
+from compat_harness.checks import is_built_in
 
 HEADINGS = {
     Kind.REGRESSION: "Regressions",
@@ -70,10 +70,10 @@ def entry_for(finding: Finding, comparison: Comparison) -> Entry:
     where = listed(list(places), 3, "; ")
     title = f"{was} -> {now}: {subject}, {where} ({counted(len(cells), 'cell')})"
     checks = list(dict.fromkeys((c.before or c.cell).check for c in finding.changes))
-    tests = [check for check in checks if check not in CHECKS]
+    tests = [check for check in checks if not is_built_in(check)]
     if len(tests) > _MOST_NAMES:
         tests[_MOST_NAMES:] = [f"and {len(tests) - _MOST_NAMES} more tests"]
-    built_in = ", ".join(check for check in checks if check in CHECKS)
+    built_in = ", ".join(check for check in checks if is_built_in(check))
     lines = [f"{built_in}: {first.cause}" if built_in else first.cause]
     if first.cause == first.failing_cell.known and first.kind is Kind.REGRESSION:
         accepted = "a known upstream defect" if first.exit_code else "accepted by a [[known]] entry"

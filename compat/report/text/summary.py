@@ -3,7 +3,7 @@
 from compat.report.digest import EMULATED, EMULATED_SIGN, LEGEND, Digest
 from compat.report.text import outline
 from compat.report.text.outline import Entry, Outline, Section, escaped
-from compat_harness.cells import CHECKS
+from compat_harness.checks import is_built_in
 
 FILE_NAME = "summary.md"
 _MOST_COLUMNS = 12
@@ -13,7 +13,7 @@ def render(digest: Digest) -> str:
     entries = [
         Entry(
             f"{group.mark} {group.subject}, {group.column.label}",
-            [check for check in group.checks if check not in CHECKS][:5],
+            [check for check in group.checks if not is_built_in(check)][:5],
             [text for text in (group.worst.known, group.worst.detail) if text],
             group.rerun,
         )

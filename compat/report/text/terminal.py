@@ -9,7 +9,7 @@ from rich.text import Text
 
 from compat.report.digest import EMULATED, EMULATED_SIGN, LEGEND, Digest, Group
 from compat.report.text.wording import plain
-from compat_harness.cells import CHECKS
+from compat_harness.checks import is_built_in
 
 _MOST_PROBLEMS = 30
 _STYLES = {
@@ -56,10 +56,10 @@ def _show_problem(group: Group, console: Console) -> None:
     console.print(Text.assemble("\n", (group.mark, _STYLES[group.state]), title))
     others = [check for check in group.checks if check != cell.check]
     others = others if len(others) < 9 else [f"{len(others)} more"]
-    if cell.check not in CHECKS and cell.status.ran:  # a project's test: its id is never wrapped
+    if not is_built_in(cell.check) and cell.status.ran:  # a project's test: its id is never wrapped
         console.print(plain(f"  {cell.check}"), soft_wrap=True)
     detail = (
-        f"{cell.check}: " * (cell.check in CHECKS)
+        f"{cell.check}: " * (is_built_in(cell.check))
         + cell.detail
         + (f" (also {', '.join(others)})" if others else "")
     )

@@ -113,7 +113,13 @@ class Supervisor:
         pins = {name: v for name, v in plan.recipe.pins.items() if in_view or name != FLASH_ATTN}
         usable = {name: str(each.folder) for name, each in plan.checkpoints.items() if each.folder}
         models = [asdict(m) for m in plan.models if self._is_ours(m) and m.family in usable]
-        project = plan.project and {**asdict(plan.project), "models": models}
+        project: Any = plan.project and {
+            "folder": plan.project.folder,
+            "tests": plan.project.tests,
+            "pytest_args": plan.project.pytest_args,
+            "only": plan.project.only,
+            "models": models,
+        }
         return {
             "task": "worker",
             "journal": str(self.journal.path),

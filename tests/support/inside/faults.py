@@ -13,10 +13,11 @@ import transformers.masking_utils
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.models.llama import modeling_llama as llama
 
-from compat_harness import checks
-from compat_harness.bench import Bench
-from compat_harness.cells import CHECKS, Case
+from compat_harness.cells import Case
+from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.families import shipped_families
+from compat_harness.measure.bench import Bench
+from compat_harness.runner import run_check
 
 real_sdpa = ALL_ATTENTION_FUNCTIONS["sdpa"]
 
@@ -133,11 +134,11 @@ def not_passing(fault, dtype):
     with FAULTS[fault]():
         bench = Bench(shipped_families()["llama"], "cpu")
         outcomes = {
-            f"{path} {check}": checks.run(bench, Case("llama", path, dtype, check))
+            f"{path} {check}": run_check(bench, Case("llama", path, dtype, check))
             for path in ("eager", "sdpa")
-            for check in CHECKS
+            for check in DEFAULT_CHECKS
         }
-    return {name: each.status for name, each in outcomes.items() if each.status != "pass"}
+    return {name: outcome.status for name, outcome in outcomes.items() if outcome.status != "pass"}
 
 
 report = {fault: not_passing(fault, "float32") for fault in FAULTS}

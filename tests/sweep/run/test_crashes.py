@@ -45,7 +45,7 @@ def test_the_sweep_goes_on_after_each_kind_of_death(run_with):
         "killed by SIGKILL, which usually means out of memory",
     ]
     assert "--timeout 15" in result.stdout
-    assert "in gradients" in next(Path("compat-results/logs").iterdir()).read_text()
+    assert "in measure" in next(Path("compat-results/logs").iterdir()).read_text()
 
 
 def test_a_crash_in_eager_is_not_blamed_on_the_path_compared_with_it(run_with):

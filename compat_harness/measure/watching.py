@@ -1,4 +1,8 @@
-"""Counts calls to the kernels and helpers that show which code a pass really went through."""
+"""Counts calls to kernels and helpers, to show which code a forward pass really went through.
+
+A model's config only says which attention path was asked for. Releases fall back to another
+without a word, so the checks watch a pass instead of trusting it.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,9 @@ from unittest import mock
 
 from torch.overrides import TorchFunctionMode
 
-FLASH = ("flash_attn_2_cuda.fwd", "flash_attn_2_cuda.varlen_fwd")
-PACKING = (
+FLASH_KERNELS = ("flash_attn_2_cuda.fwd", "flash_attn_2_cuda.varlen_fwd")
+# A pass that calls one of these has noticed that its row holds several sequences.
+PACKING_FUNCTIONS = (
     "flash_attn_2_cuda.varlen_fwd",
     "transformers.masking_utils.find_packed_sequence_indices",
 )
@@ -19,11 +24,14 @@ PACKING = (
 
 @contextmanager
 def calls_to(*targets: str) -> Iterator[Counter[str]]:
-    """`targets` are functions of modules. One that is not loaded is never called."""
+    """Count the calls to each `module.function`. One that is not loaded is never called."""
     counts: Counter[str] = Counter()
 
     def counted(target: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a function. `failures.py` knows the wrapper's name, and never blames it."""
+
         def passing_through(*arguments: Any, **options: Any) -> Any:
+            """Count the call, and hand it on."""
             counts[target] += 1
             return function(*arguments, **options)
 
@@ -33,18 +41,20 @@ def calls_to(*targets: str) -> Iterator[Counter[str]]:
         for target in targets:
             module_name, _, name = target.rpartition(".")
             module = sys.modules.get(module_name)
-            if function := getattr(module, name, None):
+            function = getattr(module, name, None)
+            if function is not None:
                 patches.enter_context(mock.patch.object(module, name, counted(target, function)))
         yield counts
 
 
 class SdpaCalls(TorchFunctionMode):  # type: ignore[misc]
-    """Sees sdpa however a model imported it."""
+    """A context that counts calls to torch's sdpa, under whatever name a model imported it."""
 
     count = 0
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        self.count += getattr(func, "__name__", "") == "scaled_dot_product_attention"
+        if getattr(func, "__name__", "") == "scaled_dot_product_attention":
+            self.count += 1
         return func(*args, **(kwargs or {}))

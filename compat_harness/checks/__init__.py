@@ -1,0 +1,108 @@
+"""The built-in checks. Each tests one property that a model must have on every release.
+
+Every module of this package defines one `Check`, named `CHECK`, and is found by that alone. The
+planner imports them where torch is not installed, so a check imports torch only inside its body.
+"""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import TYPE_CHECKING, Callable, Iterable
+
+from compat_harness.cells import Case, Outcome
+from compat_harness.tasks import ALL_TASKS, CAUSAL_DECODER, Task
+
+if TYPE_CHECKING:
+    from compat_harness.families import Family
+    from compat_harness.measure.bench import Bench
+
+ALL = "all"  # the name that selects every check
+# What runs when no check is named. It never grows, so that an upgrade adds no cell to a matrix.
+DEFAULT_CHECKS = (
+    "forward", "golden", "parity", "generate", "padding",
+    "packing", "backward", "offload", "trainer",
+)  # fmt: skip
+
+
+class Need(Enum):
+    """Something that a check cannot run without."""
+
+    GOLDENS = auto()  # the check is left out for a family that has none
+    ACCELERATE = auto()  # the planner installs it; where it is missing the cell is `not-run`
+
+
+@dataclass(frozen=True)
+class Check:
+    """One property of a model, and the function that tests it."""
+
+    name: str
+    # Loads the case's model from the bench, and judges it. What it raises becomes the outcome.
+    body: Callable[[Bench, Case], Outcome]
+    tasks: tuple[Task, ...] = ALL_TASKS  # the kinds of model for which it has a meaning
+    needs: tuple[Need, ...] = ()
+    # Each variant is a cell of its own, named `name:variant`. The body asks `variant_of(case)`.
+    variants: tuple[str, ...] = ()
+    trains: bool = False  # whether it runs a backward pass
+
+    @property
+    def cell_names(self) -> list[str]:
+        """Return the name of each cell that this check gives for one model."""
+        return [f"{self.name}:{variant}" for variant in self.variants] or [self.name]
+
+    def applies_to(self, family: Family | None) -> bool:
+        """Say whether this check has a meaning for a family. None is one still on the Hub."""
+        has_goldens = family is not None and family.is_frozen
+        if Need.GOLDENS in self.needs and not has_goldens:
+            return False
+        task = family.task if family else CAUSAL_DECODER
+        return task in self.tasks
+
+
+@lru_cache(maxsize=None)
+def all_checks() -> tuple[Check, ...]:
+    """Return every check: the default ones in their order, then the others by name."""
+    module_names = [module.name for module in pkgutil.iter_modules(__path__)]
+    ordered = dict.fromkeys([*DEFAULT_CHECKS, *sorted(module_names)])
+    return tuple(importlib.import_module(f"{__name__}.{name}").CHECK for name in ordered)
+
+
+@lru_cache(maxsize=None)
+def _checks_by_name() -> dict[str, Check]:
+    return {name: check for check in all_checks() for name in (check.name, *check.cell_names)}
+
+
+def check_names() -> list[str]:
+    """Return every name of a check or of a variant. Besides these, users may write `ALL`."""
+    return list(_checks_by_name())
+
+
+def is_built_in(name: str) -> bool:
+    """Say whether a cell's check is one of ours, rather than a test of the user's project."""
+    return name in _checks_by_name()
+
+
+def named(name: str) -> Check:
+    """Return the check that a name, or the name of one of its variants, belongs to."""
+    return _checks_by_name()[name]
+
+
+def variant_of(case: Case) -> str:
+    """Return which variant of its check a case asks for, or "" if the check has none."""
+    return case.check.partition(":")[2]
+
+
+def expand(names: Iterable[str]) -> list[str]:
+    """Return the cells that these names select. A bare name selects all of its variants."""
+    cells: list[str] = []
+    for name in names:
+        if name == ALL:
+            cells += [cell for check in all_checks() for cell in check.cell_names]
+        elif name == named(name).name:
+            cells += named(name).cell_names
+        else:
+            cells.append(name)
+    return list(dict.fromkeys(cells))

@@ -1,0 +1,23 @@
+"""Checks that the model loads as it was asked to, and that a forward pass is finite."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from compat_harness.cells import Case, Outcome, Status
+from compat_harness.checks import Check
+
+if TYPE_CHECKING:
+    from compat_harness.measure.bench import Bench
+
+
+def _run(bench: Bench, case: Case) -> Outcome:
+    model = bench.load(case)  # which confirms the weights, the dtype and the attention path
+    outputs = bench.task.usual_outputs(model, bench.device)
+    name = bench.task.output_name
+    if not outputs.isfinite().all():
+        return Outcome(Status.MISMATCH, f"{name} are not finite")
+    return Outcome(Status.PASS, f"loaded whole, {case.attention} in use, {name} finite")
+
+
+CHECK = Check("forward", _run)

@@ -1,0 +1,49 @@
+"""Checks that sequences packed into one row do not see each other.
+
+Trainers pack short sequences together to save padding. Only `position_ids`, which start again at
+zero, show the model where each begins.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from compat_harness.cells import Case, Outcome, Status
+from compat_harness.checks import Check
+from compat_harness.measure.comparison import verdict
+from compat_harness.tasks import CAUSAL_DECODER
+from compat_harness.tasks.text import probe_tokens
+
+if TYPE_CHECKING:
+    from compat_harness.measure.bench import Bench
+
+_SEQUENCE_LENGTHS = (11, 4, 9)  # together, one row of the probe
+
+
+def _run(bench: Bench, case: Case) -> Outcome:
+    """Compare the packed row's logits with those of each sequence alone."""
+    import torch
+
+    from compat_harness.measure import adapters, watching
+
+    task, model = bench.task, bench.load(case)
+    if not adapters.takes_positions(model):
+        return Outcome(Status.UNSUPPORTED, "this model takes no position_ids")
+
+    row = probe_tokens(model, bench.device)[:1]
+    sequences = row.split(_SEQUENCE_LENGTHS, dim=1)
+    alone = [task.outputs(model, {"input_ids": tokens}, cache=False) for tokens in sequences]
+    positions = torch.cat([torch.arange(length) for length in _SEQUENCE_LENGTHS])
+    inputs = {"input_ids": row, "position_ids": positions[None].to(bench.device)}
+    with watching.calls_to(*watching.PACKING_FUNCTIONS) as packing_calls:
+        packed = task.outputs(model, inputs, cache=False)
+
+    subject = "logits of packed sequences against each alone"
+    comparison = bench.compare_outputs(subject, packed, torch.cat(alone, dim=1), case.dtype)
+    # A release that never looked for packed sequences on this path did not promise to part them.
+    if not comparison.holds and not packing_calls:
+        return Outcome(Status.UNSUPPORTED, "packed sequences are not told apart on this path")
+    return verdict([comparison])
+
+
+CHECK = Check("packing", _run, tasks=(CAUSAL_DECODER,))

@@ -1,0 +1,101 @@
+"""Checks that each row of a padded batch gets what it would get alone.
+
+The batch has two rows, and the second is padded. Decoders are padded on the left and models with
+an encoder on the right, as their tokenizers do.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Iterator
+
+from compat_harness.cells import Case, Outcome
+from compat_harness.checks import Check
+from compat_harness.measure.comparison import Comparison, verdict
+from compat_harness.tasks import CAUSAL_DECODER, ENCODER_DECODER, TEXT_ENCODER
+from compat_harness.tasks.base import Inputs
+from compat_harness.tasks.text import LENGTH, PADDING, probe_tokens, with_full_mask
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from compat_harness.measure.bench import Bench
+
+_PROMPT_LENGTH = 14  # with its padding
+_GENERATED_STEPS = 4
+
+
+def _run(bench: Bench, case: Case) -> Outcome:
+    model = bench.load(case)
+    if bench.task is CAUSAL_DECODER:
+        return verdict(_compare_left_padded(bench, case, model))
+    return verdict(_compare_right_padded(bench, case, model))
+
+
+def _padded_batch(tokens: Tensor, padding: slice) -> Inputs:
+    """Return inputs in which that part of the second row is padding."""
+    batch = with_full_mask(tokens.clone())
+    batch["input_ids"][1, padding] = 0
+    batch["attention_mask"][1, padding] = 0
+    return batch
+
+
+def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Comparison]:
+    """Compare a decoder's logits, and the scores of a few generated steps."""
+    from compat_harness.measure import adapters, generation
+
+    tokens = probe_tokens(model, bench.device)[:, : _PROMPT_LENGTH + _GENERATED_STEPS]
+    batch = _padded_batch(tokens, slice(0, PADDING))
+    positioned = dict(batch)
+    # `generate` works positions out from the mask, but a plain forward pass must be given them.
+    # ALiBi models take none, and always count from the mask.
+    if adapters.takes_positions(model):
+        positioned["position_ids"] = (batch["attention_mask"].cumsum(-1) - 1).clamp(min=0)
+    batch_logits = bench.task.outputs(model, positioned, cache=False)
+    batch_scores = generation.continuation_scores(model, batch, _PROMPT_LENGTH)
+
+    where = "in a left-padded batch against the row alone"
+    for row, start in enumerate((0, PADDING)):
+        alone = with_full_mask(tokens[row : row + 1, start:])
+        [logits] = bench.task.outputs(model, alone, cache=False)
+        [scores] = generation.continuation_scores(model, alone, _PROMPT_LENGTH - start)
+        yield bench.compare_outputs(
+            f"logits {where}", batch_logits[row, start:], logits, case.dtype
+        )
+        yield bench.compare_outputs(
+            f"generated scores {where}", batch_scores[row], scores, case.dtype
+        )
+
+
+def _compare_right_padded(bench: Bench, case: Case, model: Any) -> Iterator[Comparison]:
+    """Compare an encoder's logits and, if it has a decoder, the scores of a short answer."""
+    tokens = probe_tokens(model, bench.device)
+    answers = None
+    if bench.task is ENCODER_DECODER:
+        answers = ENCODER_DECODER.answer(model, tokens)[:, : 1 + _GENERATED_STEPS]
+    batch = _padded_batch(tokens, slice(LENGTH - PADDING, None))
+    batch_results = _encoder_results(bench, model, batch, answers)
+
+    for row, length in enumerate((LENGTH, LENGTH - PADDING)):
+        alone = with_full_mask(tokens[row : row + 1, :length])
+        answer = None if answers is None else answers[row : row + 1]
+        for name, [expected] in _encoder_results(bench, model, alone, answer).items():
+            subject = f"{name} in a right-padded batch against the row alone"
+            actual = batch_results[name][row, : len(expected)]
+            yield bench.compare_outputs(subject, actual, expected, case.dtype)
+
+
+def _encoder_results(
+    bench: Bench, model: Any, inputs: Inputs, answer: Tensor | None
+) -> dict[str, Tensor]:
+    """Return what there is to compare, by name. `answer` is None for a model with no decoder."""
+    from compat_harness.measure import generation
+
+    if answer is None:
+        return {"logits": bench.task.outputs(model, inputs)}
+    return {
+        "logits": bench.task.outputs(model, {**inputs, "decoder_input_ids": answer}),
+        "generated scores": generation.answer_scores(model, inputs, answer),
+    }
+
+
+CHECK = Check("padding", _run, tasks=(CAUSAL_DECODER, TEXT_ENCODER, ENCODER_DECODER))

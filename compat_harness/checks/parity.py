@@ -1,0 +1,34 @@
+"""Checks that an attention path gives eager's outputs, however the model is called.
+
+A path often has separate code for no mask, a mask of ones and real padding, so each is tried.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from compat_harness.cells import Case, Outcome
+from compat_harness.checks import Check
+from compat_harness.measure.comparison import verdict
+
+if TYPE_CHECKING:
+    from compat_harness.measure.bench import Bench
+
+
+def _run(bench: Bench, case: Case) -> Outcome:
+    """Compare each of the task's equivalent calls with the reference for the usual call."""
+    task, model = bench.task, bench.load(case)
+    calls = task.equivalent_calls(model, bench.device)
+    results = [task.outputs(model, call.inputs, cache=call.cache) for call in calls]
+    reference = bench.reference_outputs(case.dtype)
+    comparisons = []
+    for call, actual in zip(calls, results):
+        subject = f"{task.output_name} with {call.label} against {reference.source}"
+        part = call.unchanged
+        comparisons.append(
+            bench.compare_outputs(subject, actual[part], reference.values[part], case.dtype)
+        )
+    return verdict(comparisons)
+
+
+CHECK = Check("parity", _run)

@@ -1,0 +1,76 @@
+"""Refuses the calls that flash-attn's compiled module refuses.
+
+Where users would search for an error's text, the words are the real module's. A call's arguments
+come as one namespace, under the names that `signatures.py` explains.
+"""
+
+from __future__ import annotations
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from packaging.version import Version
+
+_LARGEST_HEAD_DIM = 256
+
+
+def check(call: SimpleNamespace, version: Version) -> None:
+    """Raise the `RuntimeError` that the real module would raise for this call, if any."""
+    _check_tensors(call, version)
+    _require(
+        not (call.softcap > 0 and call.dropout), "Softcapping does not support dropout for now"
+    )
+    if call.slopes is not None:
+        _require(call.slopes.dtype == torch.float32, "ALiBi slopes must have dtype fp32")
+    if call.starts_q is not None:
+        _check_sequence_starts(call)
+
+
+def _require(holds: Any, message: str) -> None:
+    if not holds:
+        raise RuntimeError(message)
+
+
+def _check_tensors(call: SimpleNamespace, version: Version) -> None:
+    """Check the dtypes and shapes of query, key and value."""
+    query, key, value = call.q, call.k, call.v
+    is_varlen = call.starts_q is not None
+    _require(
+        query.dtype in (torch.float16, torch.bfloat16),
+        "FlashAttention only support fp16 and bf16 data type",
+    )
+    _require(
+        query.dtype == key.dtype == value.dtype, "query, key and value must have the same dtype"
+    )
+    dimensions = 3 if is_varlen else 4  # a varlen call has no batch dimension
+    _require(query.dim() == key.dim() == dimensions, f"q and k must have {dimensions} dimensions")
+
+    heads, head_dim = query.shape[-2:]
+    _require(
+        head_dim <= _LARGEST_HEAD_DIM,
+        f"FlashAttention forward only supports head dimension at most {_LARGEST_HEAD_DIM}",
+    )
+    if version >= Version("2.7"):  # before that, the module pads the head dim itself
+        _require(
+            head_dim % 8 == 0, "query, key and value must have a head_size that is a multiple of 8"
+        )
+    _require(
+        heads % key.shape[-2] == 0,
+        "Number of heads in key/value must divide number of heads in query",
+    )
+    has_same_batch = is_varlen or len(key) == len(query)
+    _require(
+        key.shape == value.shape and key.shape[-1] == head_dim and has_same_batch,
+        "k and v must have one shape, with the batch and head size of q",
+    )
+
+
+def _check_sequence_starts(call: SimpleNamespace) -> None:
+    """Check a varlen call's `cu_seqlens`."""
+    starts_q, starts_k = call.starts_q, call.starts_k
+    _require(starts_q.dtype == starts_k.dtype == torch.int32, "cu_seqlens must have dtype int32")
+    _require(starts_q.shape == starts_k.shape, "cu_seqlens_k must have shape (batch_size + 1)")
+    # The real kernel would not refuse this; it would read memory that is not the tensor's.
+    is_inside = starts_q.max() <= len(call.q) and starts_k.max() <= len(call.k)
+    _require(is_inside, "cu_seqlens is out of bounds")

@@ -1,0 +1,52 @@
+"""What compat asks one harness process to do. compat writes it as JSON, and the worker reads it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from compat_harness.cells import Case
+
+
+@dataclass(frozen=True)
+class ProjectJob:
+    """How to run a project's own tests."""
+
+    folder: str
+    tests: list[str]  # the paths to give pytest
+    pytest_args: list[str]
+    only: list[str] | None  # the node ids to run; None runs every test
+    models: list[Case]  # what the `compat_model` fixture ranges over
+    # Tests that take no model run only once, so the emulator's process leaves them out.
+    plain_tests: bool
+
+
+@dataclass(frozen=True)
+class WorkerJob:
+    """The cases that one process is to run, and all that it needs for them."""
+
+    journal: str  # the file to report to
+    cases: list[Case]
+    folders: dict[str, str]  # where each family's checkpoint is
+    pins: dict[str, str]  # the versions that must be the ones imported
+    # Families on which eager killed an earlier process, so that it cannot serve as a reference.
+    eager_crashes: list[str]
+    flash_folder: str | None  # where flash-attn is, since it is kept outside the environment
+    emulate: bool  # whether flash-attn's compiled module is replaced with the emulator
+    project: ProjectJob | None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the content of the job file."""
+        return {"task": "worker", **asdict(self)}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> WorkerJob:
+        """Rebuild a job from its file, from which the launcher has taken the `task` key."""
+        project = document["project"]
+        if project is not None:
+            project = ProjectJob(**{**project, "models": _cases_from(project["models"])})
+        return cls(**{**document, "cases": _cases_from(document["cases"]), "project": project})
+
+
+def _cases_from(documents: list[dict[str, str]]) -> list[Case]:
+    return [Case(**document) for document in documents]

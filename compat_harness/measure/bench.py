@@ -1,0 +1,180 @@
+"""The bench is what a check works on: it loads one family's models and knows the right answers.
+
+The right answer is eager attention's, since that is the plainest code. But eager has defects too.
+So where a family has goldens, eager is first held against them, and if it fails they take its
+place.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Callable, Generic, TypeVar
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from compat_harness.cells import FLASH_2, Case, Status, Stop
+from compat_harness.families import GOLDENS, Family
+from compat_harness.measure import gradients, loading, tolerance
+from compat_harness.measure.comparison import Comparison
+from compat_harness.measure.gradients import Gradients
+
+Values = TypeVar("Values")
+# A project's wrapper. It returns the wrapped model, or None if it patched the model in place.
+Wrap = Callable[[Any, Case], Any]
+
+GOLDEN_OUTPUTS = "logits"  # their key in a goldens file, whose other keys name gradients
+EAGER = "eager"
+THE_GOLDENS = "the goldens"
+
+
+@dataclass(frozen=True)
+class Reference(Generic[Values]):
+    """The right outputs or gradients, and where they come from, in words."""
+
+    source: str
+    values: Values
+
+
+class Bench:
+    """One family on one device."""
+
+    def __init__(
+        self,
+        family: Family,
+        device: str,
+        *,
+        use_eager: bool = True,
+        announce_eager: Callable[[bool], None] = lambda entered: None,
+    ) -> None:
+        """Set up the bench. No model is loaded yet.
+
+        `announce_eager` is called with True before each reference pass on eager and with False
+        after it, so that a crash there is not blamed on the cell. `use_eager` is false once eager
+        has crashed.
+        """
+        self.family = family
+        self.task = family.task
+        self.device = device
+        self.wrap: Wrap | None = None
+        goldens = load_file(str(family.folder / GOLDENS)) if family.is_frozen else {}
+        self.golden_outputs: Tensor | None = goldens.pop(GOLDEN_OUTPUTS, None)
+        self.golden_gradients: Gradients = goldens
+
+        self._use_eager = use_eager
+        self._announce_eager = announce_eager
+        # What eager gave, by dtype. None records that it failed.
+        self._eager_outputs: dict[str, Tensor | None] = {}
+        self._eager_gradients: dict[str, Gradients | None] = {}
+
+    def load(self, case: Case, **options: Any) -> Any:
+        """Return a fresh model, so that no check sees what another left behind."""
+        model = loading.load(self.family, case.attention, case.dtype, self.device, **options)
+        if self.wrap is None:
+            return model
+        torch.manual_seed(0)  # a wrapper that draws weights gets the same ones on every path
+        wrapped = self.wrap(model, case)
+        if wrapped is not None:
+            model = wrapped
+        model.eval()
+        if case.attention == FLASH_2:  # wrappers often swap flash-attn for something else
+            loading.require_flash_kernel(self.task, model, self.device)
+        return model
+
+    def wrapped_by(self, wrap: Wrap | None) -> Bench:
+        """Return a bench whose models go through `wrap`. The references stay the stock model's."""
+        other = copy.copy(self)
+        other.wrap = wrap
+        return other
+
+    def compare_outputs(
+        self, subject: str, actual: Tensor, expected: Tensor, dtype: str
+    ) -> Comparison:
+        """Compare two sets of outputs that were computed in `dtype`."""
+        noise = _rounding_noise(self._outputs_on_eager, tolerance.difference, dtype)
+        scale = tolerance.size(expected)
+        limit = tolerance.allowed(dtype, scale, noise, tiny=self.family.is_frozen)
+        return Comparison(subject, tolerance.difference(actual, expected), limit)
+
+    def compare_gradients(
+        self, actual: Gradients, reference: Reference[Gradients], dtype: str
+    ) -> Comparison:
+        """Compare gradients with a reference, by the parameter that is furthest off."""
+        noise = _rounding_noise(self._gradients_on_eager, _gradient_distance, dtype)
+        limit = tolerance.allowed(dtype, 1.0, noise, tiny=self.family.is_frozen)
+        worst = gradients.worst_difference(actual, reference.values)
+        subject = f"relative gradient of {worst.parameter} against {reference.source}"
+        return Comparison(subject, worst.share, limit)
+
+    def reference_outputs(self, dtype: str) -> Reference[Tensor]:
+        """Return eager's usual outputs, unless the goldens show that eager is wrong."""
+        eager, golden = self._outputs_on_eager(dtype), self.golden_outputs
+        if golden is None:
+            return _eager_as_only_reference(eager)
+        if eager is not None and self.compare_outputs("", eager, golden, dtype).holds:
+            return Reference(EAGER, eager)
+        return Reference(THE_GOLDENS, golden)
+
+    def reference_gradients(self, case: Case) -> Reference[Gradients]:
+        """Return eager's gradients, unless eager is wrong or is itself the path on trial."""
+        if not self.golden_gradients:
+            return _eager_as_only_reference(self._gradients_on_eager(case.dtype))
+        golden = Reference(THE_GOLDENS, self.golden_gradients)
+        if case.attention == "eager":
+            return golden
+        eager = self._gradients_on_eager(case.dtype)
+        if eager is not None and self.compare_gradients(eager, golden, case.dtype).holds:
+            return Reference(EAGER, eager)
+        return golden
+
+    def _outputs_on_eager(self, dtype: str) -> Tensor | None:
+        if dtype not in self._eager_outputs:
+            self._eager_outputs[dtype] = self._run_on_eager(self.task.usual_outputs, dtype)
+        return self._eager_outputs[dtype]
+
+    def _gradients_on_eager(self, dtype: str) -> Gradients | None:
+        if dtype not in self._eager_gradients:
+            measure = partial(gradients.measure, self.task)
+            self._eager_gradients[dtype] = self._run_on_eager(measure, dtype)
+        return self._eager_gradients[dtype]
+
+    def _run_on_eager(self, measure: Callable[[Any, str], Values], dtype: str) -> Values | None:
+        """Measure the stock model on eager. A failure is for eager's own cells to report."""
+        if not self._use_eager:
+            return None
+        self._announce_eager(True)
+        try:
+            model = loading.load(self.family, "eager", dtype, self.device)
+            result = measure(model, self.device)
+        except Exception:
+            result = None
+        self._announce_eager(False)
+        return result
+
+
+def _rounding_noise(
+    on_eager: Callable[[str], Values | None],
+    distance: Callable[[Values, Values], float],
+    dtype: str,
+) -> float:
+    """Return how far eager in `dtype` is from eager in float32, or infinity if either fails."""
+    if dtype == "float32":
+        return 0.0
+    rounded, exact = on_eager(dtype), on_eager("float32")
+    if rounded is None or exact is None:
+        return math.inf
+    return distance(rounded, exact)
+
+
+def _gradient_distance(actual: Gradients, expected: Gradients) -> float:
+    return gradients.worst_difference(actual, expected).share
+
+
+def _eager_as_only_reference(eager: Values | None) -> Reference[Values]:
+    if eager is None or not tolerance.is_finite(eager):
+        raise Stop(Status.NOT_RUN, "nothing to compare with: eager fails, and there are no goldens")
+    return Reference(EAGER, eager)

@@ -1,0 +1,36 @@
+"""Turns comparisons of numbers into a cell's outcome."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Iterable
+
+from compat_harness.cells import Outcome, Status
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How far two results that should be equal are apart, and how far they may be."""
+
+    subject: str  # what was compared with what, in words
+    difference: float  # infinite if a value is not finite, or the shapes differ
+    tolerance: float
+
+    @property
+    def holds(self) -> bool:
+        """Say whether the two results count as equal."""
+        return self.difference <= self.tolerance
+
+
+def verdict(comparisons: Iterable[Comparison]) -> Outcome:
+    """Return the outcome of a check that made these comparisons. The worst one speaks for all."""
+    worst = max(comparisons, key=lambda comparison: (not comparison.holds, comparison.difference))
+    if math.isinf(worst.difference):
+        return Outcome(Status.MISMATCH, f"{worst.subject}: not finite, or of another shape")
+    return Outcome(
+        Status.PASS if worst.holds else Status.MISMATCH,
+        f"{worst.subject}: off by {worst.difference:.2g}, tolerance {worst.tolerance:.2g}",
+        difference=worst.difference,
+        tolerance=worst.tolerance,
+    )

@@ -1,0 +1,84 @@
+"""Runs `generate`, and returns the scores that it computed at each step.
+
+The tokens are dictated: whatever the scores say, the model is made to continue with tokens that
+we chose. So rounding cannot send two runs down different roads, and the scores of every step can
+be compared with those of a plain forward pass over the same tokens.
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, contextmanager
+from typing import Any, Iterator
+
+import torch
+import transformers
+from torch import Tensor
+
+from compat_harness.cells import Status, Stop
+from compat_harness.measure import adapters
+from compat_harness.tasks.base import Inputs
+
+
+def continuation_scores(model: Any, inputs: Inputs, prompt_length: int) -> Tensor:
+    """Give a decoder the start of each row, and return its scores for the rest."""
+    prompt = {
+        **inputs,
+        "input_ids": inputs["input_ids"][:, :prompt_length],
+        "attention_mask": inputs["attention_mask"][:, :prompt_length],
+    }
+    return _dictated_scores(model, prompt, inputs["input_ids"], prompt_length)
+
+
+def answer_scores(model: Any, inputs: Inputs, answer: Tensor) -> Tensor:
+    """Give an encoder-decoder the inputs, and return its scores for all but the start token."""
+    return _dictated_scores(model, inputs, answer, given=1)
+
+
+class _Dictation:
+    """A logits processor that records each step's scores, and then forces the next token."""
+
+    def __init__(self, tokens: Tensor) -> None:
+        self.tokens = tokens
+        self.scores: list[Tensor] = []
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        self.scores.append(scores.float().cpu().clone())
+        next_tokens = self.tokens[:, input_ids.shape[1], None]
+        return torch.zeros_like(scores).scatter(1, next_tokens, 1.0)
+
+
+def _dictated_scores(model: Any, inputs: Inputs, tokens: Tensor, given: int) -> Tensor:
+    """Return scores as (row, step, vocabulary). The first `given` tokens are not generated."""
+    for module in model.modules():  # a wrapper may hand `generate` on to the model inside it
+        if getattr(module, "generation_config", None) is not None:
+            module.generation_config = adapters.plain_generation_config(module)
+
+    dictation = _Dictation(tokens)
+    steps = tokens.shape[1] - given
+    with _embedded_lengths(model) as lengths:
+        model.generate(
+            **inputs,
+            max_new_tokens=steps,
+            logits_processor=transformers.LogitsProcessorList([dictation]),
+        )
+    if len(dictation.scores) != steps:
+        raise Stop(Status.MISMATCH, f"generate took {len(dictation.scores)} of {steps} steps")
+    # With a cache, a step embeds only its one new token. Without, there is nothing to check.
+    if 1 not in lengths:
+        raise Stop(Status.UNSUPPORTED, "generate keeps no KV cache for this model")
+    return torch.stack(dictation.scores, dim=1)
+
+
+@contextmanager
+def _embedded_lengths(model: Any) -> Iterator[list[int]]:
+    """Record how many tokens each call to one of the model's embeddings is for."""
+    lengths: list[int] = []
+
+    def record(module: Any, inputs: Any, output: Tensor) -> None:
+        lengths.append(output.shape[-2])
+
+    with ExitStack() as hooks:
+        for module in model.modules():
+            if isinstance(module, torch.nn.Embedding):
+                hooks.enter_context(module.register_forward_hook(record))
+        yield lengths
