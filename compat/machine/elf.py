@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compat.machine import fatbin
+from compat.machine.nvidia import fatbin
 
 _SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
 _WEAK = 2

@@ -1,6 +1,12 @@
-"""All that the doctor knows about a machine, whether it was read, pasted or supposed."""
+"""The snapshot: everything that the doctor knows about one machine and one Python environment.
+
+A snapshot is read from this machine (`local.py`) or parsed from pasted text (`pasted.py`). The
+doctor may then change it into a what-if, for `--gpu` and `--with`. It is also the "machine" key of
+`compat doctor --json`, which `--from` reads back, so a new field needs a default.
+"""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from compat.facts.model_support import Support
 from compat.facts.torch_builds import TorchBuild
@@ -8,62 +14,76 @@ from compat.facts.torch_builds import TorchBuild
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU, or one slice of a GPU that is partitioned."""
+
     name: str
-    capability: str | None
+    capability: str | None  # its architecture in the vendor's terms, such as "8.6"; None if unknown
     memory_mib: int | None = None
-    unified_memory: bool = False
-    mig: bool = False
+    unified_memory: bool = False  # it shares the system's memory, and has none of its own
+    mig: bool = False  # it is a slice made by NVIDIA's Multi-Instance GPU
+    vendor: str = "nvidia"
 
 
 @dataclass(frozen=True)
 class Trouble:
-    """Something that went wrong while reading the GPUs. `kind` is a finding's code."""
+    """Something that went wrong while reading the GPUs."""
 
-    kind: str
+    kind: str  # the code of the doctor's finding; `facts/gpu_troubles.toml` has the wording
     detail: str = ""
 
 
 @dataclass(frozen=True)
 class Driver:
-    """`gpus` are those that CUDA would show a process, in its order."""
+    """The GPU driver, and the GPUs that it offers."""
 
     version: str | None = None
-    cuda: str | None = None
-    gpus: tuple[Gpu, ...] = ()
+    cuda: str | None = None  # the newest CUDA that the driver can run, such as "12.4"
+    gpus: tuple[Gpu, ...] = ()  # only those that a process would see, in the order it sees them
     troubles: tuple[Trouble, ...] = ()
-    forward_compatible: bool = False
+    forward_compatible: bool = False  # an add-on library lets it run a newer CUDA than `cuda`
+
+
+class GpuReading(NamedTuple):
+    """The result of asking a vendor's driver about this machine."""
+
+    driver: Driver
+    # For each of `driver.gpus`, the value of `gpus.VISIBILITY_VARIABLE` that selects it. These
+    # identify the hardware, so they stay out of the snapshot, which users publish.
+    selectors: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Extension:
-    """A package's compiled module. `faults` are the reasons why it will not load."""
+    """A package's compiled module, such as the one that holds flash-attn's kernels."""
 
-    kernels: tuple[str, ...] = ()
-    faults: tuple[str, ...] = ()
-    doubt: str | None = None
+    kernels: tuple[str, ...] = ()  # the GPU architectures it was built for, such as "sm_80"
+    faults: tuple[str, ...] = ()  # the reasons why importing it will fail
+    doubt: str | None = None  # why it might fail, where there was no file to read
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """`on_disk` says that packages were read from their files, so an absent one is truly absent.
+    """One machine and one of its Python environments."""
 
-    That does not hold for the `unlisted` ones, which a what-if replaced or left to the installer.
-    """
-
-    origin: str
+    origin: str  # the environment's folder, or the name of the pasted file
+    # Whether the packages were read from their files, so that one not listed is truly absent.
     on_disk: bool = False
-    system: str = "linux"
-    machine: str | None = None
+    system: str = "linux"  # or "windows" or "darwin"
+    machine: str | None = None  # the CPU architecture, such as "x86_64"
     wsl: bool = False
     python: str | None = None
     glibc: str | None = None
     driver: Driver = Driver()
-    packages: dict[str, str] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)  # canonical name -> version
     torch: TorchBuild | None = None
-    extensions: dict[str, Extension] = field(default_factory=dict)
+    extensions: dict[str, Extension] = field(default_factory=dict)  # by package name
+    # What each machine-learning package requires of the others, such as "tokenizers<0.20".
     requirements: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # Import names that several distributions installed, each with its `name==version` owners.
     providers: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    modules: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()  # flash-attn's optional compiled modules that are present
+    # The attention paths that the installed transformers allows, by model type.
     model_support: dict[str, Support] = field(default_factory=dict)
+    # Packages that a what-if replaced or left to the installer. `on_disk` does not cover them.
     unlisted: tuple[str, ...] = ()
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()  # what had to be guessed, in sentences for the user

@@ -153,5 +153,5 @@ def test_the_cuda_compat_library_softens_a_driver_that_is_too_old(
 
 def test_a_sweep_is_given_the_gpus_by_uuid(machine):
     machine(f"{T4};{A100}", CUDA_VISIBLE_DEVICES="1")
-    code = "from compat.machine import nvml; print(*nvml.read()[1])"
+    code = "from compat.machine import gpus; print(*gpus.read().selectors)"
     assert subprocess.check_output([sys.executable, "-c", code], env=os.environ) == b"GPU-10-feed\n"
