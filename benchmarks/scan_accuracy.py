@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from compat.environments import building as environments
+from compat.environments import building
 from compat.environments.recipe import Recipe
 from compat.releases.index import Index
 from compat.releases.sources import Sources
@@ -57,7 +57,7 @@ def gather(folder: Path) -> tuple[list[Row], list[Row]]:
 def tried(release: str, rows: list[Row]) -> list[str]:
     """For each row: `fails`, `works`, or `untestable` where another package is lacking."""
     recipe = Recipe({"torch": "2.13.0", "transformers": release}, unpinned=("accelerate",))
-    with environments.provide(recipe, print) as environment:
+    with building.provide(recipe, print) as environment:
         command = [str(environment.executable), str(Path(__file__).with_name("scan_oracle.py"))]
         answer = subprocess.run(command, input=json.dumps(rows), capture_output=True, text=True)
     return list(json.loads(answer.stdout.splitlines()[-1]))

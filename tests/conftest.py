@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from compat.environments import building as environments
+from compat.environments import building
 from compat.environments.recipe import Recipe
 from tests.support.local_index import LocalIndex
 from tests.support.real_stack import PINS, PYTHON
@@ -67,5 +67,5 @@ def index(tmp_path, monkeypatch):
 def real_python(_private_cache):
     """An environment with real torch, transformers 4.57.6, accelerate and pytest."""
     recipe = Recipe(PINS, unpinned=("pytest", "pytest-xdist"), python=PYTHON)
-    with environments.provide(recipe, print) as environment:
+    with building.provide(recipe, print) as environment:
         yield environment.executable

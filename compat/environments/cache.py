@@ -1,4 +1,8 @@
-"""The folder of built environments: who may use one, what it costs, and pruning."""
+"""The cache of built environments: where things are kept, who may use them, and pruning.
+
+Each environment is an `Entry`, in a folder named after the hash of its lock. A *store* is a folder
+that all the environments share.
+"""
 
 import json
 import os
@@ -9,37 +13,45 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
 from compat.files import cache_root, write_whole
 
 KEY_LENGTH = 20
+_KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
 _SEAL = "compat-environment.json"
 
 
 def wheel_store() -> Path:
-    """Stands in for uv's own cache when files cannot be hard-linked from that."""
+    """Return the folder that replaces uv's own cache when hard links cannot reach that one."""
     return cache_root() / "compat-wheels"
 
 
 def flash_store() -> Path:
-    """The Python half of each flash-attn release that has been emulated."""
+    """Return the folder with the Python files of each flash-attn release that was emulated."""
     return cache_root() / "compat-flash-attn"
 
 
 def bytecode_store() -> Path:
+    """Return the folder with the `.pyc` files that environments share."""
     return cache_root() / "compat-bytecode"
 
 
 def progress_store() -> Path:
-    """The journals of recent sweeps, for `--resume`."""
+    """Return the folder with the journals of recent sweeps, which `--resume` reads."""
     return cache_root() / "compat-progress"
+
+
+def shared_stores() -> tuple[Path, ...]:
+    """Return the stores that exist to serve the environments, and are pruned with them."""
+    return wheel_store(), flash_store(), bytecode_store()
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One environment. It is trusted only once sealed, and has one user at a time."""
+    """One cached environment. It has one user at a time, and is trusted only once sealed."""
 
     key: str
 
@@ -47,26 +59,33 @@ class Entry:
     def folder(self) -> Path:
         return cache_root() / "environments" / self.key
 
+    @property
+    def last_used(self) -> datetime:
+        return datetime.fromtimestamp(self.folder.stat().st_mtime)
+
     @contextmanager
     def held(self, *, wait: bool = True) -> Iterator[None]:
+        """Keep other processes out. Without `wait`, raise `filelock.Timeout` if one is in."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder.with_suffix(".lock"), timeout=-1 if wait else 0):
             yield
 
     def seal(self, pins: dict[str, str], packages: dict[str, str], flawed: dict[str, str]) -> None:
+        """Mark the environment as complete, by writing down what it holds.
+
+        `flawed` names the packages whose published wheels differ from their own lists of files.
+        """
         seal = {"pins": pins, "packages": packages, "flawed": flawed}
         write_whole(self.folder / _SEAL, json.dumps(seal))
 
-    def sealed(self, part: str) -> dict[str, str] | None:
+    def sealed(self, part: Literal["pins", "packages", "flawed"]) -> dict[str, str] | None:
+        """Return one part of the seal, or None if the seal is absent or damaged."""
         with suppress(OSError, ValueError, KeyError, TypeError):
             return dict(json.loads((self.folder / _SEAL).read_bytes())[part])
         return None
 
-    @property
-    def last_used(self) -> datetime:
-        return datetime.fromtimestamp(self.folder.stat().st_mtime)
-
     def remove(self) -> None:
+        """Delete the environment. The caller must hold it."""
         # The seal goes first, so that a removal cut short leaves nothing that is trusted.
         (self.folder / _SEAL).unlink(missing_ok=True)
         if self.folder.exists():
@@ -74,34 +93,44 @@ class Entry:
 
 
 def entries() -> list[Entry]:
-    names = (path.name for path in cache_root().glob("environments/*"))
-    found = [Entry(name) for name in names if re.fullmatch(f"[0-9a-f]{{{KEY_LENGTH}}}", name)]
+    """Return the cached environments, the most recently used first."""
+    # The user can point the cache at any folder, so only names that look like ours count.
+    paths = cache_root().glob("environments/*")
+    found = [Entry(path.name) for path in paths if _KEY.fullmatch(path.name)]
     return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
 
 @dataclass(frozen=True)
 class Usage:
-    """In bytes. A shared file is hard-linked, with uv's cache or between environments."""
+    """The disk space that some folders take, in bytes."""
 
     own: int
-    shared: int
+    shared: int  # in files that are hard-linked with uv's cache or another environment
 
 
 def usage(folders: Iterable[Path]) -> Usage:
-    own, shared = 0, {}
-    for parent, _, names in (step for folder in folders for step in os.walk(folder)):
-        for name in names:
-            with suppress(FileNotFoundError):
-                file = Path(parent, name).lstat()
-                if file.st_nlink > 1:
-                    shared[file.st_ino] = file.st_size
-                else:
-                    own += file.st_size
-    return Usage(own, sum(shared.values()))
+    """Add up the files in these folders, counting a hard-linked file once."""
+    own = 0
+    shared_by_inode = {}
+    for status in _file_statuses(folders):
+        if status.st_nlink > 1:
+            shared_by_inode[status.st_ino] = status.st_size
+        else:
+            own += status.st_size
+    return Usage(own, sum(shared_by_inode.values()))
+
+
+def _file_statuses(folders: Iterable[Path]) -> Iterator[os.stat_result]:
+    """Yield the status of every file under these folders, without following links."""
+    for folder in folders:
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with suppress(FileNotFoundError):  # a running sweep may have just removed it
+                    yield Path(parent, name).lstat()
 
 
 def prune() -> tuple[int, int]:
-    """Remove every environment that is not in use. Returns how many went, and how many stay."""
+    """Remove every environment that is not in use. Return how many went, and how many stay."""
     removed = busy = 0
     for entry in entries():
         try:
@@ -110,7 +139,7 @@ def prune() -> tuple[int, int]:
             removed += 1
         except Timeout:
             busy += 1
-    if not busy:
-        for store in (wheel_store(), flash_store(), bytecode_store()):
+    if not busy:  # a running session may be reading from the stores
+        for store in shared_stores():
             shutil.rmtree(store, ignore_errors=True)
     return removed, busy

@@ -1,4 +1,8 @@
-"""Calls uv, and tells a conflict between pins from a failure of the network or this machine."""
+"""Runs uv, and tells a conflict between pins from a failure of the network or of this machine.
+
+A conflict is a finding about the releases, and raises `UnresolvableError`. Any other failure says
+nothing about them, and raises `UnavailableError`.
+"""
 
 import re
 import subprocess
@@ -22,7 +26,9 @@ _NOT_ON_THE_INDEX = re.compile(
     r"|could not be queried|needs to be downloaded|forbidden|unauthorized|invalid package format",
     re.IGNORECASE,
 )
-_LOCKED = re.compile(r"^([\w.-]+)(?:\[\S*\])?(?:==([^\s;]+)| (@ \S+))", re.MULTILINE)
+# A line of uv's lock: a name, perhaps with extras, and then `==version` or `@ address`.
+_LOCK_LINE = re.compile(r"^([\w.-]+)(?:\[\S*\])?(?:==([^\s;]+)| (@ \S+))", re.MULTILINE)
+_LONGEST_MESSAGE = 600
 
 
 class UnresolvableError(CompatError):
@@ -30,12 +36,15 @@ class UnresolvableError(CompatError):
 
 
 class Installer:
+    """Runs uv against one set of package sources, and logs each command and its output."""
+
     def __init__(self, sources: Sources, log: Callable[[str], None]) -> None:
         self._sources = sources
         self._log = log
 
     def create(self, folder: Path, python: str) -> Path:
-        self._uv("venv", "--no-project", "--python", python, str(folder))
+        """Create an empty environment for a Python version or path, and return its interpreter."""
+        self._uv(["venv", "--no-project", "--python", python, str(folder)])
         return python_in(folder)
 
     def resolve(
@@ -46,67 +55,68 @@ class Installer:
         extra_links: Path | None,
         overrides: Sequence[str] = (),
     ) -> dict[str, str]:
-        """Write the lock, and return each package's version or, if it has none, `@ address`.
+        """Write the file `lock`, and return each package's version or else its `@ address`.
 
-        Versions already in `lock` are preferred.
+        Versions already in that file are preferred. `extra_links` is a further folder of wheels.
+        An override replaces whatever any package requires of the package that it names.
         """
-        overrides_file = lock.with_name("overrides.txt")
-        overrides_file.write_text("\n".join(overrides), encoding="utf-8")
-        # The option replaces uv's variable, so the user's own links are given again.
-        links = [str(extra_links), *self._sources.locations.find_links] if extra_links else []
-        self._uv(
-            *("pip", "compile", "-", "--python", str(python), "--output-file", str(lock)),
-            *("--no-header", "--no-annotate", "--quiet", *self._sources.options),
-            *(f"--find-links={link}" for link in links),
-            *(["--overrides", overrides_file.as_uri()] if overrides else []),
-            stdin="\n".join(requirements),
-        )
-        locked = _LOCKED.findall(lock.read_text(encoding="utf-8"))
+        command = ["pip", "compile", "-", "--python", str(python), "--output-file", str(lock)]
+        command += ["--no-header", "--no-annotate", "--quiet", *self._sources.options]
+        if extra_links:
+            # The option replaces uv's variable, so the user's own links are given again.
+            links = [str(extra_links), *self._sources.locations.find_links]
+            command += [f"--find-links={link}" for link in links]
+        if overrides:
+            overrides_file = lock.with_name("overrides.txt")
+            overrides_file.write_text("\n".join(overrides), encoding="utf-8")
+            command += ["--overrides", overrides_file.as_uri()]  # uv splits a path at spaces
+        self._uv(command, requirements)
+        locked = _LOCK_LINE.findall(lock.read_text(encoding="utf-8"))
         return {canonicalize_name(name): version or address for name, version, address in locked}
 
-    def reinstall(self, packages: dict[str, str], python: Path) -> None:
-        """Build and install these, given as `@ address`, even if they seem unchanged."""
-        self._uv(
-            *("pip", "install", "--python", str(python), "--no-deps", "--reinstall", "-r", "-"),
-            *self._sources.options,
-            stdin="\n".join(map(" ".join, packages.items())),
-        )
-
-    def install_beside(self, arguments: list[str], python: Path, folder: Path) -> None:
-        target = ("--python", str(python), "--target", str(folder), "--no-deps")
-        self._uv("pip", "install", *target, *self._sources.options, *arguments)
-
     def install(self, packages: dict[str, str], python: Path, afresh: Sequence[str] = ()) -> None:
-        """Make the environment hold exactly these, as hard links into the wheel cache.
+        """Make the environment hold exactly these versions, as hard links into uv's cache.
 
-        Those named `afresh` are first dropped from that cache.
+        The packages named in `afresh` are first dropped from that cache, and so downloaded again.
         """
         if afresh:
-            self._uv("cache", "clean", *afresh)
-        self._uv(
-            *("pip", "sync", "-", "--python", str(python), "--link-mode", "hardlink"),
-            *("--allow-empty-requirements", *self._sources.options),
-            *(f"--reinstall-package={name}" for name in afresh),
-            stdin="\n".join(f"{name}=={version}" for name, version in packages.items()),
-        )
+            self._uv(["cache", "clean", *afresh])
+        command = ["pip", "sync", "-", "--python", str(python), "--link-mode", "hardlink"]
+        command += ["--allow-empty-requirements", *self._sources.options]
+        command += [f"--reinstall-package={name}" for name in afresh]
+        self._uv(command, [f"{name}=={version}" for name, version in packages.items()])
+
+    def reinstall(self, packages: dict[str, str], python: Path) -> None:
+        """Build and install packages from their `@ address`, even if they seem unchanged."""
+        command = ["pip", "install", "--python", str(python), "--no-deps", "--reinstall", "-r", "-"]
+        requirements = [f"{name} {address}" for name, address in packages.items()]
+        self._uv([*command, *self._sources.options], requirements)
+
+    def install_beside(self, arguments: list[str], python: Path, folder: Path) -> None:
+        """Install for this Python, but into `folder`, and without dependencies."""
+        command = ["pip", "install", "--python", str(python), "--target", str(folder), "--no-deps"]
+        self._uv([*command, *self._sources.options, *arguments])
 
     @cached_property
     def _variables(self) -> dict[str, str]:
+        """Return uv's environment variables, set so that environments can share their files."""
         variables = dict(self._sources.variables)
-        for name in ("UV_NO_CACHE", "UV_VENV_SEED"):  # a copy of torch each; packages not locked
-            variables.pop(name, None)
+        variables.pop("UV_NO_CACHE", None)  # it would give every environment its own torch
+        variables.pop("UV_VENV_SEED", None)  # it would add packages that are not in the lock
         answer = subprocess.run(
             [find_uv_bin(), "cache", "dir"], env=variables, capture_output=True, encoding="utf-8"
         )
-        if _device(Path(answer.stdout.strip())) != _device(cache_root()):
+        # A hard link cannot cross from one file system to another.
+        if _file_system_of(Path(answer.stdout.strip())) != _file_system_of(cache_root()):
             variables["UV_CACHE_DIR"] = str(cache.wheel_store())
         return variables
 
-    def _uv(self, *arguments: str, stdin: str = "") -> None:
-        self._log(without_secrets(f"uv {' '.join(arguments)}"))
+    def _uv(self, command: Sequence[str], requirements: Iterable[str] = ()) -> None:
+        """Run one uv command with `requirements` on its standard input, and raise if it fails."""
+        self._log(without_secrets(f"uv {' '.join(command)}"))
         answer = subprocess.run(
-            [find_uv_bin(), *arguments],
-            input=stdin,
+            [find_uv_bin(), *command],
+            input="\n".join(requirements),
             env=self._variables,
             capture_output=True,
             encoding="utf-8",
@@ -120,17 +130,20 @@ class Installer:
 
 
 def failure(output: str) -> CompatError:
-    """The error that a failed uv command amounts to."""
-    text = " ".join(output[max(output.find("error:"), 0) :].split())
-    text = text.removeprefix("error: ").replace(" cause: ", ": ")
+    """Return the error that a failed uv command's output amounts to."""
+    start = max(output.find("error:"), 0)  # progress lines come before the error
+    text = " ".join(output[start:].split()).removeprefix("error: ").replace(" cause: ", ": ")
     if "No solution found" in text and not _NOT_ON_THE_INDEX.search(text):
-        return UnresolvableError(text.partition("dependencies: ")[2][:600] or text[:600])
+        conflict = text.partition("dependencies: ")[2] or text
+        return UnresolvableError(conflict[:_LONGEST_MESSAGE])
     if "Failed to build" in text:
         hint = "see the log; if it has no wheel for this Python, change [install] python"
         return UnavailableError(f"{text.partition(': ')[0]}: {hint}")
-    return UnavailableError(text[:600])
+    return UnavailableError(text[:_LONGEST_MESSAGE])
 
 
-def _device(path: Path) -> int:
+def _file_system_of(path: Path) -> int:
+    """Return the number of the device that a path is on, or will be on once it is created."""
     path = path.absolute()
-    return next(each for each in (path, *path.parents) if each.exists()).stat().st_dev
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    return nearest.stat().st_dev

@@ -1,28 +1,30 @@
-"""Describes how to build one environment."""
+"""The recipe: what an environment must hold, before the resolver has chosen the rest."""
 
 from dataclasses import dataclass, field
 
 from compat.releases.sources import Sources
 
 FLASH_ATTN = "flash-attn"
-STACK = ("torch", "transformers", "accelerate")
+STACK = ("torch", "transformers", "accelerate")  # the packages that the built-in checks run on
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build an environment. `python` is also the one that `borrowed` packages are in."""
+    """The description of one environment. Packages go by their canonical names."""
 
-    pins: dict[str, str]
-    unpinned: tuple[str, ...] = ()
+    pins: dict[str, str]  # the exact version of each axis of the matrix
+    unpinned: tuple[str, ...] = ()  # further requirements, whose versions the resolver chooses
+    # The pins to link from the user's own environment, in place of a download.
     borrowed: tuple[str, ...] = ()
+    # A Python version or path; None is compat's own. Borrowed packages come from its environment.
     python: str | None = None
     sources: Sources = field(default_factory=Sources)
-    project: tuple[str, ...] = ()
-    compile: bool = False
-    addresses: dict[str, str] = field(default_factory=dict)  # of pins that come from a git ref
+    project: tuple[str, ...] = ()  # the requirements in the matrix's `[project] install`
+    compile: bool = False  # whether flash-attn may be compiled when no wheel fits
+    addresses: dict[str, str] = field(default_factory=dict)  # for pins that come from a git ref
     preferred: dict[str, str] = field(default_factory=dict)  # versions that a saved plan chose
 
     @property
     def keeps_flash_beside(self) -> bool:
-        """Whether flash-attn is left to `flash.py`, and not to the resolver."""
+        """Say whether `flash.py` supplies flash-attn, so that the resolver must leave it out."""
         return FLASH_ATTN in self.pins and FLASH_ATTN not in self.borrowed

@@ -1,4 +1,8 @@
-"""A package from a git ref or another address, in place of a release."""
+"""Takes a package from a git ref or another address, in place of a release.
+
+A branch can move during a sweep, and its version is known only once it is built. So an address is
+*settled* once, before planning, into a version and an address that names one commit.
+"""
 
 import json
 import sys
@@ -6,6 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
@@ -15,25 +20,33 @@ from compat.releases.sources import Sources
 
 @dataclass(frozen=True)
 class Ref:
-    """`address` names the commit, so every environment gets the same code."""
+    """A package at a fixed address."""
 
-    version: str
-    address: str
+    version: str  # with a tag that tells it from a release, such as "5.0.0.dev0+g1a2b3c4"
+    address: str  # for git, it names the commit, so every environment gets the same code
 
 
 def settle(name: str, address: str, sources: Sources) -> Ref:
-    """Builds the package, which runs its build backend: naming an address opts in to that."""
+    """Build the package at an address, and return its version and its fixed address.
+
+    This runs the package's build backend. The user agrees to that by naming an address.
+    """
     with tempfile.TemporaryDirectory(prefix="compat-") as folder:
         installer = Installer(sources, lambda message: None)
         installer.install_beside([f"{name} @ {address}"], Path(sys.executable), Path(folder))
         [built] = distributions(path=[folder])
         origin = json.loads(built.read_text("direct_url.json") or "{}")
         version = Version(built.version).public
-    vcs = origin.get("vcs_info")
-    if not vcs:
+    checkout = origin.get("vcs_info")
+    if not checkout:
         return Ref(f"{version}+direct", address)
-    location, _, fragment = address.partition("#")
-    if asked := vcs.get("requested_revision"):
-        location = location.removesuffix(f"@{asked}")
-    commit = vcs["commit_id"]
-    return Ref(f"{version}+g{commit[:7]}", f"{location}@{commit}" + f"#{fragment}" * bool(fragment))
+    return Ref(f"{version}+g{checkout['commit_id'][:7]}", _at_commit(address, checkout))
+
+
+def _at_commit(address: str, checkout: dict[str, Any]) -> str:
+    """Return the address with its branch or tag replaced by the commit that was checked out."""
+    repository, _, fragment = address.partition("#")  # a fragment such as "subdirectory=src"
+    if revision := checkout.get("requested_revision"):
+        repository = repository.removesuffix(f"@{revision}")
+    fixed = f"{repository}@{checkout['commit_id']}"
+    return f"{fixed}#{fragment}" if fragment else fixed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from compat.environments import building as environments
+from compat.environments import building
 from compat.environments.recipe import FLASH_ATTN, STACK
 from compat.errors import CompatError, InputError
 from compat.files import write_whole
@@ -31,7 +31,7 @@ def bisect(bisection: Bisection, command: Sequence[str], logs: Path) -> Boundary
         try:
             recipe = plan.recipe_for(pinned, plan.combinations_of(pinned)[0], ())
             recipe = recipe if package in STACK else replace(recipe, unpinned=())
-            with environments.provide(recipe, lambda message: None) as environment:
+            with building.provide(recipe, lambda message: None) as environment:
                 code, output = _execute(command, environment)
         except CompatError as error:
             return Step(version, Mark.SKIPPED, str(error))

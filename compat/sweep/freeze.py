@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from compat.environments import building as environments
+from compat.environments import building
 from compat.environments.recipe import Recipe
 from compat.errors import InputError
 from compat.files import read_text
@@ -66,7 +66,7 @@ def freeze(folder: Path, base: Recipe, log: Callable[[str], None]) -> None:
                 "provenance": json.dumps(family.witnesses),
             }
             recipe = replace(base, pins={**base.pins, "transformers": release})
-            with environments.provide(recipe, lambda message: None) as environment:
+            with building.provide(recipe, lambda message: None) as environment:
                 process = supervisor.start(environment, job, draft, {}, stderr=subprocess.PIPE)
                 complaint = process.communicate()[1].decode(errors="replace").strip()
             if process.returncode:

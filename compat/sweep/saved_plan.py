@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from compat.environments import building as environments
+from compat.environments import resolving
 from compat.environments.installer import Installer, UnresolvableError
 from compat.errors import InputError
 from compat.files import publishable, read_text, write_whole
@@ -73,7 +73,7 @@ def read(path: Path, name: str | None) -> tuple[Matrix, list[SessionPlan]]:
 def _resolved(planned: SessionPlan) -> _Environment:
     recipe = planned.recipe
     try:
-        packages = environments.resolve(recipe, Installer(recipe.sources, lambda _: None)).downloads
+        packages = resolving.resolve(recipe, Installer(recipe.sources, lambda _: None)).downloads
     except UnresolvableError:  # the shard will find that too, and record it
         packages = {}
     return _Environment(recipe.pins, recipe.borrowed, packages)

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from compat.environments import building as environments
-from compat.environments import cache
+from compat.environments import building, cache
 from compat.environments.installer import UnresolvableError
 from compat.environments.recipe import Recipe
 from compat.errors import UnavailableError
@@ -30,7 +29,7 @@ def _releases(index):
 
 
 def build(**pins):
-    with environments.provide(Recipe(pins), print) as environment:
+    with building.provide(Recipe(pins), print) as environment:
         return environment
 
 
@@ -132,7 +131,7 @@ def test_a_borrowed_build_needs_no_index_and_gives_way_only_where_pins_conflict(
     pins = {"torch": "3.0+custom", "transformers": "4.1", "nvidia-other": "1.0"}
     recipe = Recipe(pins, borrowed=("torch",), python=str(host.executable))
     before = sorted(Path(host.site_packages).rglob("*"))
-    with environments.provide(recipe, print) as environment:
+    with building.provide(recipe, print) as environment:
         assert environment.versions() == {**pins, "helper": "1.0", "nvidia-cublas": "13.0"}
         code = "import torch, nvidia.cublas, nvidia.other"
         subprocess.run([environment.executable, "-B", "-c", code], check=True)
@@ -144,7 +143,7 @@ def test_cache_shows_environments_and_prunes_only_idle_ones(compat):
     idle = build(torch="2.0", transformers="4.1")
     foreign = cache_root() / "environments/not-ours"
     foreign.mkdir()
-    with environments.provide(Recipe({"torch": "2.0"}), print) as busy:
+    with building.provide(Recipe({"torch": "2.0"}), print) as busy:
         assert "torch 2.0, transformers 4.1" in compat("cache").stdout
         assert "removed: 1. In use, and so kept: 1" in compat("cache", "--prune").stdout
     assert not Path(idle.prefix).exists()

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from compat.environments import building as environments
-from compat.environments import flash
+from compat.environments import building, flash
 from compat.environments.recipe import Recipe
 from compat.machine.snapshot import Gpu
 from compat.releases.index import Index
@@ -19,7 +18,7 @@ from tests.support.real_stack import PYTHON, read_results, run_inside
 @pytest.mark.parametrize("version", ["2.3.0", "2.6.3", "2.8.3.post2"])
 def test_the_emulator_refuses_as_the_real_module_does_and_its_self_test_bites(version):
     recipe = Recipe({"torch": "2.13.0", "flash-attn": version}, ("packaging",), python=PYTHON)
-    with environments.provide(recipe, print) as environment:
+    with building.provide(recipe, print) as environment:
         folder = flash.provide(recipe, environment, (), print).folder
         report = run_inside(environment.executable, "emulator_trials.py", folder)
         assert "flash-attn" not in environment.versions()
@@ -93,7 +92,7 @@ def test_the_real_build_is_used_only_where_it_fits(
     index.add("flash-attn", f"2.8.3+{built_for}cxx11abitrue", source="REAL = True")
     add_sdist(index, "2.8.3")
     recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"})
-    with environments.provide(recipe, print) as environment:
+    with building.provide(recipe, print) as environment:
         got = flash.provide(recipe, environment, [Gpu("GPU", capability)], print)
     assert got.emulated is emulated
     assert ("REAL" in (got.folder / "flash_attn/__init__.py").read_text()) is not emulated

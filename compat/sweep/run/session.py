@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
-from compat.environments import building as environments
+from compat.environments import building, resolving
 from compat.environments import flash as flash_attn
 from compat.environments.building import DamagedBytecodeError
 from compat.environments.flash import Flash
@@ -59,7 +59,7 @@ def _attempt(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]
             journal.finish(case, Outcome(Status.NOT_RUN, problem))
     driver, gpus = nvml.read()
 
-    def before_build(lock: environments.Lock) -> None:
+    def before_build(lock: resolving.Lock) -> None:
         cuda = any(name.startswith("nvidia-cu") for name in lock.downloads)
         if cuda and not gpus:
             log(CUDA_DOWNLOAD)
@@ -71,9 +71,7 @@ def _attempt(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]
     else:
         # A resumed session goes on with the versions that its finished cells had.
         preferred = plan.recipe.preferred | workspace.description().get("packages", {})
-        provided = environments.provide(
-            replace(plan.recipe, preferred=preferred), log, before_build
-        )
+        provided = building.provide(replace(plan.recipe, preferred=preferred), log, before_build)
     with provided as environment:
         can_use_gpu = not environment.versions().get("torch", "").endswith("+cpu")
         flash = _flash(plan, environment, workspace, driver.gpus, log)

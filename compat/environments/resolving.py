@@ -1,0 +1,149 @@
+"""Turns a recipe into a lock, which names the exact version of every package to install.
+
+Resolving installs nothing, so it also answers whether some pins can be installed together.
+"""
+
+import hashlib
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import Distribution
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from compat.environments import borrowing, cache
+from compat.environments.installer import Installer, UnresolvableError
+from compat.environments.recipe import FLASH_ATTN, Recipe
+from compat.machine import interpreter
+from compat.machine.interpreter import Interpreter
+
+# No platform meets this marker, so as an override it drops every requirement on flash-attn.
+_WITHOUT_FLASH_ATTN = f"{FLASH_ATTN}; sys_platform == 'none'"
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Everything that one environment holds. Equal locks share one cached environment."""
+
+    python: Interpreter
+    packages: dict[str, str]  # each package's version or, if it is not from an index, `@ address`
+    borrowed: dict[str, Distribution]  # the packages to link from the user's own environment
+    pins: dict[str, str]  # as the recipe gave them
+
+    @property
+    def direct(self) -> dict[str, str]:
+        """Return the packages that come from a path or an address, such as the user's project."""
+        return {name: where for name, where in self.packages.items() if where.startswith("@")}
+
+    @property
+    def downloads(self) -> dict[str, str]:
+        """Return the packages that come from an index."""
+        others = {*self.borrowed, *self.direct}
+        return {name: version for name, version in self.packages.items() if name not in others}
+
+    @property
+    def key(self) -> str:
+        """Return the hash under which this lock's environment is cached."""
+        python = [self.python.version, self.python.platform, self.python.base_prefix]
+        lenders = {name: str(found.locate_file("")) for name, found in self.borrowed.items()}
+        # flash-attn is absent from `packages`, but its real build is kept in the environment.
+        identity = [python, self.packages, lenders, self.pins.get(FLASH_ATTN)]
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        return digest[: cache.KEY_LENGTH]
+
+
+def resolve(recipe: Recipe, installer: Installer) -> Lock:
+    """Return the recipe's lock. Raise `UnresolvableError` if its requirements conflict."""
+    with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
+        resolver = _Resolver(recipe, installer, Path(scratch))
+        # The pins go first and alone, because overriding would hide a conflict between them.
+        packages = resolver.resolve()
+        if recipe.project:
+            packages = resolver.resolve_with_project()
+
+        # The resolver gave the address of each borrowed pin's stand-in wheel, and not a version.
+        packages.update({name: recipe.pins[name] for name in recipe.borrowed})
+        # Where the pins need another version of a dependency, that one is downloaded instead.
+        borrowed = {
+            name: distribution
+            for name, distribution in resolver.borrowable.items()
+            if packages.get(name) == distribution.version
+        }
+        return Lock(interpreter.inspect(resolver.python), packages, borrowed, recipe.pins)
+
+
+class _Resolver:
+    """Resolves one recipe, keeping the files that uv needs in a scratch folder."""
+
+    def __init__(self, recipe: Recipe, installer: Installer, scratch: Path) -> None:
+        self._recipe = recipe
+        self._installer = installer
+        self._scratch = scratch
+        # Creating an empty environment makes uv find, or download, the Python that was asked for.
+        self.python = installer.create(scratch / "empty", recipe.python or sys.executable)
+        self.borrowable = _borrowable(recipe)
+        stand_ins = {
+            name: borrowing.write_stand_in(name, distribution, scratch)
+            for name, distribution in self.borrowable.items()
+        }
+        self._requirements = _pinned_requirements(recipe, stand_ins)
+
+    def resolve(self, extra: Sequence[str] = (), overrides: Sequence[str] = ()) -> dict[str, str]:
+        """Resolve the recipe's pins and unpinned packages, along with `extra` requirements."""
+        at_hand = {name: distribution.version for name, distribution in self.borrowable.items()}
+        preferred = self._recipe.preferred | at_hand
+        # uv keeps the versions that it finds in its output file, wherever they still fit.
+        lock_file = self._scratch / "lock.txt"
+        lock_file.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
+        wanted = [*self._requirements.values(), *self._recipe.unpinned, *extra]
+        stand_in_folder = self._scratch if self.borrowable else None
+        return self._installer.resolve(wanted, self.python, lock_file, stand_in_folder, overrides)
+
+    def resolve_with_project(self) -> dict[str, str]:
+        """Add the user's project. The pins override its bounds, as those are what is on trial."""
+        project = self._recipe.project
+        # flash-attn's line names einops, which is no pin and so overrides nothing.
+        overrides = [line for name, line in self._requirements.items() if line.startswith(name)]
+        if self._recipe.keeps_flash_beside:
+            overrides.append(_WITHOUT_FLASH_ATTN)
+        try:
+            return self.resolve(project, overrides)
+        except UnresolvableError:
+            return self.resolve(project, [*overrides, *_stated_bounds(self._recipe)])
+
+
+def _borrowable(recipe: Recipe) -> dict[str, Distribution]:
+    """Return the borrowed pins and their dependencies, as the user's environment has them."""
+    if not (recipe.borrowed and recipe.python):
+        return {}
+    return borrowing.with_dependencies(recipe.borrowed, interpreter.inspect(recipe.python))
+
+
+def _pinned_requirements(recipe: Recipe, stand_ins: dict[str, Path]) -> dict[str, str]:
+    """Return, for each pin, the requirement that the resolver is given."""
+    requirements = {name: f"{name}=={version}" for name, version in recipe.pins.items()}
+    for name, address in recipe.addresses.items():
+        requirements[name] = f"{name} @ {address}"
+    if recipe.keeps_flash_beside:
+        requirements[FLASH_ATTN] = "einops"  # all that flash-attn needs, apart from torch
+    for name, wheel in stand_ins.items():
+        if name in recipe.borrowed:
+            requirements[name] = f"{name} @ {wheel.as_uri()}"
+    return requirements
+
+
+def _stated_bounds(recipe: Recipe) -> list[str]:
+    """Return the bounds that the matrix's `[project] install` puts on packages that are no axis.
+
+    An old project may need `setuptools<70`, for instance, which torch's own bound would rule out.
+    """
+    named = [Requirement(line) for line in recipe.project if "://" not in line]
+    return [
+        str(requirement)
+        for requirement in named
+        if requirement.specifier and canonicalize_name(requirement.name) not in recipe.pins
+    ]
