@@ -1,4 +1,8 @@
-"""`compat bisect`."""
+"""Parses `compat bisect`, which finds a package's first bad release, and shows its answer.
+
+The work is done in `compat.gate.bisect`. Imports wait until the command runs, so that every other
+command starts quickly.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +10,7 @@ from typing import Annotated
 import typer
 
 from compat.cli import options
-from compat.errors import ExitCode, InputError
+from compat.errors import InputError
 
 
 def bisect(
@@ -30,41 +34,32 @@ def bisect(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the first bad release of a package, for some cells or for a command."""
-    from packaging.utils import canonicalize_name
-    from packaging.version import Version
-
     from compat.cli import sweeping
     from compat.cli.output import answer_json, answer_outline, say
-    from compat.gate import command as by_command
-    from compat.gate.bisect import Bisection, versions_from
+    from compat.gate.bisect import BisectRequest, run_bisect
     from compat.matrix.loading import load
-    from compat.releases.index import Index
     from compat.report.formats import changes_json
-    from compat.report.text import changes
+    from compat.report.text import bumps
 
     if command and (families or attention or dtypes or checks or tests):
         raise InputError("give either a command or options that select cells")
-    # A project's test is a cell whose check is its node id.
-    tests = [*(tests or ()), *(each for each in checks or () if ".py" in each)]
-    changed = options.overrides(
-        [*(pins or ()), f"{package}==latest"],  # so that its name is validated with the rest
-        families=families, attention=attention, dtypes=dtypes, checks=None if tests else checks,
-    )  # fmt: skip
-    loaded, package = load(matrix, changed), canonicalize_name(package)
-    index = Index(loaded.sources)
-    versions = versions_from(good, bad, package, index)
-    say(f"Releases of {package} from {good} to {bad}: {len(versions)}.")
-    bisection = Bisection(
-        loaded, package, versions, lambda step: say(f"{package} {step.version}: {step.mark.value}")
+    # Results list a project's test as a check, under its node id, so `--check` takes that too.
+    node_ids = [check for check in checks or () if ".py" in check]
+    tests = [*(tests or ()), *node_ids]
+    overrides = options.overrides(
+        # The search replaces this version. It is here to have the package's name validated.
+        [*(pins or ()), f"{package}==latest"],
+        families=families,
+        attention=attention,
+        dtypes=dtypes,
+        checks=None if tests else checks,
     )
-    if command:
-        boundary = by_command.bisect(bisection, command, out / "logs")
-    else:
-        boundary = bisection.of_cells(sweeping.trial_sweep(out / "logs", None), tests)
+    logs = out / "logs"
+    request = BisectRequest(package, good, bad, logs, command or (), tests)
+    outcome = run_bisect(load(matrix, overrides), request, sweeping.trial_sweep(logs, None), say)
+
     if as_json:
-        answer_json(changes_json.of_boundary(boundary))
+        answer_json(changes_json.of_boundary(outcome.boundary))
     else:
-        low, high = Version(boundary.last_good), Version(boundary.first_bad)
-        yanked = [r for r in index.releases(package) if r.yanked and low < r.version < high]
-        answer_outline(changes.of_bisection(boundary, [str(each.version) for each in yanked]))
-    raise typer.Exit(ExitCode.COULD_NOT_TELL if boundary.untested else ExitCode.FINE)
+        answer_outline(bumps.of_bisect(outcome))
+    raise typer.Exit(outcome.exit_code)

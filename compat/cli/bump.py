@@ -1,4 +1,8 @@
-"""`compat bump`."""
+"""Parses `compat bump`, which tries newer releases of a matrix's pins, and shows its answer.
+
+The work is done in `compat.gate.bump`. Imports wait until the command runs, so that every other
+command starts quickly.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,14 +11,13 @@ import typer
 
 from compat.cli import options
 from compat.cli.options import GateFormat
-from compat.errors import ExitCode, InputError
 
 if TYPE_CHECKING:
     from compat.gate.compare import Comparison
 
 
 def bump(
-    matrix: options.MatrixName = None,
+    matrix_name: options.MatrixName = None,
     write: Annotated[
         bool, typer.Option("--write", help="Update the pins, if the gate passes.")
     ] = False,
@@ -30,47 +33,32 @@ def bump(
     blame: Annotated[bool, typer.Option(help="On failure, find the first bad release.")] = True,
     jobs: options.Jobs = None,
     as_json: options.AsJson = False,
-    form: options.AnswerFormat = GateFormat.TERMINAL,
+    output_format: options.AnswerFormat = GateFormat.TERMINAL,
 ) -> None:
     """Try newer releases of a matrix's pins, and say whether they are safe."""
-    from compat.cli import sweeping, verdict
+    from compat.cli import sweeping
     from compat.cli.output import say
-    from compat.gate import moves
-    from compat.gate.bump import Bump, Trial
-    from compat.matrix.loading import load, parse_pins
-    from compat.releases.index import Index
+    from compat.cli.verdict import GateAnswer
+    from compat.gate.bump import BumpRequest, run_bump
+    from compat.matrix.loading import load
     from compat.report.formats import changes_json
-    from compat.report.text import changes
+    from compat.report.text import bumps
 
-    loaded = load(matrix)
-    if write and loaded.is_shipped:
-        raise InputError(f"--write: {loaded.name} is a shipped matrix; name a file of your own")
-    if write and parse_pins(targets or ())[1]:
-        raise InputError("--write: a git ref cannot be a pin in a matrix")
-    index = Index(loaded.sources)
-    loaded, wanted = moves.requested(loaded, targets or ())
-    if packages or not targets:
-        wanted += moves.available(loaded, index, packages or (), say, pre=pre)
-    wanted = list({move.package: move for move in reversed(wanted)}.values())[::-1]
-    result = Bump([])
-    if wanted:
-        trial = Trial(loaded, index, sweeping.trial_sweep(out / "logs", jobs), say)
-        result = trial.run(wanted, blame=blame)
-    if result.comparison:
-        _save(result.comparison, out)
-    if written := bool(write and wanted and result.exit_code is ExitCode.FINE):
-        moves.write(loaded, wanted)
-    verdict.give(
-        changes.of_bump(result, loaded.name, written=written),
-        changes_json.of_bump(result, written=written),
-        result.comparison,
-        GateFormat.JSON if as_json else form,
-        out / "bump.json",
+    matrix = load(matrix_name)
+    request = BumpRequest(packages or (), targets or (), pre=pre, blame=blame, write=write)
+    sweep = sweeping.trial_sweep(out / "logs", jobs)
+    outcome = run_bump(matrix, request, sweep, say, lambda comparison: _save(comparison, out))
+
+    answer = GateAnswer(
+        bumps.of_bump(outcome, matrix.name), changes_json.of_bump(outcome), outcome.comparison
     )
-    raise typer.Exit(result.exit_code)
+    answer.save(out, json_name="bump.json")
+    answer.show(GateFormat.JSON if as_json else output_format)
+    raise typer.Exit(outcome.exit_code)
 
 
 def _save(comparison: "Comparison", out: Path) -> None:
+    """Write the results of the current pins and of the new ones, and a page about the new ones."""
     from compat.annotate import diagnoses
     from compat.cli.output import say
     from compat.files import write_whole
@@ -81,7 +69,5 @@ def _save(comparison: "Comparison", out: Path) -> None:
 
     store.write(comparison.baseline, out / "control" / store.FILE_NAME)
     store.write(comparison.candidate, out / "candidate" / store.FILE_NAME)
-    text = page.render(
-        Digest(diagnoses.added_to(comparison.candidate, say)), changes.of_gate(comparison)
-    )
-    write_whole(out / page.FILE_NAME, text)
+    digest = Digest(diagnoses.added_to(comparison.candidate, say))
+    write_whole(out / page.FILE_NAME, page.render(digest, changes.of_gate(comparison)))

@@ -1,4 +1,8 @@
-"""`compat gate`."""
+"""Parses `compat gate`, which compares the results of two sweeps, and shows its answer.
+
+The comparing is done in `compat.gate.compare`. Imports wait until the command runs, so that every
+other command starts quickly.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +17,7 @@ def gate(
     baseline: Annotated[Path, typer.Argument(help="The results to keep up with, or their folder.")],
     candidate: Annotated[Path, typer.Argument(help="The results on trial, or their folder.")],
     as_json: options.AsJson = False,
-    form: options.AnswerFormat = GateFormat.TERMINAL,
+    output_format: options.AnswerFormat = GateFormat.TERMINAL,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -22,18 +26,15 @@ def gate(
     ] = None,
 ) -> None:
     """Compare two sweeps, and fail if anything that passed no longer does."""
-    from compat.cli import verdict
+    from compat.cli.verdict import GateAnswer
     from compat.gate.compare import compare
     from compat.report.formats import changes_json
     from compat.report.text import changes
     from compat.results import store
 
     comparison = compare(store.read_merged([baseline]), store.read_merged([candidate]))
-    verdict.give(
-        changes.of_gate(comparison),
-        changes_json.of_gate(comparison),
-        comparison,
-        GateFormat.JSON if as_json else form,
-        out / "gate.json" if out else None,
-    )
+    answer = GateAnswer(changes.of_gate(comparison), changes_json.of_gate(comparison), comparison)
+    if out:
+        answer.save(out, json_name="gate.json")
+    answer.show(GateFormat.JSON if as_json else output_format)
     raise typer.Exit(comparison.exit_code)

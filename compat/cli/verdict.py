@@ -1,37 +1,43 @@
-"""Writes the answer of `gate` or `bump` in the form that was asked for."""
+"""Prints and saves the answer of `compat gate` or `compat bump`, which offer the same formats."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from compat.cli.options import GateFormat
-from compat.cli.output import answer_outline, as_json
+from compat.cli.output import answer_json, answer_outline, as_json
 from compat.files import write_whole
 from compat.gate.compare import Comparison
 from compat.report.formats import github, junit
-from compat.report.text import outline, summary
-from compat.report.text.outline import Outline
+from compat.report.text import summary
+from compat.report.text.outline import Outline, as_markdown
 
 
-def give(
-    answer: Outline,
-    document: dict[str, Any],
-    comparison: Comparison | None,
-    form: GateFormat,
-    json_file: Path | None,
-) -> None:
-    """With `json_file`, the Markdown and JUnit forms are saved beside it."""
-    if json_file:
-        write_whole(json_file, as_json(document) + "\n")
-        write_whole(json_file.with_name(summary.FILE_NAME), outline.as_markdown(answer))
-        write_whole(json_file.with_name(junit.FILE_NAME), junit.of_gate(comparison))
-    if form is GateFormat.JSON:
-        print(as_json(document))
-    elif form is GateFormat.MARKDOWN:
-        print(outline.as_markdown(answer), end="")
-    elif form is GateFormat.JUNIT:
-        print(junit.of_gate(comparison), end="")
-    else:
-        answer_outline(answer)
-    if form is GateFormat.GITHUB:
-        print(*github.annotations(answer, comparison), sep="\n")
-        github.add_to_summary(answer)
+@dataclass(frozen=True)
+class GateAnswer:
+    """This is one answer, in the three shapes that its formats are rendered from."""
+
+    outline: Outline  # for the terminal and for Markdown
+    document: dict[str, Any]  # for JSON
+    comparison: Comparison | None  # for JUnit and annotations; None if a bump had nothing to try
+
+    def show(self, output_format: GateFormat) -> None:
+        """Print the answer to stdout, in one format."""
+        if output_format is GateFormat.JSON:
+            answer_json(self.document)
+        elif output_format is GateFormat.MARKDOWN:
+            print(as_markdown(self.outline), end="")
+        elif output_format is GateFormat.JUNIT:
+            print(junit.of_gate(self.comparison), end="")
+        elif output_format is GateFormat.GITHUB:
+            answer_outline(self.outline)
+            print("\n".join(github.annotations(self.outline, self.comparison)))
+            github.add_to_summary(self.outline)
+        else:
+            answer_outline(self.outline)
+
+    def save(self, folder: Path, json_name: str) -> None:
+        """Write the answer into a folder as JSON, as Markdown and as JUnit XML."""
+        write_whole(folder / json_name, as_json(self.document) + "\n")
+        write_whole(folder / summary.FILE_NAME, as_markdown(self.outline))
+        write_whole(folder / junit.FILE_NAME, junit.of_gate(self.comparison))

@@ -1,16 +1,19 @@
-"""Which pins of a matrix can move, to what, and how a move is written back."""
+"""Chooses the moves that a bump tries. A move takes one package's pin to a newer version.
+
+A matrix gives each package an axis: a list of entries. An entry is an exact version (a pin), a
+range, or a word such as `latest`. Only the highest pin of an axis moves, since the lower ones are
+there to keep old releases tested. The new version is either named by the user, with `--to`, or
+is the newest suitable release on the package index.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-import tomlkit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from compat.environments import refs
 from compat.errors import InputError, unknown
-from compat.files import write_whole
 from compat.matrix.loading import Matrix, parse_pins
 from compat.matrix.values import LATEST, is_exact
 from compat.releases import selection
@@ -20,9 +23,14 @@ from compat_harness.cells import Case
 from compat_harness.known import Selector
 from compat_harness.versions import specifier
 
+# An `[[exclude]]` entry matches this case only if it names no family, path, dtype or check.
+_BLANK_CASE = Case("", "", "", "")
+
 
 @dataclass(frozen=True)
 class Move:
+    """A move replaces the version `old` with `new` on one package's axis."""
+
     package: str
     old: str
     new: str
@@ -31,97 +39,113 @@ class Move:
         return f"{self.package} {self.old} -> {self.new}"
 
 
-def highest_pin(matrix: Matrix, package: str) -> str:
-    """The pin that a bump moves. Lower ones are there to keep old releases tested."""
-    axes = matrix.settings.packages
-    if package not in axes:
-        raise InputError(f"{matrix.name}: {unknown('axis', package, axes or ['none'])}")
-    if not (exact := list(filter(is_exact, axes[package]))):
-        raise InputError(f"{matrix.name}: packages.{package} has no exact pin to move")
-    return max(exact, key=Version)
+def applied(matrix: Matrix, moves: Sequence[Move]) -> Matrix:
+    """Return the matrix as it would be after the moves. Its file is not touched."""
+    axes = dict(matrix.settings.packages)
+    for move in moves:
+        entries = axes[move.package]
+        axes[move.package] = tuple(move.new if entry == move.old else entry for entry in entries)
+    return matrix.with_axes(axes, [move.package for move in moves])
 
 
 def requested(matrix: Matrix, targets: Sequence[str]) -> tuple[Matrix, list[Move]]:
-    """The moves that `--to` names, and the matrix with the address of any git ref."""
+    """Return the moves that `--to` names, after a matrix that knows where their git refs are.
+
+    A target is `PACKAGE==VERSION` or `PACKAGE @ git+URL@REF`.
+    """
     versions, addresses = parse_pins(targets)
-    pins = {package: highest_pin(matrix, package) for package in (*versions, *addresses)}
+    pins = {package: _highest_pin(matrix, package) for package in (*versions, *addresses)}
     moves = []
-    for package, (*_, version) in versions.items():
-        if not is_exact(version) or Version(version) <= Version(pins[package]):
-            raise InputError(f"--to {package}=={version}: name a release after {pins[package]}")
-        moves.append(Move(package, pins[package], str(Version(version))))
+    for package, named in versions.items():
+        old, new = pins[package], named[-1]  # of two targets for one package, the last counts
+        if not is_exact(new) or Version(new) <= Version(old):
+            raise InputError(f"--to {package}=={new}: name a release after {old}")
+        moves.append(Move(package, old, str(Version(new))))
     for package, address in addresses.items():
-        ref = refs.settle(package, address, matrix.sources)
-        if Version(ref.version) < Version(pins[package]):
-            raise InputError(f"--to: that {package} is {ref.version}, before {pins[package]}")
+        old, ref = pins[package], refs.settle(package, address, matrix.sources)
+        if Version(ref.version) < Version(old):
+            raise InputError(f"--to: that {package} is {ref.version}, before {old}")
         matrix = replace(matrix, addresses={**matrix.addresses, package: ref.address})
-        moves.append(Move(package, pins[package], ref.version))
+        moves.append(Move(package, old, ref.version))
     return matrix, moves
 
 
 def available(
     matrix: Matrix, index: Index, only: Sequence[str], say: Callable[[str], None], *, pre: bool
 ) -> Iterator[Move]:
-    """The move to each package's newest release."""
+    """Yield the move to the newest suitable release, for each package that has one.
+
+    The packages are those in `only`, or else all that have a pin. `pre` admits pre-releases.
+    """
     axes = matrix.settings.packages
-    pinned = [name for name, entries in axes.items() if any(map(is_exact, entries))]
-    for package in [canonicalize_name(name) for name in only] or pinned:
-        old = highest_pin(matrix, package)
-        pin, releases = Version(old), index.releases(package)
-        newer = [
-            r for r in selection.eligible(releases, pre=pre) if r.version > Version(pin.public)
-        ]
-        usable = [r for r in newer if not _is_excluded(matrix, package, r)]
-        builds = next((r.builds for r in releases if r.version == Version(pin.public)), frozenset())
-        builds = frozenset([pin.local]) if pin.local else builds
-        # A change from torch's CPU build to its CUDA one is gigabytes, and no mere bump.
-        alike = [r for r in usable if not builds or builds & r.builds]
-        if usable[-1:] != alike[-1:]:
-            say(f"{package} {usable[-1].version} is passed over: it has no +{min(builds)} build.")
-        if alike and not _is_floated_to(axes[package], alike[-1]):
-            yield Move(package, old, f"{alike[-1].version}" + f"+{pin.local}" * bool(pin.local))
+    named: list[str] = [canonicalize_name(package) for package in only]
+    pinned = [package for package, entries in axes.items() if any(map(is_exact, entries))]
+    for package in named or pinned:
+        old = _highest_pin(matrix, package)
+        pin = Version(old)
+        newest = _newest_suitable(matrix, package, pin, index.releases(package), say, pre=pre)
+        if newest is None or _is_already_swept(newest, axes[package]):
+            continue
+        build_tag = f"+{pin.local}" if pin.local else ""
+        yield Move(package, old, f"{newest.version}{build_tag}")
+
+
+def _highest_pin(matrix: Matrix, package: str) -> str:
+    """Return the pin that a bump moves, or raise if the package has none."""
+    axes = matrix.settings.packages
+    if package not in axes:
+        raise InputError(f"{matrix.name}: {unknown('axis', package, axes or ['none'])}")
+    pins = [entry for entry in axes[package] if is_exact(entry)]
+    if not pins:
+        raise InputError(f"{matrix.name}: packages.{package} has no exact pin to move")
+    return max(pins, key=Version)
+
+
+def _newest_suitable(
+    matrix: Matrix,
+    package: str,
+    pin: Version,
+    releases: Sequence[Release],
+    say: Callable[[str], None],
+    *,
+    pre: bool,
+) -> Release | None:
+    """Return the newest release after the pin that the matrix allows and that has its build."""
+    newer = [
+        release
+        for release in selection.eligible(releases, pre=pre)
+        if release.version > Version(pin.public) and not _is_excluded(matrix, package, release)
+    ]
+    # A change from torch's CPU build to its CUDA one is gigabytes, and no mere bump.
+    builds = _builds_of(pin, releases)
+    suitable = [release for release in newer if not builds or builds & release.builds]
+    if newer and newer[-1] not in suitable:
+        say(f"{package} {newer[-1].version} is passed over: it has no +{min(builds)} build.")
+    return suitable[-1] if suitable else None
+
+
+def _builds_of(pin: Version, releases: Iterable[Release]) -> frozenset[str]:
+    """Return the build tags, such as `cpu`, that a pin may have been installed with."""
+    if pin.local:
+        return frozenset([pin.local])
+    for release in releases:
+        if release.version == pin:
+            return release.builds
+    return frozenset()
 
 
 def _is_excluded(matrix: Matrix, package: str, release: Release) -> bool:
-    pins, any_cell = {package: str(release.version)}, Case("", "", "", "")
-    return any(Selector(**dict(entry)).matches(pins, any_cell) for entry in matrix.settings.exclude)
+    """Say whether an `[[exclude]]` entry rules out every cell of this release."""
+    pins = {package: str(release.version)}
+    selectors = [Selector(**dict(entry)) for entry in matrix.settings.exclude]
+    return any(selector.matches(pins, _BLANK_CASE) for selector in selectors)
 
 
-def _is_floated_to(entries: Iterable[str], release: Release) -> bool:
-    """Whether `latest` or a range already runs it."""
-    ranges = [
-        "*" if e == LATEST else e
-        for e in entries
-        if e == LATEST or not (e.isalpha() or is_exact(e))
-    ]
-    return not release.version.is_prerelease and any(
-        release.version in specifier(r) for r in ranges
-    )
-
-
-def applied(matrix: Matrix, moves: Iterable[Move]) -> Matrix:
-    axes, moves = dict(matrix.settings.packages), list(moves)
-    for move in moves:
-        axes[move.package] = tuple(move.new if e == move.old else e for e in axes[move.package])
-    return matrix.with_axes(axes, [move.package for move in moves])
-
-
-def write(matrix: Matrix, moves: Iterable[Move]) -> None:
-    """Only the versions change: comments, quotes, line endings and any BOM stay."""
-    path = matrix.path.resolve()
-    text = path.read_bytes().decode("utf-8")
-    bom = "\ufeff" * text.startswith("\ufeff")
-    document = tomlkit.parse(text.removeprefix(bom))
-    table: Any = document["packages"]
-    for move in moves:
-        key = next(key for key in table if canonicalize_name(key) == move.package)
-        is_list = isinstance(table[key], list)
-        holder, places = (table[key], range(len(table[key]))) if is_list else (table, [key])
-        for place in places:
-            entry = holder[place].strip().removeprefix("==").strip()
-            if is_exact(entry) and Version(entry) == Version(move.old):
-                literal = holder[place].as_string().startswith("'")
-                holder[place] = tomlkit.string(
-                    holder[place].replace(entry, move.new), literal=literal
-                )
-    write_whole(path, bom + tomlkit.dumps(document))
+def _is_already_swept(release: Release, axis: Sequence[str]) -> bool:
+    """Say whether `latest` or a range on the axis already selects this release."""
+    if release.version.is_prerelease:  # only a pin selects one
+        return False
+    if LATEST in axis:
+        return True
+    ranges = [entry for entry in axis if not (entry.isalpha() or is_exact(entry))]
+    return any(release.version in specifier(entry) for entry in ranges)

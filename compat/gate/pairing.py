@@ -1,71 +1,131 @@
-"""Finds, for a cell of one run, the cell of another run that it is to be compared with."""
+"""Finds which cell of one sweep a cell of another sweep should be compared with.
+
+A cell is the result of one case (a family, attention path, dtype and check) in one environment.
+An environment is told by its pins: the exact version of each package that the matrix varies.
+Two sweeps seldom have the same pins, because the point of the second is to try newer ones. So a
+cell is paired with the same case at the same pins, or else at the nearest lower pins.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from compat.results.model import Cell, Results
 from compat_harness.cells import NO_TESTS, PROJECT_TESTS, Case, Status
 from compat_harness.checks import is_built_in
+from compat_harness.versions import is_version, public
 
+# An environment's (package, version) pairs, in a form that can be a dictionary's key.
 Pins = frozenset[tuple[str, str]]
 
 
 def pins_of(cell: Cell) -> Pins:
+    """Return the pins of the environment that a cell belongs to."""
     return frozenset(cell.pins.items())
 
 
-class Run:
-    """One side's cells, by pins and case."""
+class CellIndex:
+    """The cells of one sweep, arranged so that they can be looked up by pins and case."""
 
     def __init__(self, results: Results) -> None:
-        self.cells: dict[Pins, dict[Case, list[Cell]]] = {}
+        # A case has several cells at the same pins if it ran on several devices.
+        self._cells: dict[Pins, dict[Case, list[Cell]]] = {}
         for cell in results.cells:
-            self.cells.setdefault(pins_of(cell), {}).setdefault(cell.case, []).append(cell)
-        self._ranked: dict[Pins, list[Pins]] = {}
+            by_case = self._cells.setdefault(pins_of(cell), {})
+            by_case.setdefault(cell.case, []).append(cell)
+        self._nearest_first: dict[Pins, list[Pins]] = {}
+
+    @property
+    def all_pins(self) -> list[Pins]:
+        """Return the pins of every environment that has a cell."""
+        return list(self._cells)
+
+    def cells_at(self, pins: Pins) -> Iterator[Cell]:
+        """Yield every cell that has these pins."""
+        for cells in self._cells[pins].values():
+            yield from cells
+
+    def partner_of(self, cell: Cell) -> Cell | None:
+        """Return the cell of this sweep that a cell of a later sweep is to be compared with."""
+        for pins in self.pins_at_or_below(pins_of(cell)):
+            partner = self.counterpart(cell, pins)
+            if partner:
+                return partner
+        return None
 
     def counterpart(self, cell: Cell, pins: Pins) -> Cell | None:
-        """The same cell at `pins`, or whatever kept it from existing there."""
-        cases = self.cells.get(pins, {})
-        for case in (cell.case, *_containers(cell.case)):
-            for found in cases.get(case, ()):
-                # An environment that was never built does not know its device.
-                unbuilt = found.status in (Status.NOT_RUN, Status.UNRESOLVABLE)
-                stands_in = found.status is not Status.PASS and found.detail != NO_TESTS
-                if (found.device == cell.device or unbuilt) and (case == cell.case or stands_in):
+        """Return the cell of the same case at `pins`, or the failure that kept it from existing."""
+        by_case = self._cells.get(pins, {})
+        for found in by_case.get(cell.case, ()):
+            if _is_on_device(found, cell.device):
+                return found
+        for container in _containers_of(cell.case):
+            for found in by_case.get(container, ()):
+                if _is_on_device(found, cell.device) and _hid_its_tests(found):
                     return found
         return None
 
-    def at_or_below(self, pins: Pins) -> Iterator[Pins]:
-        """These very pins; then those with the fewest axes moved, the newest first."""
-        if pins in self.cells:
-            yield pins
-        if pins not in self._ranked:
-            wanted = dict(pins)
-            lower = [each for each in self.cells if each != pins and _is_below(dict(each), wanted)]
-            lower.sort(key=lambda each: [_version(v) for _, v in sorted(each)], reverse=True)
-            self._ranked[pins] = sorted(lower, key=lambda each: len(dict(each ^ pins)))
-        yield from self._ranked[pins]
+    def pins_at_or_below(self, pins: Pins) -> list[Pins]:
+        """Return this sweep's pins in which no package is newer than in `pins`, nearest first.
+
+        The nearest are those in which the fewest packages differ, and of those, the newest.
+        """
+        if pins not in self._nearest_first:
+            ceiling = dict(pins)
+            lower = [other for other in self._cells if _is_at_or_below(dict(other), ceiling)]
+            lower.sort(key=_versions_in, reverse=True)
+            # Sorting is stable, so the newest stay first among those that are equally near.
+            lower.sort(key=lambda other: _count_differing_packages(other, pins))
+            self._nearest_first[pins] = lower
+        return self._nearest_first[pins]
 
 
-def _containers(case: Case) -> Iterator[Case]:
-    """A test has no cell when its class, its file or the whole project cannot be collected."""
-    if not is_built_in(case.check):
-        name = case.check.partition("[")[0]
-        while name := name[: max(name.rfind("::"), name.rfind("/"), 0)]:
-            yield Case("", "", "", name)
-        yield Case(case.family, case.attention, case.dtype, PROJECT_TESTS.check)
-        yield PROJECT_TESTS
+def _is_on_device(cell: Cell, device: str) -> bool:
+    """Say whether a cell is, or might have been, a result for this device."""
+    # An environment that was never built does not know its device.
+    return cell.device == device or cell.status in (Status.NOT_RUN, Status.UNRESOLVABLE)
 
 
-def _is_below(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
-    return all(_version(old[name]) <= _version(new[name]) for name in old.keys() & new.keys())
+def _hid_its_tests(container: Cell) -> bool:
+    """Say whether a class, file or project failed, as opposed to having no such test any more."""
+    return container.status is not Status.PASS and container.detail != NO_TESTS
+
+
+def _containers_of(case: Case) -> Iterator[Case]:
+    """Yield the class, file, folders and project that hold a project's test, innermost first.
+
+    A test has no cell when pytest cannot collect one of these. That one has a cell instead.
+    """
+    if is_built_in(case.check):
+        return
+    node_id = _parent_of(case.check.partition("[")[0])  # a parameter may hold "/" or "::"
+    while node_id:
+        yield Case("", "", "", node_id)
+        node_id = _parent_of(node_id)
+    yield Case(case.family, case.attention, case.dtype, PROJECT_TESTS.check)
+    yield PROJECT_TESTS
+
+
+def _parent_of(node_id: str) -> str:
+    """Return a pytest node id without its last part, or "" if it has only one."""
+    return node_id[: max(node_id.rfind("::"), node_id.rfind("/"), 0)]
+
+
+def _is_at_or_below(pins: Mapping[str, str], ceiling: Mapping[str, str]) -> bool:
+    shared = pins.keys() & ceiling.keys()
+    return all(_parsed(pins[package]) <= _parsed(ceiling[package]) for package in shared)
+
+
+def _count_differing_packages(one: Pins, other: Pins) -> int:
+    return len({package for package, _ in one ^ other})
+
+
+def _versions_in(pins: Pins) -> list[Version]:
+    return [_parsed(version) for _, version in sorted(pins)]
 
 
 @cache
-def _version(text: str) -> Version:
-    try:
-        return Version(Version(text).public)
-    except InvalidVersion:
-        return Version("0")
+def _parsed(version: str) -> Version:
+    """Parse a version without its build tag. Text that is no version sorts before all others."""
+    return Version(public(version) if is_version(version) else "0")

@@ -1,4 +1,8 @@
-"""Binary search for the first bad release, over releases that may not all be testable."""
+"""Finds a package's first bad release by binary search, as `git bisect` does for commits.
+
+The caller gives the releases in order, and a function that tests one. Some releases cannot be
+tested, for instance because they do not install, and the search steps around those.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,42 +13,60 @@ MOST_SKIPS = 16  # an index that is down would otherwise have every release trie
 
 
 class Mark(str, Enum):
+    """Testing a release has one of these outcomes."""
+
     GOOD = "good"
     BAD = "bad"
-    SKIPPED = "skipped"
+    SKIPPED = "skipped"  # it could not be tested
 
 
 @dataclass(frozen=True)
 class Step:
+    """A step is one release that was tested, and what came of it."""
+
     version: str
     mark: Mark
-    detail: str = ""
+    detail: str = ""  # why it is bad, or why it was skipped
+
+
+# Tests the release with the given version.
+Judge = Callable[[str], Step]
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """Any of the `untested` releases, which lie between the two, may be the first bad one."""
+    """A boundary is where a search ended: the good and the bad release that are closest."""
 
     package: str
     last_good: str
     first_bad: str
-    untested: tuple[str, ...]
+    untested: tuple[str, ...]  # releases between those two; any may be the real first bad one
     steps: tuple[Step, ...]
 
     @property
     def detail(self) -> str:
-        return next((step.detail for step in self.steps if step.version == self.first_bad), "")
+        """Return what went wrong in the first bad release."""
+        details = [step.detail for step in self.steps if step.version == self.first_bad]
+        return details[0] if details else ""
 
 
 def first_bad(
-    package: str, versions: Sequence[str], judge: Callable[[str], Step], ends: Sequence[Step] = ()
+    package: str, versions: Sequence[str], judge: Judge, ends: Sequence[Step] = ()
 ) -> Boundary:
-    """`versions` is in order. Its first is known to be good, and its last to be bad."""
-    good, bad = 0, len(versions) - 1
-    steps, skipped = list(ends), set[int]()
-    while len(skipped) < MOST_SKIPS and (stretch := _longest_untried(good, bad, skipped)):
-        middle = stretch[len(stretch) // 2]
-        steps.append(step := judge(versions[middle]))
+    """Search `versions`, whose first is known to be good and whose last is known to be bad.
+
+    `ends` are the steps that showed this. They are only copied into the answer.
+    """
+    good, bad = 0, len(versions) - 1  # these, and `skipped`, are positions in `versions`
+    skipped: set[int] = set()
+    steps = list(ends)
+    while len(skipped) < MOST_SKIPS:
+        untried = _longest_untried_stretch(good, bad, skipped)
+        if not untried:
+            break
+        middle = untried[len(untried) // 2]
+        step = judge(versions[middle])
+        steps.append(step)
         if step.mark is Mark.GOOD:
             good = middle
         elif step.mark is Mark.BAD:
@@ -55,7 +77,11 @@ def first_bad(
     return Boundary(package, versions[good], versions[bad], untested, tuple(steps))
 
 
-def _longest_untried(good: int, bad: int, skipped: set[int]) -> range:
-    """Releases that cannot be installed come in runs, so the next try is far from any."""
-    fences = [good, *sorted(each for each in skipped if good < each < bad), bad]
+def _longest_untried_stretch(good: int, bad: int, skipped: set[int]) -> range:
+    """Return the longest run of positions between `good` and `bad` that holds no skipped one.
+
+    Releases that cannot be installed come in runs, so the next try should be far from any.
+    """
+    skipped_between = sorted(position for position in skipped if good < position < bad)
+    fences = [good, *skipped_between, bad]
     return max((range(low + 1, high) for low, high in pairwise(fences)), key=len)

@@ -1,10 +1,16 @@
-"""Runs chosen cells on one release after another, and marks each release good or bad."""
+"""Tests one release for a regression that is already known, by running only the cells it broke.
+
+A cell is the result of one case (a check on a model, or a project's test) in one environment.
+A session plan says which cases to run in one environment. `bump` and `bisect` both start from a
+comparison that failed the gate, and then ask of release after release: is the fault here too?
+"""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
-from compat.errors import CompatError, ExitCode
-from compat.gate.compare import Change, Comparison, compare
+from compat.errors import CompatError
+from compat.gate.changes import Change
+from compat.gate.compare import Comparison, compare
 from compat.gate.search import Mark, Step
 from compat.matrix.loading import Matrix
 from compat.results.model import Results
@@ -13,58 +19,83 @@ from compat.sweep.plan import SessionPlan
 from compat_harness.cells import Case, Status
 from compat_harness.checks import is_built_in
 
+# Runs the planned sessions. The command line supplies it, with its progress bar and log folder.
 Sweep = Callable[[list[SessionPlan]], Results]
 
 
 def part_of(results: Results, plans: Iterable[SessionPlan]) -> Results:
-    names = {each.name for each in plans}
-    kept = {each.id: each for each in results.environments if each.session in names}
-    cells = tuple(cell for cell in results.cells if cell.environment in kept)
-    return replace(results, environments=tuple(kept.values()), cells=cells)
-
-
-def cases_of(changes: Iterable[Change]) -> set[Case]:
-    return {(change.before or change.cell).case for change in changes}
+    """Return only the environments and cells that these plans gave."""
+    sessions = {session.name for session in plans}
+    environments = {
+        environment.id: environment
+        for environment in results.environments
+        if environment.session in sessions
+    }
+    cells = tuple(cell for cell in results.cells if cell.environment in environments)
+    return replace(results, environments=tuple(environments.values()), cells=cells)
 
 
 def narrowed(plans: Iterable[SessionPlan], cases: Collection[Case]) -> list[SessionPlan]:
-    return [each for whole in plans if (each := whole.narrowed(cases)).cases]
+    """Return the plans cut down to these cases, without any plan that has none of them."""
+    cut_down = [session.narrowed(cases) for session in plans]
+    return [session for session in cut_down if session.cases]
 
 
 def name_of(case: Case) -> str:
-    return f"{case.family} {case.attention} {case.check}" if is_built_in(case.check) else case.check
+    """Return a short name for a case. A project's test goes by its node id alone."""
+    if is_built_in(case.check):
+        return f"{case.family} {case.attention} {case.check}"
+    return case.check
+
+
+def bad_step(version: str, case: Case, cause: str) -> Step:
+    """Return the step that marks a release as bad, because of what happened to this case."""
+    return Step(version, Mark.BAD, f"{name_of(case)}: {cause}")
 
 
 @dataclass(frozen=True)
-class Watch:
-    """The cells that regressed in `evidence`, as a test for other versions."""
+class RegressionTest:
+    """A regression test runs the cases that failed the gate in `evidence` on other releases."""
 
     evidence: Comparison
     sweep: Sweep
 
     def judge(self, version: str, matrix: Matrix, skip: Collection[str] = ()) -> Step:
-        """Sessions named in `skip` are not run."""
-        cases = cases_of(self.evidence.blocking)
+        """Mark `version` as good, bad or skipped.
+
+        `matrix` already pins that version. Its sessions that are named in `skip` are not run.
+        """
+        cases = {change.case for change in self.evidence.blocking}
         try:
-            planned = [each for each in plan.make(matrix) if each.name not in skip]
-        except CompatError as error:  # such as no contemporary release
+            sessions = [session for session in plan.make(matrix) if session.name not in skip]
+        except CompatError as error:  # such as another package having no release of that time
             return Step(version, Mark.SKIPPED, str(error))
-        if not (plans := narrowed(planned, cases)):
+        plans = narrowed(sessions, cases)
+        if not plans:
             return Step(version, Mark.BAD, "the matrix excludes these cells")
         baseline = self.evidence.baseline
         watched = tuple(cell for cell in baseline.cells if cell.case in cases)
-        results = self.sweep(plans)
-        found = compare(replace(baseline, cells=watched), results)
-        # Releases can be unusable in ways that say nothing of the fault being looked for.
-        telling = {Status.MISMATCH, Status.ERROR, *(c.cell.status for c in self.evidence.blocking)}
-        failing = [c for c in found.blocking if c.after or not self._is_elsewhere(c, results)]
-        for change in failing:
-            if change.cell.status in telling:
-                subject = name_of((change.before or change.cell).case)
-                return Step(version, Mark.BAD, f"{subject}: {change.cause}")
-        doubts = [*failing, *(c for c in found.changes if c.exit_code is ExitCode.COULD_NOT_TELL)]
-        return Step(version, Mark.SKIPPED, doubts[0].cause) if doubts else Step(version, Mark.GOOD)
+        trial = compare(replace(baseline, cells=watched), self.sweep(plans))
+        return self._mark(version, trial)
 
-    def _is_elsewhere(self, change: Change, results: Results) -> bool:
-        """Absent only because this trial left its environment out."""
-        return any(cell.case == change.cell.case for cell in results.cells)
+    def _mark(self, version: str, trial: Comparison) -> Step:
+        """Turn the comparison of one trial with the baseline into a step of the search."""
+        failures = [change for change in trial.blocking if not _ran_elsewhere(change, trial)]
+        # A release can be unusable in a way that says nothing of the fault, such as not
+        # installing. That makes it bad only if it is how the fault first showed itself.
+        signs_of_fault = {Status.MISMATCH, Status.ERROR}
+        signs_of_fault.update(change.cell.status for change in self.evidence.blocking)
+        for change in failures:
+            if change.cell.status in signs_of_fault:
+                return bad_step(version, change.case, change.cause)
+        inconclusive = failures + trial.doubts
+        if inconclusive:
+            return Step(version, Mark.SKIPPED, inconclusive[0].cause)
+        return Step(version, Mark.GOOD)
+
+
+def _ran_elsewhere(change: Change, trial: Comparison) -> bool:
+    """Say whether a cell is absent only because the trial left its environment out."""
+    if change.after:
+        return False
+    return any(cell.case == change.case for cell in trial.candidate.cells)

@@ -8,6 +8,7 @@ import pytest
 
 from compat.gate import moves
 from compat.gate.moves import Move
+from compat.gate.rewriting import write_moves
 from compat.matrix import loading as matrix
 from compat.releases.index import Index
 from tests.support.toy_stack import HOST, project, publish
@@ -117,5 +118,5 @@ def test_which_pins_move(index, text, pre, expected):
 )
 def test_writing_changes_the_version_and_no_other_byte(text):
     Path("compat.toml").write_bytes(text.format("1.0").encode())
-    moves.write(matrix.load(None), [Move("my-lib", "1.0", "2.0")])
+    write_moves(matrix.load(None), [Move("my-lib", "1.0", "2.0")])
     assert Path("compat.toml").read_bytes() == text.format("2.0").encode()

@@ -1,66 +1,92 @@
-"""The JSON of `gate`, `bump` and `bisect`."""
+"""Builds the JSON that `compat gate`, `compat bump` and `compat bisect` print.
+
+The keys are a public contract, which docs/results.md describes. A change is one cell (one check
+on one model in one environment) that differs between a baseline sweep and a candidate. A finding
+is all the changes with one cause.
+"""
 
 from dataclasses import asdict
 from typing import Any
 
+from compat.errors import ExitCode
 from compat.gate.bump import Bump
-from compat.gate.compare import Change, Comparison, Finding, Kind
+from compat.gate.changes import Change, Finding, Kind
+from compat.gate.compare import Comparison
+from compat.gate.differences import Difference
 from compat.gate.search import Boundary
-from compat.report.text.changes import NOTHING_NEW, headline
+from compat.report.text.bumps import NOTHING_TO_BUMP
+from compat.report.text.changes import headline
+from compat_harness.cells import Status
+
+Json = dict[str, Any]
 
 
-def of_gate(comparison: Comparison) -> dict[str, Any]:
+def of_gate(comparison: Comparison) -> Json:
+    """Return the gate's verdict, with one list of findings for each kind of change."""
+    document: Json = {"exit_code": int(comparison.exit_code), "summary": headline(comparison)}
+    for kind, findings in comparison.findings.items():
+        document[kind.value] = [_of_finding(finding) for finding in findings]
+    document["missing_shards"] = comparison.candidate.missing_shards
+    document["packages"] = [_of_difference(difference) for difference in comparison.differences]
+    return document
+
+
+def of_bump(bump: Bump) -> Json:
+    """Return the gate's document, with the versions that were tried, blamed and found safe."""
     return {
-        "exit_code": int(comparison.exit_code),
-        "summary": headline(comparison),
-        **{kind.value: list(map(_finding, each)) for kind, each in comparison.findings.items()},
-        "missing_shards": comparison.candidate.missing_shards,
-        "packages": [
-            {
-                "baseline": each.before.pins,
-                "candidate": each.after.pins,
-                "changed": {name: list(versions) for name, versions in each.packages.items()},
-            }
-            for each in comparison.differences
-        ],
+        **(of_gate(bump.comparison) if bump.comparison else _of_no_gate()),
+        "candidates": {move.package: move.new for move in bump.moves},
+        "safe": {move.package: move.new for move in bump.safe},
+        "blamed": [of_boundary(boundary) for boundary in bump.blamed],
+        "flaky": [{**asdict(cell.case), "pins": cell.pins} for cell in bump.flaky],
+        "written": bump.written,
     }
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    first = finding.first
+def of_boundary(boundary: Boundary) -> Json:
+    """Return a package's last good release, its first bad one, and the steps that found them."""
+    return {**asdict(boundary), "detail": boundary.detail}
+
+
+def _of_no_gate() -> Json:
+    """Return the gate's keys for a bump that had nothing to try, so that none is ever missing."""
     return {
-        "cause": first.cause,
-        "blocks": bool(first.exit_code),
-        "cells": list(map(_cell, finding.changes)),
+        "exit_code": int(ExitCode.FINE),
+        "summary": NOTHING_TO_BUMP,
+        **{kind.value: [] for kind in Kind},
+        "missing_shards": [],
+        "packages": [],
     }
 
 
-def _cell(change: Change) -> dict[str, Any]:
+def _of_finding(finding: Finding) -> Json:
+    return {
+        "cause": finding.first.cause,
+        "blocks": finding.first.exit_code is not ExitCode.FINE,  # "could not tell" counts too
+        "cells": [_of_change(change) for change in finding.changes],
+    }
+
+
+def _of_change(change: Change) -> Json:
+    """Return one cell on both sides. A side that lacks the cell has null for pins and status."""
     before, after = change.before, change.after
+    # The side that did not pass may stand for a whole file of tests, so a pass names the test.
+    named = before if before and before.status is Status.PASS else change.cell
     return {
-        **asdict((before if before and before.status.value == "pass" else change.cell).case),
+        **asdict(named.case),
         "device": change.cell.device,
-        "pins": after and after.pins,
-        "status": after and after.status.value,
-        "baseline_pins": before and before.pins,
-        "baseline_status": before and before.status.value,
+        "pins": after.pins if after else None,
+        "status": after.status.value if after else None,
+        "baseline_pins": before.pins if before else None,
+        "baseline_status": before.status.value if before else None,
         "detail": change.note or change.failing_cell.detail,
         "known": change.failing_cell.known,
     }
 
 
-def of_bump(bump: Bump, *, written: bool) -> dict[str, Any]:
-    lists = (*(kind.value for kind in Kind), "missing_shards", "packages")
-    nothing = {"exit_code": 0, "summary": NOTHING_NEW, **{name: [] for name in lists}}
+def _of_difference(difference: Difference) -> Json:
     return {
-        **(of_gate(bump.comparison) if bump.comparison else nothing),
-        "candidates": {move.package: move.new for move in bump.moves},
-        "safe": {move.package: move.new for move in bump.safe},
-        "blamed": list(map(of_boundary, bump.blamed)),
-        "flaky": [{**asdict(cell.case), "pins": cell.pins} for cell in bump.flaky],
-        "written": written,
+        "baseline": difference.before.pins,
+        "candidate": difference.after.pins,
+        "changed": {package: list(versions) for package, versions in difference.packages.items()},
     }
-
-
-def of_boundary(boundary: Boundary) -> dict[str, Any]:
-    return {**asdict(boundary), "detail": boundary.detail}

@@ -1,4 +1,9 @@
-"""GitHub Actions' annotations and job summary."""
+"""Renders the gate's answer for GitHub Actions, as annotations and as a job summary.
+
+An annotation is a line of output such as `::error title=compat::text`, which the runner turns
+into a note on the workflow's page. There is one for the headline, and one for each finding: a
+group of checks or tests that changed for one cause between the two sweeps that were compared.
+"""
 
 import os
 from collections.abc import Iterator
@@ -6,40 +11,60 @@ from pathlib import Path
 from urllib.parse import quote
 
 from compat.errors import ExitCode
-from compat.gate.compare import Comparison, Kind
-from compat.report.text import changes, outline
-from compat.report.text.outline import Outline
+from compat.gate.changes import Finding, Kind
+from compat.gate.compare import Comparison, Verdict
+from compat.report.text import changes
+from compat.report.text.outline import Outline, as_markdown
 from compat.report.text.wording import printable
 
-_MOST = 9  # GitHub shows ten of each level for a step, and the headline is one
-_IN_MESSAGES, _IN_PROPERTIES = "%\r\n", "%\r\n:,"
+_MOST_FINDINGS = 9  # GitHub shows ten of each level for a step, and the headline is one
+_ANNOTATED_KINDS = (Kind.REGRESSION, Kind.LOST, Kind.NOT_RUN)
+# The characters that would end a message or a property, unless they are percent-encoded.
+_SPECIAL_IN_MESSAGES = "%\r\n"
+_SPECIAL_IN_PROPERTIES = "%\r\n:,"
 
 
 def annotations(answer: Outline, comparison: Comparison | None) -> Iterator[str]:
-    failed = comparison is not None and comparison.exit_code is not ExitCode.FINE
-    yield _command("error" if failed else "notice", answer.headline, title="compat")
-    if comparison is None or not comparison.paired:
+    """Yield the lines to print. `comparison` is None for a bump that had nothing to try."""
+    is_fine = comparison is None or comparison.exit_code is ExitCode.FINE
+    yield _workflow_command("notice" if is_fine else "error", answer.headline, {"title": "compat"})
+    if comparison is None or comparison.verdict is Verdict.NO_PAIRS:
         return
-    kinds = (Kind.REGRESSION, Kind.LOST, Kind.NOT_RUN)
-    for finding in [each for kind in kinds for each in comparison.findings[kind]][:_MOST]:
-        first, entry = finding.first, changes.entry_for(finding, comparison)
-        level = "error" if first.exit_code is ExitCode.PROBLEM_FOUND else "warning"
-        text = "\n".join(filter(None, [entry.title, *entry.names, *entry.lines, entry.command]))
-        file = first.cell.check.partition("::")[0]
-        where = {"file": file} if file.endswith(".py") and os.path.isfile(file) else {}
-        yield _command(level, text, title=changes.HEADINGS[first.kind], **where)
+    findings: list[Finding] = []
+    for kind in _ANNOTATED_KINDS:
+        findings += comparison.findings[kind]
+    for finding in findings[:_MOST_FINDINGS]:
+        yield _annotation(finding, comparison)
 
 
 def add_to_summary(answer: Outline) -> None:
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(path).open("a", encoding="utf-8") as file:
-            file.write(outline.as_markdown(answer))
+    """Append the answer to the job's summary. Outside GitHub Actions, do nothing."""
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if path:
+        with Path(path).open("a", encoding="utf-8") as summary:
+            summary.write(as_markdown(answer))
 
 
-def _command(level: str, message: str, **properties: str) -> str:
-    settings = ",".join(f"{k}={_escaped(value, _IN_PROPERTIES)}" for k, value in properties.items())
-    return f"::{level} {settings}::{_escaped(message, _IN_MESSAGES)}"
+def _annotation(finding: Finding, comparison: Comparison) -> str:
+    """Return one finding's annotation. That of a project's test is attached to the test's file."""
+    first = finding.first
+    entry = changes.entry_for(finding, comparison)
+    lines = [entry.title, *entry.names, *entry.lines, entry.command]
+    properties = {"title": changes.HEADINGS[first.kind]}
+    test_file = first.cell.check.partition("::")[0]  # a test's check is its pytest node id
+    if test_file.endswith(".py") and os.path.isfile(test_file):
+        properties["file"] = test_file
+    level = "error" if first.blocks else "warning"
+    return _workflow_command(level, "\n".join(line for line in lines if line), properties)
+
+
+def _workflow_command(level: str, message: str, properties: dict[str, str]) -> str:
+    settings = ",".join(
+        f"{name}={_escaped(value, _SPECIAL_IN_PROPERTIES)}" for name, value in properties.items()
+    )
+    return f"::{level} {settings}::{_escaped(message, _SPECIAL_IN_MESSAGES)}"
 
 
 def _escaped(text: str, special: str) -> str:
-    return "".join(quote(each, safe="") if each in special else each for each in printable(text))
+    encodings = {ord(character): quote(character, safe="") for character in special}
+    return printable(text).translate(encodings)

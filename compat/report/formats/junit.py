@@ -1,13 +1,18 @@
-"""JUnit XML, with one test case for each cell."""
+"""Renders a sweep's results, or the gate's comparison of two sweeps, as JUnit XML.
+
+Each cell (one check on one model in one environment) is a test case. A CI system reads only the
+XML, so whenever compat's exit code is not 0, the file holds at least one failure or error.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from xml.etree import ElementTree
 
 from compat.errors import ExitCode
-from compat.gate.compare import Comparison
+from compat.gate.changes import Change
+from compat.gate.compare import Comparison, Verdict
 from compat.report.text import changes
 from compat.report.text.wording import printable
 from compat.results.model import Cell, Results
@@ -15,76 +20,118 @@ from compat_harness.cells import Status
 from compat_harness.checks import is_built_in
 
 FILE_NAME = "junit.xml"
-_TAGS = {ExitCode.PROBLEM_FOUND: "failure", ExitCode.COULD_NOT_TELL: "error"}
+_NONCHARACTERS = re.compile("[\ufffe\uffff]")  # XML forbids these, as it does control characters
+
+
+class _Outcome(Enum):
+    """A test case has one of these outcomes. But for a pass, the value is its XML element."""
+
+    PASSED = "passed"
+    FAILURE = "failure"  # a problem was found
+    ERROR = "error"  # compat could not tell
+    SKIPPED = "skipped"
 
 
 @dataclass(frozen=True)
-class _Test:
-    group: str
+class _TestCase:
+    """This is the content of one `<testcase>` element."""
+
+    classname: str
     name: str
-    tag: str | None = None
-    message: str = ""
+    outcome: _Outcome
+    message: str
     text: str = ""
 
 
 def of_results(results: Results) -> str:
-    tests = [_test(cell, _tag(cell), cell.known or cell.detail) for cell in results.cells]
-    tests += _missing(results)
-    if results.exit_code and not any(each.tag in _TAGS.values() for each in tests):
-        tests.append(_Test("compat", "sweep", "error", "nothing ran"))
+    """Return the XML for one sweep. A failure with a known cause is shown as skipped."""
+    tests = [_test_for(cell, _outcome_of(cell), cell.known or cell.detail) for cell in results.cells]
+    tests += _missing_shards(results)
+    if results.exit_code is not ExitCode.FINE and not _has_failure_or_error(tests):
+        tests.append(_TestCase("compat", "sweep", _Outcome.ERROR, "nothing ran"))
     return _document("compat", tests)
 
 
 def of_gate(comparison: Comparison | None) -> str:
-    """Only what fails the gate is a failure: a cell that was red before is skipped."""
+    """Return the XML for the gate. `comparison` is None for a bump that had nothing to try."""
     if comparison is None:
         return _document("compat gate", [])
-    tests = [_test(cell, _tag(cell), cell.detail) for cell in comparison.unchanged]
-    for change in comparison.changes if comparison.paired else ():
-        tag = _TAGS.get(change.exit_code) or (_tag(change.cell) and "skipped")
-        tests.append(_test(change.cell, tag, f"{changes.HEADINGS[change.kind]}: {change.cause}"))
-    tests += _missing(comparison.candidate)
-    if comparison.exit_code and not any(each.tag in _TAGS.values() for each in tests):
-        tests.append(_Test("compat", "gate", "error", changes.headline(comparison)))
+    tests = [_test_for(cell, _outcome_of(cell), cell.detail) for cell in comparison.unchanged]
+    # With no pairs, every cell would look new or lost, and none of that would be true.
+    if comparison.verdict is not Verdict.NO_PAIRS:
+        for change in comparison.changes:
+            message = f"{changes.HEADINGS[change.kind]}: {change.cause}"
+            tests.append(_test_for(change.cell, _outcome_of_change(change), message))
+    tests += _missing_shards(comparison.candidate)
+    if comparison.exit_code is not ExitCode.FINE and not _has_failure_or_error(tests):
+        tests.append(_TestCase("compat", "gate", _Outcome.ERROR, changes.headline(comparison)))
     return _document("compat gate", tests)
 
 
-def _tag(cell: Cell) -> str | None:
+def _outcome_of(cell: Cell) -> _Outcome:
+    """Return JUnit's nearest word for a cell's status."""
+    if cell.status is Status.PASS:
+        return _Outcome.PASSED
     if cell.status is Status.NOT_RUN:
-        return "error"
-    return "failure" if cell.is_unexpected else None if cell.status is Status.PASS else "skipped"
+        return _Outcome.ERROR
+    return _Outcome.FAILURE if cell.is_unexpected else _Outcome.SKIPPED
 
 
-def _test(cell: Cell, tag: str | None, message: str) -> _Test:
-    group = " ".join([*map("==".join, cell.pins.items()), cell.device])
-    name = f"{cell.check}[{cell.family}-{cell.attention}-{cell.dtype}]"
-    text = cell.traceback or cell.detail
-    return _Test(group, name if is_built_in(cell.check) else cell.check, tag, message, text)
+def _outcome_of_change(change: Change) -> _Outcome:
+    """Return a failure only for what fails the gate. A cell that failed before too is skipped."""
+    if change.blocks:
+        return _Outcome.FAILURE
+    if change.leaves_doubt:
+        return _Outcome.ERROR
+    return _Outcome.PASSED if change.cell.status is Status.PASS else _Outcome.SKIPPED
 
 
-def _missing(results: Results) -> Iterator[_Test]:
-    for shard in results.missing_shards:
-        yield _Test("compat", f"shard {shard}", "error", "this shard is missing")
+def _has_failure_or_error(tests: list[_TestCase]) -> bool:
+    return any(test.outcome in (_Outcome.FAILURE, _Outcome.ERROR) for test in tests)
 
 
-def _document(name: str, tests: Iterable[_Test]) -> str:
+def _test_for(cell: Cell, outcome: _Outcome, message: str) -> _TestCase:
+    """Return a cell's test case. CI systems group by class name, so that is the environment."""
+    pins = [f"{package}=={version}" for package, version in cell.pins.items()]
+    classname = " ".join([*pins, cell.device])
+    name = cell.check  # a project's test has its parameters in its node id already
+    if is_built_in(cell.check):
+        name += f"[{cell.family}-{cell.attention}-{cell.dtype}]"
+    return _TestCase(classname, name, outcome, message, cell.traceback or cell.detail)
+
+
+def _missing_shards(results: Results) -> list[_TestCase]:
+    """Return an error for each part of a split sweep whose results never came."""
+    return [
+        _TestCase("compat", f"shard {shard}", _Outcome.ERROR, "this shard is missing")
+        for shard in results.missing_shards
+    ]
+
+
+def _document(suite_name: str, tests: list[_TestCase]) -> str:
+    """Return the XML of one suite that holds these test cases."""
+    counts = Counter(test.outcome for test in tests)
     root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", name=name)
-    counts: Counter[str | None] = Counter()
+    suite = ElementTree.SubElement(
+        root,
+        "testsuite",
+        name=suite_name,
+        tests=str(len(tests)),
+        failures=str(counts[_Outcome.FAILURE]),
+        errors=str(counts[_Outcome.ERROR]),
+        skipped=str(counts[_Outcome.SKIPPED]),
+    )
     for test in tests:
-        counts[test.tag] += 1
-        case = ElementTree.SubElement(
-            suite, "testcase", classname=_legal(test.group), name=_legal(test.name)
+        element = ElementTree.SubElement(
+            suite, "testcase", classname=_legal(test.classname), name=_legal(test.name)
         )
-        if test.tag:
-            outcome = ElementTree.SubElement(case, test.tag, message=_legal(test.message))
-            outcome.text = _legal(test.text)
-    suite.set("tests", str(counts.total()))
-    for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        suite.set(attribute, str(counts[tag]))
+        if test.outcome is not _Outcome.PASSED:
+            child = ElementTree.SubElement(element, test.outcome.value, message=_legal(test.message))
+            child.text = _legal(test.text)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
 def _legal(text: str) -> str:
-    return re.sub("[\ufffe\uffff]", "", printable(text))
+    """Return the text without the characters that no XML file may hold."""
+    return _NONCHARACTERS.sub("", printable(text))

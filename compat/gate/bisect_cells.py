@@ -1,0 +1,95 @@
+"""Bisects a package's releases, with a matrix's own cells as the test.
+
+A cell is the result of one check on one model, or of one of the project's tests. Both ends are
+swept in full. The cells that pass at the good end and fail at the bad end are then the only ones
+that run on the releases between.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from compat.environments.recipe import FLASH_ATTN
+from compat.errors import CompatError, InputError
+from compat.gate.bisection import Bisection
+from compat.gate.compare import Comparison, compare
+from compat.gate.search import Boundary, Mark, Step
+from compat.gate.trials import RegressionTest, Sweep, bad_step, name_of, part_of
+from compat.matrix.loading import Matrix
+from compat.results.model import Results
+from compat.sweep import plan
+from compat.sweep.plan import SessionPlan
+from compat_harness.cells import FLASH_2, Status
+
+
+def bisect_cells(
+    bisection: Bisection, matrix: Matrix, sweep: Sweep, tests: Sequence[str] = ()
+) -> Boundary:
+    """Find the first release that breaks a cell. With `tests`, only those node ids run."""
+    package = bisection.package
+    if package == FLASH_ATTN and FLASH_2 not in matrix.settings.attention:
+        raise InputError(f"no cell uses {FLASH_ATTN}; add --attention {FLASH_2}")
+    matrix = bisection.one_environment(matrix)
+    sweep = partial(_sweep_without_excuses, sweep)
+
+    evidence = _regressions_between_ends(bisection, matrix, sweep, tests)
+    first = evidence.changes[0]
+    ends = [Step(bisection.good, Mark.GOOD), bad_step(bisection.bad, first.cell.case, first.cause)]
+    for step in ends:
+        bisection.report(step)
+
+    test = RegressionTest(evidence, sweep)
+    return bisection.search_between(
+        ends, lambda version: test.judge(version, matrix.pinned({package: version}))
+    )
+
+
+def _sweep_without_excuses(sweep: Sweep, plans: list[SessionPlan]) -> Results:
+    """Sweep, and forget which failures a `[[known]]` entry covers.
+
+    The gate lets such a failure through, but here it may be the very thing being looked for.
+    """
+    results = sweep(plans)
+    return replace(results, cells=tuple(replace(cell, known=None) for cell in results.cells))
+
+
+def _regressions_between_ends(
+    bisection: Bisection, matrix: Matrix, sweep: Sweep, tests: Sequence[str]
+) -> Comparison:
+    """Sweep both ends, and return their comparison with only the cells that stopped passing."""
+    package = bisection.package
+    good_plans = plan.make(matrix.pinned({package: bisection.good}), tests=tests)
+    bad_plans = plan.make(matrix.pinned({package: bisection.bad}), tests=tests)
+    if not (good_plans and bad_plans):
+        empty_end = bisection.bad if good_plans else bisection.good
+        raise InputError(f"{matrix.name}: no cell for {package} {empty_end}")
+    results = sweep([*good_plans, *bad_plans])
+    at_good, at_bad = part_of(results, good_plans), part_of(results, bad_plans)
+    comparison = compare(at_good, at_bad)
+    regressions = [
+        change
+        for change in comparison.blocking
+        if change.before and change.before.status is Status.PASS
+    ]
+    # To the gate, a release that does not install is a regression. Here it is one not tested.
+    if not regressions or at_bad.cells[0].status is Status.UNRESOLVABLE:
+        raise _why_nothing_to_follow(bisection, at_good, at_bad)
+    return replace(comparison, changes=regressions)
+
+
+def _why_nothing_to_follow(bisection: Bisection, at_good: Results, at_bad: Results) -> CompatError:
+    """Return the error that says why no cell passes at the good end and fails at the bad one."""
+    good, bad = bisection.good, bisection.bad
+    for version, results in ((good, at_good), (bad, at_bad)):
+        for cell in results.cells:
+            if cell.status in (Status.NOT_RUN, Status.UNRESOLVABLE):
+                return bisection.untestable(version, cell.detail)
+    failing_at_bad = {cell.case for cell in at_bad.cells if cell.status is not Status.PASS}
+    failing_at_both = [cell for cell in at_good.cells if cell.case in failing_at_bad]
+    if not failing_at_both:
+        return InputError(f"--bad {bad}: every cell that passes on {good} passes there too")
+    # A cell that raised or gave wrong numbers is a better example than one that was declined.
+    example = max(failing_at_both, key=lambda cell: cell.status.is_red)
+    return InputError(
+        f"--good {good}: {name_of(example.case)} does not pass there either: {example.detail}"
+    )

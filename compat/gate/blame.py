@@ -1,0 +1,106 @@
+"""Finds which releases made a bump fail, and the newest versions that are still safe.
+
+A bump is a set of moves, each of which takes one package's pin to a newer version. When the set
+fails the gate, the moves that do no harm are kept. Each of the others is bisected, which names
+its first bad release, and is cut back to the release before that.
+"""
+
+from dataclasses import dataclass, replace
+
+from compat.gate import search
+from compat.gate.bisection import versions_between
+from compat.gate.compare import Comparison, Verdict
+from compat.gate.experiment import Experiment
+from compat.gate.moves import Move, applied
+from compat.gate.search import Boundary, Mark, Step
+from compat.gate.trials import RegressionTest, bad_step
+from compat.releases.index import Index
+
+
+@dataclass(frozen=True)
+class Blame:
+    """This is what the search learned about a bump that failed."""
+
+    boundaries: list[Boundary]  # the first bad release of each package that is to blame
+    safe: list[Move]  # these passed the whole gate together; empty if no set did
+
+
+def assign_blame(
+    experiment: Experiment, index: Index, moves: list[Move], failure: Comparison
+) -> Blame:
+    """Cut back the moves that gave `failure`, until they pass the gate or none is left."""
+    boundaries: dict[str, Boundary] = {}
+    comparison = failure
+    while comparison.verdict is Verdict.FAILS:
+        retreat = _Retreat(experiment, index, comparison)
+        retreat.cut_back(moves)
+        boundaries.update(retreat.boundaries)
+        # With the very same moves, another round would fail in the same way, for ever.
+        if not retreat.kept or set(retreat.kept) == set(moves):
+            break
+        moves = retreat.kept
+        # A retreat runs only the cells that regressed, so its answer faces the whole gate again.
+        comparison = experiment.gate(moves)
+    safe = moves if comparison.verdict is Verdict.PASSES else []
+    return Blame(list(boundaries.values()), safe)
+
+
+class _Retreat:
+    """A retreat is one round of cutting moves back, until the cells of one failure pass."""
+
+    def __init__(self, experiment: Experiment, index: Index, failure: Comparison) -> None:
+        self.kept: list[Move] = []  # every trial is made on top of these
+        self.boundaries: dict[str, Boundary] = {}  # by package
+        self._experiment = experiment
+        self._index = index
+        self._test = RegressionTest(failure, experiment.sweep)
+
+    def cut_back(self, moves: list[Move]) -> None:
+        """Keep the moves that do no harm, and take each of the others as far as it can go."""
+        suspects = self._keep_harmless(moves)
+        for move in suspects:
+            # If all the others are cleared, this move is known to be bad without a trial.
+            whole_move = self._known_bad(move) if len(suspects) == 1 else self._try(move)
+            if whole_move.mark is Mark.GOOD:
+                reached = move.new
+            else:
+                self.boundaries[move.package] = self._bisect(move, whole_move)
+                reached = self.boundaries[move.package].last_good
+            if reached != move.old:
+                self.kept.append(replace(move, new=reached))
+
+    def _keep_harmless(self, moves: list[Move]) -> list[Move]:
+        """Keep each move under which the cells pass, and return the rest, which is never empty."""
+        suspects = list(moves)
+        # One package may need another's move, so each that is cleared gives the rest a new chance.
+        while len(suspects) > 1:
+            harmless = self._first_harmless(suspects)
+            if harmless is None:
+                break
+            self.kept.append(harmless)
+            suspects.remove(harmless)
+        return suspects
+
+    def _first_harmless(self, moves: list[Move]) -> Move | None:
+        for move in moves:
+            if self._try(move).mark is Mark.GOOD:
+                return move
+        return None
+
+    def _known_bad(self, move: Move) -> Step:
+        change = self._test.evidence.blocking[0]
+        return bad_step(move.new, change.cell.case, change.cause)
+
+    def _bisect(self, move: Move, bad_end: Step) -> Boundary:
+        """Find the first bad release between the two ends of a move."""
+        versions = versions_between(move.old, move.new, move.package, self._index)
+        return search.first_bad(
+            move.package, versions, lambda version: self._try(replace(move, new=version)), [bad_end]
+        )
+
+    def _try(self, move: Move) -> Step:
+        """Run the cells that regressed, with this move beside those that are kept."""
+        matrix = applied(self._experiment.matrix, [*self.kept, move])
+        step = self._test.judge(move.new, matrix, skip=self._experiment.current_sessions)
+        self._experiment.say(f"{move.package} {step.version}: {step.mark.value}")
+        return step

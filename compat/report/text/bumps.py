@@ -1,0 +1,87 @@
+"""Words the answers of `compat bump` and `compat bisect`, as outlines for a terminal or Markdown.
+
+A bump tries moves, each of which takes one package's pin to a newer version. If they fail the
+gate, it bisects, as `compat bisect` does. A bisection ends at a boundary: the last good release
+of a package and its first bad one.
+"""
+
+import shlex
+
+from compat.errors import ExitCode
+from compat.gate.bisect import BisectOutcome
+from compat.gate.bump import Bump
+from compat.gate.moves import Move
+from compat.gate.search import Boundary, Mark
+from compat.gate.trials import name_of
+from compat.report.text import changes
+from compat.report.text.outline import Entry, Outline, Section
+from compat.report.text.wording import listed
+
+NOTHING_TO_BUMP = "Nothing to bump: no pin has a newer release to try."
+_MOST_SUSPECTS = 6
+
+
+def of_bump(bump: Bump, matrix_name: str) -> Outline:
+    """Return a bump's answer: whether it is safe, what is to blame, and the gate's findings."""
+    if bump.comparison is None:
+        return Outline(NOTHING_TO_BUMP)
+    gate = changes.of_gate(bump.comparison)
+    moves = _in_words(bump.moves)
+    file_note = f"{matrix_name} is {'updated' if bump.written else 'unchanged'}."
+    if bump.exit_code is ExitCode.FINE:
+        headline = f"Safe to bump: {moves}."
+        notes = [gate.headline, file_note]
+    elif bump.blamed:
+        culprits = [f"{boundary.package} {boundary.first_bad}" for boundary in bump.blamed]
+        headline = f"Do not bump: it breaks from {' and from '.join(culprits)}."
+        notes = [f"Tried {moves}.", gate.headline, file_note]
+    else:
+        headline = gate.headline
+        notes = [f"Tried {moves}.", file_note]
+
+    blamed = [Entry(_first_bad(boundary), lines=[boundary.detail]) for boundary in bump.blamed]
+    safe_set = [_safe_set(bump.safe, matrix_name)] if bump.blamed else []
+    flaky = [Entry(name_of(cell.case), lines=[cell.detail]) for cell in bump.flaky]
+    sections = [
+        Section("To blame", blamed),
+        Section("The newest safe set", safe_set),
+        Section("Flaky (failed once, then passed)", flaky),
+        *gate.sections,
+    ]
+    return Outline(headline, notes, sections)
+
+
+def of_bisect(outcome: BisectOutcome) -> Outline:
+    """Return a bisection's answer: the first bad release, and any near it that were not tested."""
+    boundary = outcome.boundary
+    notes = [boundary.detail]
+    for step in boundary.steps:
+        if step.mark is Mark.SKIPPED and step.version in boundary.untested:
+            notes.append(f"{step.version} could not be tested: {step.detail}")
+    if outcome.yanked:
+        notes.append(f"Yanked, and so not tried: {listed(outcome.yanked)}.")
+    notes.append(f"Environments tried: {len(boundary.steps)}.")
+    return Outline(_first_bad(boundary), notes)
+
+
+def _in_words(moves: list[Move]) -> str:
+    return ", ".join(str(move) for move in moves)
+
+
+def _safe_set(moves: list[Move], matrix_name: str) -> Entry:
+    """Return the moves that are safe, with the command that makes them."""
+    if not moves:
+        return Entry("The current pins")
+    command = ["compat", "bump", matrix_name]
+    for move in moves:
+        command += ["--to", f"{move.package}=={move.new}"]
+    return Entry(_in_words(moves), command=shlex.join([*command, "--write"]))
+
+
+def _first_bad(boundary: Boundary) -> str:
+    """Return the sentence that names the first bad release, or those that it may be."""
+    last_good = f"the last good one is {boundary.last_good}"
+    if boundary.untested:
+        suspects = f"{listed(boundary.untested, _MOST_SUSPECTS)} or {boundary.first_bad}"
+        return f"The first bad release of {boundary.package} is one of {suspects}; {last_good}."
+    return f"{boundary.package} {boundary.first_bad} is the first bad release; {last_good}."
