@@ -1,1 +1,6 @@
-"""Finishes a sweep's results with predictions, diagnoses and the ranges of each defect."""
+"""Works out what a sweep's results mean, beyond what each cell measured.
+
+`finishing` adds predictions and diagnoses, which are stored with the results. The other modules
+derive what the reports show: a timeline of releases, the range of each known defect, and what to
+expect on each GPU.
+"""

@@ -1,9 +1,14 @@
-"""The command line. A command's module imports its machinery only when it runs."""
+"""The `compat` command: registers its subcommands, and turns errors into messages and exit codes.
+
+Each subcommand is one function in the module of its name. It parses its arguments, calls the
+layers below, and renders their answer. Its docstring is its help. All of those modules are
+imported at every start, so each imports its machinery only when its command runs.
+"""
 
 import atexit
 import gc
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -24,12 +29,7 @@ from compat.cli import (
 )
 from compat.errors import CompatError, ExitCode
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+# In the order that `compat --help` lists them.
 _COMMANDS = (
     doctor.doctor,
     explain.explain,
@@ -44,11 +44,21 @@ _COMMANDS = (
     cache.cache,
     freeze.freeze,
 )
+# Python's own default is a few hundred or thousand.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,  # plain help, which needs no slow import of rich
+    pretty_exceptions_enable=False,
+)
 for command in _COMMANDS:
     app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:
+    """Print the version and stop, if `--version` was given. typer calls this either way."""
     if wanted:
         print(f"compat {__version__}")
         raise typer.Exit
@@ -67,13 +77,21 @@ def _compat(
 
 
 def main() -> None:
-    # Most commands are short and mostly imports, which the collector would walk again and again.
-    gc.set_threshold(200_000)
+    """Run the command line. A failure that is no bug of ours ends in a message, not a traceback."""
+    # Most commands are short and mostly imports, which the garbage collector would walk again and
+    # again, and once more at exit.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:
         app(prog_name="compat")
-    except (CompatError, OSError) as error:
-        from compat.cli.output import say
+    except CompatError as error:
+        _exit_with_message(error, error.exit_code)
+    except OSError as error:  # such as a full disk, which says nothing about compatibility
+        _exit_with_message(error, ExitCode.COULD_NOT_TELL)
 
-        say(str(error), "red")
-        sys.exit(error.exit_code if isinstance(error, CompatError) else ExitCode.COULD_NOT_TELL)
+
+def _exit_with_message(error: Exception, exit_code: ExitCode) -> NoReturn:
+    from compat.cli.output import say
+
+    say(str(error), "red")
+    sys.exit(exit_code)

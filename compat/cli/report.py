@@ -1,4 +1,7 @@
-"""`compat report`."""
+"""Parses `compat report`, which renders saved results as a page, Markdown or JUnit XML.
+
+Imports wait until the command runs, so that every other command starts quickly.
+"""
 
 from enum import Enum
 from pathlib import Path
@@ -6,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from compat.errors import CompatError, ExitCode
-
 if TYPE_CHECKING:
-    from compat.results.model import Results
+    from compat.gate.compare import Comparison
+    from compat.report.digest import Digest
 
 
 class Format(str, Enum):
+    """These are the values of `--format`."""
+
     HTML = "html"
     MARKDOWN = "markdown"
     JUNIT = "junit"
@@ -32,44 +36,50 @@ def report(
     ] = None,
 ) -> None:
     """Write index.html, summary.md or junit.xml from results files."""
-    from compat.annotate import diagnoses
+    from compat.annotate import merging
     from compat.cli.output import answer, say
     from compat.files import write_whole
     from compat.gate.compare import compare
     from compat.report.digest import Digest
+    from compat.results import store
+
+    combined = merging.read_and_diagnose(results, say)
+    comparison = compare(store.read_merged([baseline]), combined) if baseline else None
+
+    digest = Digest(combined)
+    file_name, text = _render(digest, comparison, output_format)
+    path = (out or _folder_of(results[0])) / file_name
+    write_whole(path, text)
+    answer(f"{digest.headline}\nReport: {path}")
+
+    if out and combined.merged:
+        path = out / store.FILE_NAME
+        if merging.save_merge(combined, path):
+            answer(f"Merged results: {path}")
+        else:
+            answer(
+                f"{path} is no earlier merge, so it stays; choose another --out to save this one."
+            )
+    raise typer.Exit(merging.exit_code_of_report(combined))
+
+
+def _render(
+    digest: "Digest", comparison: "Comparison | None", output_format: Format
+) -> tuple[str, str]:
+    """Return the report's file name and its text. `comparison` is with `--baseline`, if given."""
     from compat.report.formats import junit
     from compat.report.html import page
     from compat.report.text import changes, outline, summary
-    from compat.results import store
 
-    digest = Digest(diagnoses.added_to(store.read_merged(results), say, offline=True))
-    comparison = compare(store.read_merged([baseline]), digest.results) if baseline else None
-    changed = changes.of_gate(comparison) if comparison else None
+    if output_format is Format.JUNIT:
+        xml = junit.of_gate(comparison) if comparison else junit.of_results(digest.results)
+        return junit.FILE_NAME, xml
+    gate_answer = changes.of_gate(comparison) if comparison else None
     if output_format is Format.HTML:
-        name, text = page.FILE_NAME, page.render(digest, changed)
-    elif output_format is Format.MARKDOWN:
-        name = summary.FILE_NAME
-        text = (f"{outline.as_markdown(changed)}\n" if changed else "") + summary.render(digest)
-    else:
-        name = junit.FILE_NAME
-        text = junit.of_gate(comparison) if comparison else junit.of_results(digest.results)
-    folder = out or (results[0] if results[0].is_dir() else results[0].parent)
-    write_whole(folder / name, text)
-    answer(f"{digest.headline}\nReport: {folder / name}")
-    if out and digest.results.merged:
-        answer(_save(digest.results, out / store.FILE_NAME))
-    raise typer.Exit(ExitCode.COULD_NOT_TELL if digest.results.missing_shards else ExitCode.FINE)
+        return page.FILE_NAME, page.render(digest, gate_answer)
+    preface = f"{outline.as_markdown(gate_answer)}\n" if gate_answer else ""
+    return summary.FILE_NAME, preface + summary.render(digest)
 
 
-def _save(merged: "Results", path: Path) -> str:
-    """A merge replaces an earlier merge, but never the results of a run."""
-    from compat.results import store
-
-    try:
-        is_free = not path.exists() or store.read(path).merged
-    except CompatError:
-        is_free = False
-    if not is_free:
-        return f"{path} is no earlier merge, so it stays; choose another --out to save this one."
-    store.write(merged, path)
-    return f"Merged results: {path}"
+def _folder_of(path: Path) -> Path:
+    return path if path.is_dir() else path.parent

@@ -1,1 +1,4 @@
-"""Results as people read them: in a terminal, and as a page."""
+"""Renders answers that the layers below have worked out, and decides nothing itself.
+
+`text` is for a terminal and Markdown, `html` for a browser, and `formats` for other programs.
+"""

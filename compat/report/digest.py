@@ -1,204 +1,208 @@
-"""Results arranged for reading: a headline, the cells that need attention, and a grid."""
+"""Arranges a sweep's results for reading: a headline, what needs attention, and a grid.
 
-import shlex
-from collections.abc import Iterable, Sequence
+The terminal summary, the Markdown summary and the HTML page all render from this one digest.
+A cell is the result of one check on one model (a family, attention path and dtype) in one
+environment. It is red if it raised or gave wrong numbers. A sweep has too many cells to show one
+by one, so they are shown in groups, and the worst cell of a group speaks for it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from compat.annotate.predictions import Outlook, outlooks
+from compat.annotate.lanes import has_unusual_dtype
+from compat.annotate.outlooks import Outlook, outlooks_of
+from compat.annotate.states import State, rank_of, state_of, worst_of
 from compat.errors import ExitCode
-from compat.report.text.wording import listed
+from compat.report.cells import rerun_command, subject_of
+from compat.report.legend import EMULATED_SIGN, LEGEND
+from compat.report.text.wording import distinct, listed
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import PROJECT_TESTS, Status, dtypes_for
-from compat_harness.checks import is_built_in
-
-_RERUN_FOLDER = "compat-results/rerun"  # so that a rerun does not replace the whole sweep
-# What a group of cells shows, worst first: the state, its mark, and its meaning.
-LEGEND = {
-    "error": ("ERROR", "raised, crashed or hung"),
-    "mismatch": ("WRONG", "wrong numbers"),
-    "not-run": ("?", "not run"),
-    "known": ("known", "red, with a known cause"),
-    "unresolvable": ("conflict", "cannot be installed together"),
-    "pass": ("ok", "passed"),
-    "unsupported": ("-", "declined by the release"),
-}
-EMULATED_SIGN = "~"
-EMULATED = "emulated: flash-attn's Python code ran over a plain CPU kernel"
-_RANK = {state: rank for rank, state in enumerate(LEGEND)}
-
-
-def state_of(cell: Cell) -> str:
-    return "known" if cell.status.is_red and cell.known else cell.status.value
-
-
-def _distinct(values: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(values))
+from compat_harness.cells import Status
 
 
 @dataclass(frozen=True)
 class Column:
-    """An environment, labelled by what sets it apart from the others."""
+    """A column is one environment, labelled by what sets it apart from the others."""
 
     environment: Environment
-    parts: dict[str, str]
+    parts: dict[str, str]  # such as {"transformers": "4.57.6", "device": "a100"}
 
     @property
     def label(self) -> str:
+        """Return the parts on one line, such as "transformers 4.57.6, device a100"."""
         return ", ".join(f"{name} {value}" for name, value in self.parts.items())
 
 
 @dataclass(frozen=True)
 class Group:
-    """Cells of one environment that are shown as one."""
+    """A group is several cells of one environment that are shown as one."""
 
     column: Column
     cells: list[Cell]
 
     @cached_property
     def worst(self) -> Cell:
-        return min(self.cells, key=lambda cell: _RANK[state_of(cell)])
+        """Return the cell that speaks for the group."""
+        return worst_of(self.cells)
 
     @property
-    def state(self) -> str:
+    def state(self) -> State:
+        """Return the state of the worst cell."""
         return state_of(self.worst)
 
     @property
     def mark(self) -> str:
-        return LEGEND[self.state][0] + EMULATED_SIGN * self.is_emulated
+        """Return the word that stands for the group in a grid, such as "ok" or "WRONG~"."""
+        mark = LEGEND[self.state].mark
+        return mark + EMULATED_SIGN if self.is_emulated else mark
 
     @property
     def is_emulated(self) -> bool:
+        """Say whether any of the cells ran on the flash-attn emulator, and not a real kernel."""
         return any(cell.evidence == "emulated" and cell.status.ran for cell in self.cells)
 
     @property
     def subject(self) -> str:
-        families = _distinct(cell.family for cell in self.cells if cell.family)
-        paths = _distinct(cell.attention for cell in self.cells)
-        dtypes = _distinct(cell.dtype for cell in self.cells)
-        named = ", ".join(families) if len(families) <= 3 else f"{len(families)} families"
-        words = [named, "/".join(filter(None, paths)), *([] if dtypes == ["float32"] else dtypes)]
-        return " ".join(filter(None, words)) or "project"
+        """Return the models that the cells are about, in a few words."""
+        return subject_of(self.cells)
 
     @property
     def checks(self) -> list[str]:
-        return _distinct(cell.check for cell in self.cells)
+        """Return the name of each check, or the node id of each of a project's tests."""
+        return distinct(cell.check for cell in self.cells)
 
     @property
     def rerun(self) -> str:
-        """A command that runs these cells again."""
-        words = ["compat", "run", *self.column.environment.rerun]
-        for key in ("family", "attention", "dtype"):
-            values = _distinct(filter(None, (getattr(cell, key) for cell in self.cells)))
-            words += [f"--{key}", ",".join(values)] * bool(values)
-        built_in = [check for check in self.checks if is_built_in(check)]
-        if built_in == self.checks:
-            words += ["--check", ",".join(built_in)]
-        elif not built_in and PROJECT_TESTS.check not in self.checks:
-            words += [word for test in self.checks for word in ("--test", test)]
-        return " ".join(map(_quoted, [*words, "--out", _RERUN_FOLDER]))
-
-
-def _quoted(word: str) -> str:
-    return f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
+        """Return a command that runs these cells again."""
+        return rerun_command(self.column.environment, self.cells)
 
 
 class Digest:
+    """A digest is one sweep's results, grouped and worded."""
+
     def __init__(self, results: Results) -> None:
         self.results = results
         self.columns = _columns(results.environments)
         self._column_of = {column.environment.id: column for column in self.columns}
 
+    def group(self, cells: list[Cell]) -> Group:
+        """Return these cells as a group, in the column of the first."""
+        return Group(self._column_of[cells[0].environment], cells)
+
     @property
     def headline(self) -> str:
-        cells, counts = self.results.cells, self.results.counts
-        known = sum(state_of(cell) == "known" for cell in cells)
-        if self.results.exit_code is ExitCode.PROBLEM_FOUND:
-            unexpected = sum(cell.is_unexpected for cell in cells)
-            return f"{_cells(unexpected)} red with no known cause."
-        if missing := self.results.missing_shards:
-            return f"Could not tell: shard {listed(missing)} is missing."
-        if counts[Status.NOT_RUN]:
-            return f"Could not tell: {_cells(counts[Status.NOT_RUN])} not run."
-        if self.results.exit_code is ExitCode.COULD_NOT_TELL:
-            return "Could not tell: nothing ran."
+        """Return the sentence that puts the results' exit code into words."""
+        results = self.results
+        exit_code = results.exit_code
+        if exit_code is ExitCode.PROBLEM_FOUND:
+            unexpected = sum(cell.is_unexpected for cell in results.cells)
+            return f"{_cells_are(unexpected)} red with no known cause."
+        if exit_code is ExitCode.COULD_NOT_TELL:
+            return f"Could not tell: {_why_in_doubt(results)}."
+        known = sum(state_of(cell) is State.KNOWN for cell in results.cells)
         if known:
-            return f"No new faults. {_cells(known)} red with a known cause."
+            return f"No new faults. {_cells_are(known)} red with a known cause."
         return "Every cell that ran passed."
 
     @property
     def tally(self) -> str:
+        """Return the counts and their evidence, such as "40 pass, 2 error; measured on cpu"."""
         counts = self.results.counts
-        parts = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status])
-        how = _distinct(f"{c.evidence} on {c.device}" for c in self.results.cells if c.status.ran)
-        missing = self.results.missing_shards
-        notes = [
-            parts or "no cells",
-            ", ".join(how),
-            f"no shard {listed(missing)}" if missing else "",
-        ]
-        return "; ".join(note for note in notes if note)
+        by_status = [f"{counts[status]:,} {status}" for status in Status if counts[status]]
+        clauses = [", ".join(by_status) or "no cells"]
+        ran = [cell for cell in self.results.cells if cell.status.ran]
+        if ran:
+            clauses.append(", ".join(distinct(f"{cell.evidence} on {cell.device}" for cell in ran)))
+        if self.results.missing_shards:
+            clauses.append(f"no shard {listed(self.results.missing_shards)}")
+        return "; ".join(clauses)
 
     @property
     def problems(self) -> list[Group]:
-        """Cells that neither passed nor were declined, grouped by cause, the worst first."""
-        groups: dict[object, Group] = {}
+        """Return the cells that neither passed nor were declined, by cause, the worst first."""
+        by_cause: dict[Hashable, list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
             if cell.status not in (Status.PASS, Status.UNSUPPORTED):
-                wrong = cell.status is Status.MISMATCH
-                cause = (cell.family, cell.attention, cell.dtype) if wrong else cell.detail
-                self._add(groups, (cell.environment, cell.status, cell.known, cause), cell)
-        return sorted(groups.values(), key=lambda group: _RANK[group.state])
+                by_cause[cell.environment, cell.status, cell.known, _cause_of(cell)].append(cell)
+        groups = [self.group(cells) for cells in by_cause.values()]
+        return sorted(groups, key=lambda group: rank_of(group.worst))
 
     @cached_property
     def grid(self) -> dict[str, list[Group | None]]:
-        """For each family, path and dtype, one group per column."""
-        name_dtype = any(
-            cell.dtype not in ("", *dtypes_for(cell.attention, ["float32"]))
-            for cell in self.results.cells
-        )
-        rows: dict[str, dict[object, Group]] = {}
+        """Return a labelled row for each model, with a group or None for each column."""
+        shows_dtype = any(has_unusual_dtype(cell) for cell in self.results.cells)
+        by_row: dict[str, list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
-            words = [cell.family, cell.attention, cell.dtype * name_dtype]
-            label = " ".join(filter(None, words)) or "project"
-            self._add(rows.setdefault(label, {}), cell.environment, cell)
-        return {
-            label: [row.get(column.environment.id) for column in self.columns]
-            for label, row in rows.items()
-        }
+            words = [cell.family, cell.attention, cell.dtype if shows_dtype else ""]
+            by_row[" ".join(filter(None, words)) or "project"].append(cell)
+        return {label: self._across_columns(cells) for label, cells in by_row.items()}
+
+    def _across_columns(self, cells: list[Cell]) -> list[Group | None]:
+        by_environment: dict[str, list[Cell]] = defaultdict(list)
+        for cell in cells:
+            by_environment[cell.environment].append(cell)
+        groups = {name: self.group(its_cells) for name, its_cells in by_environment.items()}
+        return [groups.get(column.environment.id) for column in self.columns]
 
     @property
     def overridden(self) -> list[str]:
-        return _distinct(note for each in self.results.environments for note in each.overridden)
+        """Return a note for each of a project's version bounds that the matrix went beyond."""
+        environments = self.results.environments
+        return distinct(note for environment in environments for note in environment.overridden)
 
     @cached_property
     def outlooks(self) -> list[Outlook]:
-        return outlooks(self.results)
+        """Return each prediction for a GPU, with whatever was measured on that GPU."""
+        return outlooks_of(self.results)
 
     @property
     def contradictions(self) -> list[str]:
-        return [
-            f"{each.prediction.family} {each.prediction.attention} on {each.prediction.gpu}, "
-            f"{self._column_of[worst.environment].label}: predicted {each.prediction.status}, "
-            f"but measured {worst.status} ({worst.detail})"
-            for each in self.outlooks
-            if each.is_contradicted and (worst := each.worst)
-        ]
+        """Return a note for each prediction that a measurement showed to be wrong."""
+        notes = []
+        for outlook in self.outlooks:
+            prediction, measured = outlook.prediction, outlook.worst
+            if measured and outlook.is_contradicted:
+                notes.append(
+                    f"{prediction.family} {prediction.attention} on {prediction.gpu}, "
+                    f"{self._column_of[measured.environment].label}: "
+                    f"predicted {prediction.status}, "
+                    f"but measured {measured.status} ({measured.detail})"
+                )
+        return notes
 
-    def _add(self, groups: dict[object, Group], key: object, cell: Cell) -> None:
-        groups.setdefault(key, Group(self._column_of[cell.environment], [])).cells.append(cell)
 
-
-def _cells(count: int) -> str:
+def _cells_are(count: int) -> str:
     return "1 cell is" if count == 1 else f"{count:,} cells are"
 
 
+def _why_in_doubt(results: Results) -> str:
+    if results.missing_shards:  # parts of a sweep that was split among machines
+        return f"shard {listed(results.missing_shards)} is missing"
+    not_run = results.counts[Status.NOT_RUN]
+    return f"{_cells_are(not_run)} not run" if not_run else "nothing ran"
+
+
+def _cause_of(cell: Cell) -> Hashable:
+    """Return a value that is equal for cells that most likely failed for one reason."""
+    if cell.status is Status.MISMATCH:
+        # Each check words the same wrong numbers in its own way, so the model has to group them.
+        return cell.family, cell.attention, cell.dtype
+    return cell.detail
+
+
 def _columns(environments: Sequence[Environment]) -> list[Column]:
-    facts = [{**each.pins, "device": each.device} for each in environments]
-    names = _distinct(name for each in facts for name in each)
-    shown = [n for n in names if n == "transformers" or len({f.get(n) for f in facts}) > 1]
-    shown = sorted(shown or names, key=lambda name: name != "transformers")
+    """Label each environment by its transformers release, and by whatever else varies."""
+    all_traits = [{**environment.pins, "device": environment.device} for environment in environments]
+    names = distinct(name for traits in all_traits for name in traits)
+    telling = [name for name in names if name == "transformers" or _varies(name, all_traits)]
+    shown = sorted(telling or names, key=lambda name: name != "transformers")
     return [
-        Column(environment, {name: each.get(name, "-") for name in shown})
-        for environment, each in zip(environments, facts, strict=True)
+        Column(environment, {name: traits.get(name, "-") for name in shown})
+        for environment, traits in zip(environments, all_traits, strict=True)
     ]
+
+
+def _varies(name: str, all_traits: list[dict[str, str]]) -> bool:
+    return len({traits.get(name) for traits in all_traits}) > 1

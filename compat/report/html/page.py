@@ -1,14 +1,25 @@
-"""`index.html`: one file with nothing to fetch. Its script only filters, and moves the focus."""
+"""Renders a sweep's results as `index.html`, from the Jinja templates beside this module.
+
+The page is one file that fetches nothing, so it can be mailed or opened from a CI artifact. It
+reads without its script, which only filters the rows and moves the keyboard's focus. The input is
+the sweep's digest. A cell is the result of one check, and a group is cells that are shown as one.
+"""
 
 import base64
 import hashlib
+from collections.abc import Hashable
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+import jinja2
 
-from compat.report.digest import LEGEND, Digest, Group
-from compat.report.html import overviews
-from compat.report.html.heatmap import HeatMap
+from compat.annotate.defects import defects_in
+from compat.annotate.prospects import gpu_tables
+from compat.annotate.states import State
+from compat.annotate.timeline import Timeline
+from compat.facts import gpus
+from compat.report.digest import Digest, Group
+from compat.report.html.heatmap import tiles_of
+from compat.report.legend import LEGEND
 from compat.report.text.outline import Outline
 from compat.report.text.wording import counted, listed, printable
 from compat.results.model import Cell
@@ -16,49 +27,76 @@ from compat.results.model import Cell
 FILE_NAME = "index.html"
 _TEMPLATES = Path(__file__).with_name("templates")
 _TRACEBACK_LINES = 24
+# Each status has a sign as well as a colour, so that the page reads without colour.
 _SIGNS = {
-    "pass": "\u2713", "mismatch": "\u2260", "error": "!",
-    "unsupported": "\xb7", "not-run": "?", "unresolvable": "\xd7",
-}  # fmt: skip
+    "pass": "\N{CHECK MARK}",
+    "mismatch": "\N{NOT EQUAL TO}",
+    "error": "!",
+    "unsupported": "\N{MIDDLE DOT}",
+    "not-run": "?",
+    "unresolvable": "\N{MULTIPLICATION SIGN}",
+}
 
 
 def render(digest: Digest, changes: Outline | None = None) -> str:
-    templates = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals.update(
-        signs=_SIGNS,
-        meanings={state: meaning for state, (_, meaning) in LEGEND.items()},
-        architecture=overviews.architecture,
-        counted=counted,
-        listed=listed,
-        alike=_alike,
-        trimmed=_trimmed,
-    )
-    heat, script = HeatMap(digest), (_TEMPLATES / "page.js").read_text(encoding="utf-8")
-    return templates.get_template(FILE_NAME).render(
+    """Return the page. `changes` is the gate's answer, if there is a baseline to compare with."""
+    timeline = Timeline(digest.results)
+    script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
+    template = _template_engine().get_template(FILE_NAME)
+    return template.render(
         digest=digest,
+        results=digest.results,
         changes=changes,
-        heat=heat,
-        defects=overviews.defects(heat),
-        gpu_tables=overviews.gpu_tables(digest, heat),
+        # Those with a known cause are left to the section on defects.
+        problems=[group for group in digest.problems if group.state is not State.KNOWN],
+        timeline=timeline,
+        tiles=tiles_of(timeline, digest),
+        defects=defects_in(timeline),
+        gpu_tables=gpu_tables(digest.outlooks, timeline),
         script=script,
+        # The page's security policy lets only the script with this hash run.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def _alike(group: Group) -> list[list[Cell]]:
-    """Cells with one outcome are shown once, the red ones first."""
-    sets: dict[object, list[Cell]] = {}
+def _template_engine() -> jinja2.Environment:
+    """Return Jinja, with the tables and functions that every template may use."""
+    engine = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    engine.globals.update(
+        signs=_SIGNS,
+        meanings={state.value: entry.meaning for state, entry in LEGEND.items()},
+        architecture_of=_architecture_of,
+        by_outcome=_by_outcome,
+        counted=counted,
+        end_of_traceback=_end_of_traceback,
+        listed=listed,
+    )
+    return engine
+
+
+def _architecture_of(gpu: str) -> str:
+    """Return as much as is known of a GPU's architecture, such as "Turing 7.5"."""
+    _, capability = gpus.identify(gpu)
+    return " ".join(filter(None, [gpus.architecture_of(capability), capability]))
+
+
+def _by_outcome(group: Group) -> list[list[Cell]]:
+    """Split a group into cells that ended alike and so share a line, with the failures first."""
+    alike: dict[Hashable, list[Cell]] = {}
     for cell in group.cells:
-        sets.setdefault((cell.status, cell.detail, cell.known), []).append(cell)
-    return sorted(sets.values(), key=lambda cells: not cells[0].status.is_red)
+        alike.setdefault((cell.status, cell.detail, cell.known), []).append(cell)
+    return sorted(alike.values(), key=lambda cells: not cells[0].status.is_red)
 
 
-def _trimmed(traceback: str) -> str:
+def _end_of_traceback(traceback: str) -> str:
+    """Return a traceback's last lines, without the ones that only underline the line above."""
     lines = [line for line in printable(traceback).splitlines() if line.strip(" ^~")]
-    return "\n".join(["..."] * (len(lines) > _TRACEBACK_LINES) + lines[-_TRACEBACK_LINES:])
+    if len(lines) > _TRACEBACK_LINES:
+        lines = ["...", *lines[-_TRACEBACK_LINES:]]
+    return "\n".join(lines)

@@ -1,87 +1,139 @@
-"""A short report as headings and entries, and that outline as terminal text or Markdown."""
+"""Defines the outline, a short report of headings and entries, and renders it as text or Markdown.
+
+A command words its answer once, as an outline, and gets both forms from that. The words may quote
+exceptions and test names, so in Markdown every piece is escaped or set as code.
+"""
 
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from compat.report.text.wording import printable
 
 _MOST_ENTRIES = 30  # of one section; a GitHub job summary may hold 1 MB
+# A character that Markdown or GitHub gives a meaning to, or the colon that makes a URL a link.
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|#@~!$]|(?<=\w):(?=//)")
+_BACKTICKS = re.compile("`+")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`names` and `command` are never wrapped, so that they can be pasted."""
+    """An entry is one item of a section. Its parts are shown in the order of these fields."""
 
     title: str
-    names: Sequence[str] = ()
-    lines: Sequence[str] = ()
-    command: str = ""
+    names: Sequence[str] = ()  # such as test ids; never wrapped, so that they can be pasted
+    lines: Sequence[str] = ()  # prose, wrapped to the terminal's width
+    command: str = ""  # never wrapped either
 
 
 @dataclass(frozen=True)
 class Section:
+    """A section is a heading and its entries. One with no entries is not shown at all."""
+
     heading: str
     entries: Sequence[Entry]
 
     @property
     def shown(self) -> list[Entry]:
-        extra = len(self.entries) - _MOST_ENTRIES
-        return [*self.entries[:_MOST_ENTRIES], *[Entry(f"and {extra} more")] * (extra > 0)]
+        """Return the entries that there is room for, and then one that counts the rest."""
+        shown = list(self.entries[:_MOST_ENTRIES])
+        if len(self.entries) > _MOST_ENTRIES:
+            shown.append(Entry(f"and {len(self.entries) - _MOST_ENTRIES} more"))
+        return shown
 
 
 @dataclass(frozen=True)
 class Outline:
+    """An outline is the answer in one sentence, some notes on it, and then the details."""
+
     headline: str
     notes: Sequence[str] = ()
     sections: Sequence[Section] = ()
 
 
-def as_text(outline: Outline, width: int, *, whole: bool = False) -> Iterator[tuple[str, str]]:
-    """Each line, with its style."""
+class StyledText(NamedTuple):
+    """This is one or more lines for a terminal, with the name of a style of rich's."""
 
-    def wrapped(text: str, indent: str = "") -> str:
-        return textwrap.fill(
-            text, width, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False,
-            break_long_words=False,
-        )  # fmt: skip
+    text: str
+    style: str = ""
 
-    yield wrapped(outline.headline), "bold"
-    yield from ((wrapped(note), "") for note in outline.notes)
-    for section in (each for each in outline.sections if each.entries):
-        yield f"\n{section.heading}", "bold"
+
+def as_text(outline: Outline, width: int, *, whole: bool = False) -> Iterator[StyledText]:
+    """Yield the outline for a terminal of this width. With `whole`, no section is cut short."""
+    yield StyledText(_wrapped(outline.headline, width), "bold")
+    for note in outline.notes:
+        yield StyledText(_wrapped(note, width))
+    for section in _filled_sections(outline):
+        yield StyledText(f"\n{section.heading}", "bold")
         for entry in section.entries if whole else section.shown:
-            if entry.title:
-                yield wrapped(entry.title, "  "), ""
-            yield from ((f"    {name}", "") for name in entry.names)
-            yield from ((wrapped(line, "    "), "") for line in entry.lines)
-            if entry.command:
-                yield (
-                    (f"    $ {entry.command}", "dim")
-                    if entry.title
-                    else (f"  $ {entry.command}", "")
-                )
+            yield from _entry_as_text(entry, width)
+
+
+def _entry_as_text(entry: Entry, width: int) -> Iterator[StyledText]:
+    """Yield an entry's title, and its other parts indented below it."""
+    if entry.title:
+        yield StyledText(_wrapped(entry.title, width, indent="  "))
+    for name in entry.names:
+        yield StyledText(f"    {name}")
+    for line in entry.lines:
+        yield StyledText(_wrapped(line, width, indent="    "))
+    if entry.command and entry.title:
+        yield StyledText(f"    $ {entry.command}", "dim")
+    elif entry.command:  # the command is the point of this entry, so it takes the title's place
+        yield StyledText(f"  $ {entry.command}")
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> str:
+    """Wrap only at spaces, so that no path, version or package name is split."""
+    return textwrap.fill(
+        text,
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
 
 
 def as_markdown(outline: Outline) -> str:
-    blocks = [f"## {escaped(outline.headline)}", *map(escaped, outline.notes)]
-    for section in (each for each in outline.sections if each.entries):
-        items = []
-        for entry in section.shown:
-            codes = filter(None, [*entry.names, *entry.lines, entry.command])
-            items += [f"- {escaped(entry.title)}", *(f"  - {code(each)}" for each in codes)]
-        blocks += [f"### {escaped(section.heading)}", "\n".join(items)]
+    """Return the outline as GitHub's Markdown."""
+    blocks = [f"## {escaped(outline.headline)}"]
+    blocks += [escaped(note) for note in outline.notes]
+    for section in _filled_sections(outline):
+        blocks.append(f"### {escaped(section.heading)}")
+        blocks.append("\n".join(_entry_as_markdown(entry) for entry in section.shown))
     return "\n\n".join(blocks) + "\n"
 
 
+def _entry_as_markdown(entry: Entry) -> str:
+    parts = [*entry.names, *entry.lines, entry.command]
+    nested_items = [f"  - {_as_code(part)}" for part in parts if part]
+    return "\n".join([f"- {escaped(entry.title)}", *nested_items])
+
+
 def escaped(text: str) -> str:
-    """As Markdown text. Entities keep GitHub from making mentions and links of it too."""
-    line = " ".join(printable(text).split())
-    return re.sub(r"[\\`*_\[\]<>&|#@~!$]|(?<=\w):(?=//)", lambda m: f"&#{ord(m[0])};", line)
+    """Return the text as one line of Markdown that shows just what it says.
+
+    It uses HTML entities, because a backslash does not stop GitHub from making mentions and links.
+    """
+    return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", _on_one_line(text))
 
 
-def code(text: str) -> str:
-    line = " ".join(printable(text).split())
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+def _as_code(text: str) -> str:
+    """Return the text as a code span, fenced by more backticks than it holds in a row."""
+    line = _on_one_line(text)
+    runs = _BACKTICKS.findall(line)
+    if not runs:
+        return f"`{line}`"
+    fence = max(runs, key=len) + "`"
+    return f"{fence} {line} {fence}"
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _filled_sections(outline: Outline) -> list[Section]:
+    return [section for section in outline.sections if section.entries]

@@ -1,39 +1,51 @@
-"""A sweep's results as Markdown, for a job summary or an issue."""
+"""Renders a sweep's results as Markdown, for a CI job's summary or an issue.
 
-from compat.report.digest import EMULATED, EMULATED_SIGN, LEGEND, Digest
-from compat.report.text import outline
-from compat.report.text.outline import Entry, Outline, Section, escaped
+The input is the sweep's digest. The summary has its headline, an entry for each group of checks
+that failed for one cause, and a table with a row for each model and a column for each environment.
+"""
+
+from compat.report.digest import Digest, Group
+from compat.report.legend import EMULATED_LEGEND, LEGEND
+from compat.report.text.outline import Entry, Outline, Section, as_markdown, escaped
 from compat_harness.checks import is_built_in
 
 FILE_NAME = "summary.md"
-_MOST_COLUMNS = 12
+_MOST_COLUMNS = 12  # a wider table cannot be read on GitHub
+_MOST_TESTS = 5
 
 
 def render(digest: Digest) -> str:
-    entries = [
-        Entry(
-            f"{group.mark} {group.subject}, {group.column.label}",
-            [check for check in group.checks if not is_built_in(check)][:5],
-            [text for text in (group.worst.known, group.worst.detail) if text],
-            group.rerun,
-        )
-        for group in digest.problems
-    ]
-    answer = Outline(digest.headline, [digest.tally], [Section("Needs attention", entries)])
-    return outline.as_markdown(answer) + _grid(digest)
+    """Return the whole summary."""
+    problems = Section("Needs attention", [_entry_for(group) for group in digest.problems])
+    text = as_markdown(Outline(digest.headline, [digest.tally], [problems]))
+    if digest.grid:
+        text += f"\n{_table(digest)}\n\n{escaped(_legend(digest))}\n"
+    return text
 
 
-def _grid(digest: Digest) -> str:
-    if not digest.grid:
-        return ""
-    columns = digest.columns[-_MOST_COLUMNS:]
-    rows = [["", *(escaped(column.label) for column in columns)], ["---"] * (len(columns) + 1)]
+def _entry_for(problem: Group) -> Entry:
+    """Return what failed and where, why, and the command that repeats it."""
+    project_tests = [check for check in problem.checks if not is_built_in(check)]
+    return Entry(
+        title=f"{problem.mark} {problem.subject}, {problem.column.label}",
+        names=project_tests[:_MOST_TESTS],
+        lines=[text for text in (problem.worst.known, problem.worst.detail) if text],
+        command=problem.rerun,
+    )
+
+
+def _table(digest: Digest) -> str:
+    """Return the grid, for only the last environments if there are too many."""
+    headings = ["", *(escaped(column.label) for column in digest.columns[-_MOST_COLUMNS:])]
+    rows = [headings, ["---" for _ in headings]]
     for label, groups in digest.grid.items():
-        rows.append(
-            [escaped(label), *(escaped(g.mark) if g else "" for g in groups[-_MOST_COLUMNS:])]
-        )
-    legend = "; ".join([*map(": ".join, LEGEND.values()), f"{EMULATED_SIGN} {EMULATED}"])
-    if len(columns) < len(digest.columns):
-        legend = f"The last {len(columns)} of {len(digest.columns)} environments. {legend}"
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"\n{table}\n\n{escaped(legend)}\n"
+        marks = [escaped(group.mark) if group else "" for group in groups[-_MOST_COLUMNS:]]
+        rows.append([escaped(label), *marks])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _legend(digest: Digest) -> str:
+    legend = "; ".join([*map(str, LEGEND.values()), EMULATED_LEGEND])
+    if len(digest.columns) > _MOST_COLUMNS:
+        return f"The last {_MOST_COLUMNS} of {len(digest.columns)} environments. {legend}"
+    return legend

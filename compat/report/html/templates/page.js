@@ -1,51 +1,51 @@
 "use strict";
 const form = document.getElementById("filters");
-const all = (selector) => [...document.querySelectorAll(selector)];
-const tiles = all(".heat td a");
-let current = tiles[0];
+const selectAll = (selector) => [...document.querySelectorAll(selector)];
+const tiles = selectAll(".heat td a");
+let tabStop = tiles[0];
 
 // The heat map is one tab stop; the arrow keys move inside it.
-function choose(tile) {
+function makeTabStop(tile) {
   if (!tile) return;
-  current.tabIndex = -1;
-  current = tile;
+  tabStop.tabIndex = -1;
+  tabStop = tile;
   tile.tabIndex = 0;
 }
 
-function filter() {
+function applyFilters() {
   const wanted = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  for (const element of all("[data-family], [data-path]")) {
+  for (const element of selectAll("[data-family], [data-path]")) {
     element.hidden = [...wanted].some(
       ([key, value]) => key in element.dataset && !element.dataset[key].split("\n").includes(value),
     );
   }
-  for (const body of all(".heat tbody")) body.hidden ||= !body.querySelector("tr:not([hidden])");
-  if (wanted.has("family")) for (const table of all("#gpus details")) table.open = !table.hidden;
-  const shown = all(".heat tbody:not([hidden]) tr:not([hidden])");
-  form.querySelector("output").value = `${shown.length} of ${all(".heat tbody tr").length} rows`;
-  choose(shown[0]?.querySelector("a"));
+  for (const body of selectAll(".heat tbody")) body.hidden ||= !body.querySelector("tr:not([hidden])");
+  if (wanted.has("family")) for (const table of selectAll("#gpus details")) table.open = !table.hidden;
+  const shownRows = selectAll(".heat tbody:not([hidden]) tr:not([hidden])");
+  form.querySelector("output").value = `${shownRows.length} of ${selectAll(".heat tbody tr").length} rows`;
+  makeTabStop(shownRows[0]?.querySelector("a"));
   return wanted;
 }
 
 function neighbour(tile, key) {
   const cell = tile.parentElement;
-  const rows = all(".heat tbody:not([hidden]) tr:not([hidden])");
+  const rows = selectAll(".heat tbody:not([hidden]) tr:not([hidden])");
   const line = key === "ArrowUp" || key === "ArrowDown"
     ? rows.map((row) => row.cells[cell.cellIndex])
     : [...cell.parentElement.cells];
-  const links = line.map((each) => each.querySelector("a")).filter(Boolean);
-  const at = links.indexOf(tile);
+  const links = line.map((lineCell) => lineCell.querySelector("a")).filter(Boolean);
+  const position = links.indexOf(tile);
   const last = links.length - 1;
-  const steps = { ArrowUp: at - 1, ArrowLeft: at - 1, ArrowDown: at + 1, ArrowRight: at + 1 };
-  return links[{ ...steps, Home: 0, End: last }[key]];
+  const arrowTargets = { ArrowUp: position - 1, ArrowLeft: position - 1, ArrowDown: position + 1, ArrowRight: position + 1 };
+  return links[{ ...arrowTargets, Home: 0, End: last }[key]];
 }
 
-function markOpenCell(scroll) {
-  for (const tile of all(".heat [aria-current]")) tile.removeAttribute("aria-current");
-  const open = tiles.find((tile) => tile.hash === location.hash);
-  open?.setAttribute("aria-current", "true");
-  choose(open);
-  if (scroll) open?.scrollIntoView({ block: "start", inline: "center" });
+function markOpenCell(shouldScroll) {
+  for (const tile of selectAll(".heat [aria-current]")) tile.removeAttribute("aria-current");
+  const openTile = tiles.find((tile) => tile.hash === location.hash);
+  openTile?.setAttribute("aria-current", "true");
+  makeTabStop(openTile);
+  if (shouldScroll) openTile?.scrollIntoView({ block: "start", inline: "center" });
 }
 
 if (form) {
@@ -56,30 +56,30 @@ if (form) {
     else if (field) field.value = value;
   }
   form.hidden = false;
-  filter();
+  applyFilters();
   // Where it does not fit, the newest releases matter most.
   const timeline = document.querySelector("#grid .scroll");
   timeline.scrollLeft = timeline.scrollWidth;
   markOpenCell(true);
   form.addEventListener("change", () => {
     const address = new URL(location);
-    address.search = filter();
+    address.search = applyFilters();
     history.replaceState(null, "", address);
   });
-  let opener;
+  let lastClickedLink;
   addEventListener("click", (event) => {
     const link = event.target.closest("a");
-    if (link?.matches(".close")) setTimeout(() => (opener ?? current).focus({ preventScroll: true }));
-    else opener = link ?? opener;
+    if (link?.matches(".close")) setTimeout(() => (lastClickedLink ?? tabStop).focus({ preventScroll: true }));
+    else lastClickedLink = link ?? lastClickedLink;
   });
   addEventListener("hashchange", () => markOpenCell(false));
   addEventListener("keydown", (event) => {
     if (event.key === "Escape") document.querySelector(".cells:target .close")?.click();
-    const next = event.target.matches(".heat td a") && neighbour(event.target, event.key);
-    if (next) {
+    const nextTile = event.target.matches(".heat td a") && neighbour(event.target, event.key);
+    if (nextTile) {
       event.preventDefault();
-      choose(next);
-      next.focus();
+      makeTabStop(nextTile);
+      nextTile.focus();
     }
   });
 }
