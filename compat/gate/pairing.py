@@ -101,7 +101,7 @@ def _containers_of(case: Case) -> Iterator[Case]:
         return
     node_id = _parent_of(case.check.partition("[")[0])  # a parameter may hold "/" or "::"
     while node_id:
-        yield Case("", "", "", node_id)
+        yield Case.of_plain_test(node_id)
         node_id = _parent_of(node_id)
     yield Case(case.family, case.attention, case.dtype, PROJECT_TESTS.check)
     yield PROJECT_TESTS

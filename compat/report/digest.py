@@ -194,7 +194,9 @@ def _cause_of(cell: Cell) -> Hashable:
 
 def _columns(environments: Sequence[Environment]) -> list[Column]:
     """Label each environment by its transformers release, and by whatever else varies."""
-    all_traits = [{**environment.pins, "device": environment.device} for environment in environments]
+    all_traits = [
+        {**environment.pins, "device": environment.device} for environment in environments
+    ]
     names = distinct(name for traits in all_traits for name in traits)
     telling = [name for name in names if name == "transformers" or _varies(name, all_traits)]
     shown = sorted(telling or names, key=lambda name: name != "transformers")

@@ -45,7 +45,9 @@ class _TestCase:
 
 def of_results(results: Results) -> str:
     """Return the XML for one sweep. A failure with a known cause is shown as skipped."""
-    tests = [_test_for(cell, _outcome_of(cell), cell.known or cell.detail) for cell in results.cells]
+    tests = [
+        _test_for(cell, _outcome_of(cell), cell.known or cell.detail) for cell in results.cells
+    ]
     tests += _missing_shards(results)
     if results.exit_code is not ExitCode.FINE and not _has_failure_or_error(tests):
         tests.append(_TestCase("compat", "sweep", _Outcome.ERROR, "nothing ran"))
@@ -126,7 +128,9 @@ def _document(suite_name: str, tests: list[_TestCase]) -> str:
             suite, "testcase", classname=_legal(test.classname), name=_legal(test.name)
         )
         if test.outcome is not _Outcome.PASSED:
-            child = ElementTree.SubElement(element, test.outcome.value, message=_legal(test.message))
+            child = ElementTree.SubElement(
+                element, test.outcome.value, message=_legal(test.message)
+            )
             child.text = _legal(test.text)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"

@@ -126,6 +126,8 @@ def _table(digest: Digest, columns: slice, label_width: int) -> Table:
     for column in digest.columns[columns]:
         table.add_column(plain("\n".join(column.parts.values())), no_wrap=True)
     for label, row in digest.grid.items():
-        marks = [Text(group.mark, _STYLES[group.state]) if group else None for group in row[columns]]
+        marks = [
+            Text(group.mark, _STYLES[group.state]) if group else None for group in row[columns]
+        ]
         table.add_row(plain(label), *marks)
     return table
