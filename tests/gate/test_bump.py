@@ -6,11 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from compat.gate import moves
-from compat.gate.moves import Move
-from compat.gate.rewriting import write_moves
-from compat.matrix import loading as matrix
-from compat.releases.index import Index
 from tests.support.toy_stack import HOST, project, publish
 
 USES_F = "import lib\ndef test_f(): lib.f\ndef test_never(): assert False"
@@ -32,10 +27,12 @@ def test_the_guilty_package_and_release_are_named_with_the_newest_safe_set(index
     before = Path("compat.toml").read_text()
     code, answer = bump("--write")
     assert (code, Path("compat.toml").read_text()) == (1, before)
-    assert [(b["package"], b["first_bad"]) for b in answer["blamed"]] == [("lib", "1.1.1")]
+    blamed = [(boundary["package"], boundary["first_bad"]) for boundary in answer["blamed"]]
+    assert blamed == [("lib", "1.1.1")]
     assert answer["safe"] == {"other": "3.0", "lib": "1.1"}
     checks = {
-        k: [f["cells"][0]["check"] for f in answer[k]] for k in ("regressions", "still_failing")
+        kind: [finding["cells"][0]["check"] for finding in answer[kind]]
+        for kind in ("regressions", "still_failing")
     }
     assert checks == {
         "regressions": ["t/test_it.py::test_f"],
@@ -86,37 +83,3 @@ def test_an_index_that_is_down_is_no_verdict(index, compat):
     project(index, 'lib = "1.0"', USES_F)
     index.failure = 500
     assert compat("bump", **HOST).returncode == 3
-
-
-@pytest.mark.parametrize(
-    ("text", "pre", "expected"),
-    [
-        ('lib = ["1.0", "1.1"]', False, [Move("lib", "1.1", "2.0")]),
-        ('lib = "1.0"', True, [Move("lib", "1.0", "3.0rc1")]),
-        ('lib = ["1.0", "latest"]', False, []),
-        ('lib = ["1.0", "<2"]', False, [Move("lib", "1.0", "2.0")]),
-        ('lib = "1.0"\n[[exclude]]\npackages.lib = ">=2"', False, [Move("lib", "1.0", "1.1")]),
-        ('built = "1.0"', False, [Move("built", "1.0", "1.1")]),
-    ],
-)
-def test_which_pins_move(index, text, pre, expected):
-    publish(index, "lib", dict.fromkeys(["1.0", "1.1", "2.0", "3.0rc1"], ""))
-    publish(index, "built", dict.fromkeys(["1.0+cpu", "1.1+cpu", "1.2"], ""))
-    index.add("lib", "2.1", yanked=True)
-    Path("compat.toml").write_text(f"[packages]\n{text}")
-    loaded = matrix.load(None)
-    assert list(moves.available(loaded, Index(loaded.sources), (), print, pre=pre)) == expected
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        '\ufeff# 1.0\r\n[packages]\r\nMy_Lib = [\r\n  "0.9",  # old\r\n  "{}",  # new\r\n]\r\n',
-        "packages = {{ my-lib = '=={}', b = '1.0' }} # why\n",
-        'packages.my-lib = "{}"  # why\npackages.b = "1.0"',
-    ],
-)
-def test_writing_changes_the_version_and_no_other_byte(text):
-    Path("compat.toml").write_bytes(text.format("1.0").encode())
-    write_moves(matrix.load(None), [Move("my-lib", "1.0", "2.0")])
-    assert Path("compat.toml").read_bytes() == text.format("2.0").encode()

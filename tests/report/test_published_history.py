@@ -20,16 +20,21 @@ def history():
 
 @pytest.fixture(scope="module")
 def expectations(history):
-    """Each cell, with the shipped defects that expect it to be red."""
-    entries = {
-        each.id: [d for d in shipped_defects() if d.admits({**each.pins, **each.packages})]
-        for each in history.environments
-    }
-    packages = {each.id: {**each.pins, **each.packages} for each in history.environments}
-    return [
-        (c, [d for d in entries[c.environment] if d.matches(packages[c.environment], c.case)])
-        for c in history.cells
-    ]
+    """Return each cell, with the shipped defects that expect it to be red."""
+    installed, admitted = {}, {}
+    for environment in history.environments:
+        versions = installed[environment.id] = {**environment.pins, **environment.packages}
+        admitted[environment.id] = [
+            defect for defect in shipped_defects() if defect.admits(versions)
+        ]
+
+    def defects_of(cell):
+        versions = installed[cell.environment]
+        return [
+            defect for defect in admitted[cell.environment] if defect.matches(versions, cell.case)
+        ]
+
+    return [(cell, defects_of(cell)) for cell in history.cells]
 
 
 def test_it_is_whole_and_small(history):
@@ -51,10 +56,17 @@ def test_every_red_cell_has_the_reason_that_ships_today(expectations):
 def test_no_defect_claims_a_release_family_and_path_on_which_all_is_well(expectations):
     statuses = defaultdict(set)
     for cell, entries in expectations:
-        for entry in (each for each in entries if cell.status.ran):
+        if not cell.status.ran:
+            continue
+        for entry in entries:
             statuses[entry.reason, cell.environment, cell.family, cell.attention].add(cell.status)
-    sessions = {cell.environment: cell.pins for cell, _ in expectations}
-    assert not [(k, sessions[k[1]]) for k, got in statuses.items() if got == {Status.PASS}]
+    pins = {cell.environment: cell.pins for cell, _ in expectations}
+    false_claims = [
+        (reason, pins[environment], family, attention)
+        for (reason, environment, family, attention), seen in statuses.items()
+        if seen == {Status.PASS}
+    ]
+    assert not false_claims
 
 
 def test_the_doctor_warns_off_eager_for_falcon_alibi(compat):

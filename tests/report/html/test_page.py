@@ -31,7 +31,7 @@ def browser():
 
 @contextmanager
 def opened(browser, file, suffix="", **options):
-    """Insists that the page logs nothing, and fetches nothing but itself."""
+    """Open a page, and insist that it logs nothing, and fetches nothing but itself."""
     page, requests, messages = browser.new_page(**options), set(), []
     page.on("request", lambda request: requests.add(request.url.split("?")[0].split("#")[0]))
     page.on("console", lambda message: messages.append(message.text))

@@ -1,3 +1,5 @@
+"""The summary that ends `compat run`."""
+
 import io
 import shlex
 
@@ -36,13 +38,14 @@ def test_the_terminal_leads_with_new_red_cells_and_their_commands():
 
 
 def test_one_broken_import_is_one_entry():
-    assert shown(*(cell("error", family=f"f{n}") for n in range(30))).count("$ compat run") == 1
+    cells = [cell("error", family=f"family{number}") for number in range(30)]
+    assert shown(*cells).count("$ compat run") == 1
 
 
 def test_a_wide_grid_fits_80_columns_and_loses_no_release():
-    text = shown(*(cell("pass", release=f"4.{n}.0") for n in range(55)))
+    text = shown(*(cell("pass", release=f"4.{minor}.0") for minor in range(55)))
     assert max(map(len, text.splitlines())) <= 80
-    assert all(f" 4.{n}.0" in text for n in range(55))
+    assert all(f" 4.{minor}.0" in text for minor in range(55))
 
 
 def test_cells_that_did_not_run_are_not_called_measured_or_passed():
