@@ -1,4 +1,4 @@
-"""`compat explain`."""
+"""`compat explain`: reads a log from a file or a pipe, and prints the cause of its crash."""
 
 import sys
 from pathlib import Path
@@ -8,30 +8,42 @@ import typer
 
 from compat.cli import options
 
+_STANDARD_INPUT = "-"
+
 
 def explain(
     file: Annotated[
         str, typer.Argument(metavar="[FILE|-]", help="A log or a bug report. Default: a pipe.")
-    ] = "-",
+    ] = _STANDARD_INPUT,
     as_json: options.AsJson = False,
 ) -> None:
     """Name the cause of a crash, the package to move, and the fix."""
+    # Imports wait until a command runs, so that `compat --help` and other commands start fast.
+    from compat.cli import output
+    from compat.explain import ranking
+    from compat.explain.timeline import Libraries
+    from compat.report.text.explanation import explanation_json, explanation_outline
+
+    explanation = ranking.explain(_read_log(file), Libraries(progress=output.say))
+    if as_json:
+        output.answer_json(explanation_json(explanation))
+    else:
+        output.answer_outline(explanation_outline(explanation))
+    raise typer.Exit(explanation.exit_code)
+
+
+def _read_log(file: str) -> str:
+    """Return the text of a file or of standard input. An empty log is an input error."""
     from compat.cli import output
     from compat.errors import InputError
-    from compat.explain import ranking as causes
-    from compat.explain.timeline import Libraries
+    from compat.explain.ranking import LARGEST_LOG_MB
     from compat.files import read_output
-    from compat.report.text import explanation
 
-    if file == "-" and sys.stdin.isatty():
+    if file == _STANDARD_INPUT and sys.stdin.isatty():
         output.say("Paste the log, then press Ctrl-D (on Windows, Ctrl-Z and Enter).")
-    text = read_output(Path(file), causes.LIMIT_MB)
-    if not text or text.isspace():
-        hint = "standard input is empty; errors go to stderr, so pipe with 2>&1"
-        raise InputError(hint if file == "-" else f"{file}: is empty")
-    found = causes.explain(text, Libraries(output.say))
-    if as_json:
-        output.answer_json(explanation.as_json(found))
-    else:
-        output.answer_outline(explanation.as_outline(found))
-    raise typer.Exit(found.exit_code)
+    text = read_output(Path(file), LARGEST_LOG_MB)
+    if text and not text.isspace():
+        return text
+    if file == _STANDARD_INPUT:
+        raise InputError("standard input is empty; errors go to stderr, so pipe with 2>&1")
+    raise InputError(f"{file}: is empty")

@@ -1,66 +1,124 @@
-"""A place in a log that a rule matched, with all that is known around it."""
+"""Defines what a rule is, and the clue that it is given.
+
+A *rule* is a pattern for an error message and a function that diagnoses it. Where the pattern
+matches a log, that function gets a *clue*: the match, with all that is known around it.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from compat.explain.log.parsing import Frame, Log
+from compat.doctor.fix import Installer
+from compat.explain.log.frames import Frame
+from compat.explain.log.parsing import Log
 from compat.explain.model import Diagnosis
-from compat.explain.timeline import Libraries
-from compat.facts import table
+from compat.explain.timeline import Libraries, Library
 from compat.machine.snapshot import Gpu, Snapshot
 
-# They pass calls and failures along, and are seldom their origin.
-_CARRIERS = re.compile(
+# How a diagnosis names a caller that is no installed package.
+REMOTE_CODE = "the model's remote code"
+OWN_CODE = "the calling code"
+
+_IMPORT_MACHINERY = re.compile("importlib|runpy")
+# These modules pass calls and exceptions along, and are seldom their origin.
+_PASS_THROUGH_MODULES = re.compile(
     r"torch\.(nn\.modules\.module|utils\._contextlib|autograd|amp|_dynamo|_ops|distributed"
-    r"|multiprocessing|nn\.parallel|utils\.checkpoint|_compile)|accelerate\.(hooks|utils\.operations)"
-    r"|\w+\.utils\.(import_utils|generic|deprecation|_validators|_deprecation)|peft\.tuners\.tuners_utils"
+    r"|multiprocessing|nn\.parallel|utils\.checkpoint|_compile)"
+    r"|accelerate\.(hooks|utils\.operations)"
+    r"|\w+\.utils\.(import_utils|generic|deprecation|_validators|_deprecation)"
+    r"|peft\.tuners\.tuners_utils"
 )
-
-
-def distribution_of(top: str) -> str:
-    """Of an import name."""
-    return str(table("libraries")["distributions"].get(top, top.replace("_", "-").lower()))
 
 
 @dataclass(frozen=True)
 class Clue:
-    match: re.Match[str]
+    """A place in a log where a rule's pattern matched."""
+
+    match: re.Match[str]  # in `log.flat`
     log: Log
-    snapshot: Snapshot
-    libraries: Libraries
+    snapshot: Snapshot  # the versions and the GPU that the log states
+    libraries: Libraries  # the way to release history
 
     @cached_property
     def stack(self) -> list[Frame]:
-        return self.log.stack(self.match.start())
+        """Return every frame of the traceback that led to the match, the innermost last."""
+        return self.log.stack_at(self.match.start())
 
     @cached_property
     def callers(self) -> list[Frame]:
-        """The frames that matter, the innermost first."""
-        frames = (f for f in reversed(self.stack) if not re.search("importlib|runpy", f.path))
-        frames = (each for each in frames if "__getattr" not in each.function)
-        return [each for each in frames if not _CARRIERS.match(each.module)]
+        """Return the frames that may be to blame, the innermost first."""
+        return [frame for frame in reversed(self.stack) if not _only_passes_through(frame)]
+
+    @property
+    def innermost_caller(self) -> Frame | None:
+        """Return the frame that made the failing call, if the log shows one."""
+        return self.callers[0] if self.callers else None
+
+    @property
+    def involves_remote_code(self) -> bool:
+        """Say whether the traceback runs through code that came with a model."""
+        return any(frame.is_remote_code for frame in self.stack)
 
     @property
     def gpu(self) -> Gpu | None:
-        return next(iter(self.snapshot.driver.gpus), None)
+        """Return the GPU that the log names."""
+        gpus = self.snapshot.driver.gpus
+        return gpus[0] if gpus else None
 
-    def says(self, pattern: str) -> bool:
+    @property
+    def installer(self) -> Installer:
+        """Return how the environment that failed installs packages."""
+        return Installer.of(self.snapshot)
+
+    def log_mentions(self, pattern: str) -> bool:
+        """Say whether a regular expression matches anywhere in the log, in any letter case."""
         return bool(re.search(pattern, self.log.flat, re.IGNORECASE))
 
-    def caller(self, besides: str = "") -> str:
-        """Who made the failing call, in words."""
-        frame = next((each for each in self.callers if not besides or each.top != besides), None)
-        if frame and frame.is_remote_code:
-            return "the model's remote code"
-        return distribution_of(frame.top) if frame and frame.top else "the calling code"
+    def stated_version(self, distribution: str) -> str | None:
+        """Return the version of a distribution that the log states."""
+        return self.snapshot.packages.get(distribution)
+
+    def library(self, import_name: str) -> Library | None:
+        """Return a library's release history, or None if it is not one whose history is read."""
+        return self.libraries.get(import_name, self.snapshot.packages)
+
+    def caller_outside(self, import_name: str) -> Frame | None:
+        """Return the innermost caller that is not part of the given package."""
+        for frame in self.callers:
+            if frame.import_name != import_name:
+                return frame
+        return None
+
+
+def caller_in_words(frame: Frame | None) -> str:
+    """Return whose code a frame is: a distribution's name, `REMOTE_CODE` or `OWN_CODE`."""
+    if frame is None:
+        return OWN_CODE
+    if frame.is_remote_code:
+        return REMOTE_CODE
+    return frame.distribution or OWN_CODE
+
+
+def _only_passes_through(frame: Frame) -> bool:
+    return bool(
+        _IMPORT_MACHINERY.search(frame.path)
+        or "__getattr" in frame.function
+        or _PASS_THROUGH_MODULES.match(frame.module)
+    )
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A `warning` rule also counts outside an exception's message, beside another exception."""
+    """A known error message, and the function that diagnoses it.
+
+    Attributes:
+        pattern: A regular expression. It is matched against the log as one line.
+        diagnose: Returns None if the match turns out not to be this rule's kind of failure.
+        counts_as_warning: In a log that has exceptions, a match usually counts only inside the
+            message of one. With this set, it also counts anywhere else.
+    """
 
     pattern: str
     diagnose: Callable[[Clue], Diagnosis | None]
-    warning: bool = False
+    counts_as_warning: bool = False

@@ -1,124 +1,220 @@
-"""Tries every rule on a log, and ranks what they find."""
+"""Tries every rule on a log, and puts the likeliest diagnosis first.
+
+`explain` is the entry point, for `compat explain` and for the red cells of a sweep. A *failure* is
+one exception in the log, and a *chain* is a group of failures that caused one another. A *rule*
+matches an error message and may return a diagnosis of it.
+"""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
+from compat.doctor.fix import Installer
 from compat.errors import ExitCode, UnavailableError
 from compat.explain.clues import Clue, Rule
 from compat.explain.log import stated
-from compat.explain.log.parsing import Log
-from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.rules import attributes, binaries, calls, devices, messages, models, names
+from compat.explain.log.parsing import Failure, Log, Setting
+from compat.explain.model import Confidence, Diagnosis
+from compat.explain.rules import attributes, binaries, calls, cuda, messages, models, names, skew
 from compat.explain.timeline import Libraries
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Snapshot
 
-LIMIT_MB = 512
-_RANKS = {"high": 0, "medium": 1, "low": 2}
-_MOST_MATCHES = 3  # of one rule, counted from the end
-_MOST_REPEATS = 60
+LARGEST_LOG_MB = 512
+
+_SUREST_FIRST: tuple[Confidence, ...] = ("high", "medium", "low")
+_MOST_MATCHES_READ = 60  # of one rule, counted from the end of the log
+_MOST_MATCHES_DIAGNOSED = 3  # of one rule; each may cost downloads
 _MOST_DIAGNOSES = 4
 
 
 @dataclass(frozen=True)
 class Explanation:
-    """`is_partial` says that release history was needed, and could not be had."""
+    """Everything that `explain` found out about one log."""
 
-    diagnoses: tuple[Diagnosis, ...]
-    exception: str | None
-    snapshot: Snapshot
-    notes: tuple[str, ...]
-    is_partial: bool
+    diagnoses: tuple[Diagnosis, ...]  # the likeliest first
+    exception: str | None  # the first line of the failure that matters most
+    snapshot: Snapshot  # the versions and the GPU that were assumed
+    notes: tuple[str, ...]  # caveats, as sentences
+    is_partial: bool  # release history was needed, and could not be had
+
+    @property
+    def relevant_versions(self) -> dict[str, str]:
+        """Return the versions of machine-learning packages, without NVIDIA's many libraries."""
+        packages = self.snapshot.packages.items()
+        return {name: version for name, version in packages if is_ml(name) and "nvidia" not in name}
 
     @property
     def exit_code(self) -> ExitCode:
-        if any(each.culprit != NOBODY for each in self.diagnoses):
+        """Return the code with which `compat explain` exits."""
+        if any(diagnosis.is_incompatibility for diagnosis in self.diagnoses):
             return ExitCode.PROBLEM_FOUND
-        return ExitCode.COULD_NOT_TELL if self.is_partial and not self.diagnoses else ExitCode.FINE
+        if self.is_partial and not self.diagnoses:
+            return ExitCode.COULD_NOT_TELL
+        return ExitCode.FINE
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A rule's diagnosis, with the failure that it explains."""
+
+    diagnosis: Diagnosis
+    failure: Failure | None  # None if the rule matched other text, such as a warning
+
+
+@dataclass
+class _Findings:
+    """What the rules have found so far."""
+
+    candidates: list[_Candidate] = field(default_factory=list)
+    history_errors: list[str] = field(default_factory=list)
+
+    def explains(self, failure: Failure) -> bool:
+        """Say whether some rule has diagnosed this failure."""
+        return any(candidate.failure == failure for candidate in self.candidates)
 
 
 def explain(text: str, libraries: Libraries, versions: Mapping[str, str] = {}) -> Explanation:
-    """`versions` are known for certain, and replace any that the text states."""
+    """Diagnose a log. `versions` are known for certain, and replace any that the text states."""
     log = Log(text)
     snapshot = stated.snapshot_of(log)
     snapshot = replace(snapshot, packages={**snapshot.packages, **versions})
-    found: list[tuple[tuple[int, ...], Diagnosis, Clue]] = []
-    unavailable: dict[str, None] = {}
-    explained = set()
-    for rule, clue in _clues(log, snapshot, libraries):
-        raised = log.raised_at(clue.match.start())
-        if raised in explained or (log.raised and not raised and not rule.warning):
-            continue
-        try:
-            diagnosis = rule.diagnose(clue)
-        except UnavailableError as error:
-            unavailable[f"Release history was not checked: {error}."] = None
-            continue
-        if diagnosis:
-            explained |= {raised} - {None}
-            is_aside = bool(log.raised and not raised)
-            if is_aside and diagnosis.confidence == "high":
-                diagnosis = replace(diagnosis, confidence="medium")
-            # The last failure ended the run; within its chain, the first is the root.
-            order = (_RANKS[diagnosis.confidence], is_aside, -raised.chain if raised else 0)
-            found.append(((*order, raised.start if raised else 0), diagnosis, clue))
-    found.sort(key=lambda each: each[0])
-    diagnoses = [each for _, each, _ in found] or _from_versions(log, snapshot)
-    root = (found and log.raised_at(found[0][2].match.start())) or next(reversed(log.raised), None)
-    notes = [*unavailable, *libraries.notes]
-    if found and root and log.raised[-1] not in explained and log.ends_otherwise_than(root):
-        root, diagnoses = log.raised[-1], [replace(each, confidence="low") for each in diagnoses]
+
+    findings = _try_rules(log, snapshot, libraries)
+    ranked = sorted(findings.candidates, key=_rank)
+    diagnoses = [candidate.diagnosis for candidate in ranked] or _from_versions(log, snapshot)
+    notes = [*dict.fromkeys(findings.history_errors), *libraries.notes]
+
+    last_failure = log.failures[-1] if log.failures else None
+    main_failure = ranked[0].failure if ranked else None
+    if main_failure and _was_handled(main_failure, log, findings):
+        main_failure = last_failure
+        diagnoses = [replace(diagnosis, confidence="low") for diagnosis in diagnoses]
         notes.append("That error was handled. The run ended on another, which no rule knows.")
-    if python := stated.python_that_ran(log, snapshot):
-        notes.append(
-            f"The report states Python {snapshot.python}, but Python {python} ran. Its other "
-            "versions may be those of another environment too."
-        )
-    exception = log.message(root) if root else None
-    return Explanation(_pruned(diagnoses), exception, snapshot, tuple(notes), bool(unavailable))
+    notes += _notes_on_python(log, snapshot)
 
-
-def _clues(log: Log, snapshot: Snapshot, libraries: Libraries) -> Iterator[tuple[Rule, Clue]]:
-    """The specific rules come first: the first to explain an exception settles it."""
-    kinds = (
-        devices.RULES,
-        messages.rules(),
-        binaries.RULES,
-        models.RULES,
-        names.RULES,
-        attributes.RULES,
-        calls.RULES,
+    shown_failure = main_failure or last_failure
+    installer = Installer.of(snapshot)
+    return Explanation(
+        diagnoses=tuple(replace(kept, installer=installer) for kept in _worth_showing(diagnoses)),
+        exception=log.headline(shown_failure) if shown_failure else None,
+        snapshot=snapshot,
+        notes=tuple(notes),
+        is_partial=bool(findings.history_errors),
     )
-    for rule in (rule for each in kinds for rule in each):
-        matches = [*re.finditer(rule.pattern, log.flat)][-_MOST_REPEATS:]
-        distinct: dict[str, re.Match[str]] = {}
-        # Of a repeated message, the first that was raised has the traceback that matters.
-        for setting in ("other", "exception"):
-            distinct.update({m[0]: m for m in matches[::-1] if log.setting(m.start()) == setting})
-        for match in list(distinct.values())[:_MOST_MATCHES]:
-            yield rule, Clue(match, log, snapshot, libraries)
+
+
+def _rules() -> list[Rule]:
+    """Return every rule. Specific ones come first, as the first to explain a failure settles it."""
+    return [
+        *cuda.RULES,
+        *skew.RULES,
+        *messages.rules(),
+        *binaries.RULES,
+        *models.RULES,
+        *names.RULES,
+        *attributes.RULES,
+        *calls.RULES,
+    ]
+
+
+def _try_rules(log: Log, snapshot: Snapshot, libraries: Libraries) -> _Findings:
+    """Offer every rule its matches, and gather the diagnoses."""
+    findings = _Findings()
+    for rule in _rules():
+        for match in _matches(rule, log):
+            _try_rule(rule, Clue(match, log, snapshot, libraries), findings)
+    return findings
+
+
+def _try_rule(rule: Rule, clue: Clue, findings: _Findings) -> None:
+    """Add a rule's diagnosis of one match to the findings, if the match counts."""
+    failure = clue.log.failure_at(clue.match.start())
+    if failure and findings.explains(failure):
+        return
+    is_beside_the_failures = failure is None and bool(clue.log.failures)
+    if is_beside_the_failures and not rule.counts_as_warning:
+        return
+    try:
+        diagnosis = rule.diagnose(clue)
+    except UnavailableError as error:
+        findings.history_errors.append(f"Release history was not checked: {error}.")
+        return
+    if diagnosis is None:
+        return
+    if is_beside_the_failures and diagnosis.confidence == "high":
+        # The warning is certain, but it may have nothing to do with the crash.
+        diagnosis = replace(diagnosis, confidence="medium")
+    findings.candidates.append(_Candidate(diagnosis, failure))
+
+
+def _matches(rule: Rule, log: Log) -> list[re.Match[str]]:
+    """Return the last few distinct messages that a rule matches. Quoted source is passed over."""
+    matches = list(re.finditer(rule.pattern, log.flat))[-_MOST_MATCHES_READ:]
+    by_message: dict[str, re.Match[str]] = {}
+    # Of a repeated message, the first that was raised has the traceback that matters. Going
+    # backwards, and through exceptions last, lets that one overwrite the others.
+    for setting in (Setting.OTHER, Setting.EXCEPTION):
+        for match in reversed(matches):
+            if log.setting_at(match.start()) is setting:
+                by_message[match[0]] = match
+    return list(by_message.values())[:_MOST_MATCHES_DIAGNOSED]
+
+
+def _rank(candidate: _Candidate) -> tuple[int, ...]:
+    """Return a sort key that puts the likeliest candidate first."""
+    doubt = _SUREST_FIRST.index(candidate.diagnosis.confidence)
+    failure = candidate.failure
+    if failure is None:
+        return (doubt, 1)  # after the equally sure diagnoses of failures
+    # The last chain ended the run, and the first failure in a chain is its root.
+    return (doubt, 0, -failure.chain, failure.start)
 
 
 def _from_versions(log: Log, snapshot: Snapshot) -> list[Diagnosis]:
-    """Beside an exception that no rule knows, a skew counts only if the stack failed to import."""
-    last = log.frames[-1] if log.frames else None
-    failed_to_import = last and last.function == "<module>" and is_ml(last.top)
-    return list(devices.from_versions(snapshot)) if not log.raised or failed_to_import else []
+    """Look for a fault in the stated versions, for a log in which no rule found one.
+
+    Beside an exception that no rule knows, versions that do not fit are most likely a coincidence.
+    They count only if the exception came while a machine-learning package was being imported.
+    """
+    if log.failures and not _failed_while_importing_ml_package(log):
+        return []
+    return skew.diagnose_stated_versions(snapshot)
 
 
-def _pruned(diagnoses: list[Diagnosis]) -> tuple[Diagnosis, ...]:
-    """A plain cause, such as running out of memory, is never joined by a blamed version."""
-    if not diagnoses:
-        return ()
-    best = diagnoses[0]
-    kept = (
-        each
-        for each in diagnoses
-        if (each.culprit == NOBODY) == (best.culprit == NOBODY)
-        and (each.confidence != "low" or best.confidence == "low")
-    )
+def _failed_while_importing_ml_package(log: Log) -> bool:
+    if not log.frames:
+        return False
+    innermost = log.frames[-1]
+    return innermost.function == "<module>" and is_ml(innermost.import_name)
+
+
+def _was_handled(failure: Failure, log: Log, findings: _Findings) -> bool:
+    """Say whether the run went on after a diagnosed failure, and ended on an unexplained one."""
+    return not findings.explains(log.failures[-1]) and log.ends_on_unrelated_failure(failure)
+
+
+def _notes_on_python(log: Log, snapshot: Snapshot) -> list[str]:
+    """Warn if the traceback comes from another Python than the one that the log states."""
+    python_that_ran = stated.other_python_that_ran(log, snapshot)
+    if python_that_ran is None:
+        return []
+    return [
+        f"The report states Python {snapshot.python}, but Python {python_that_ran} ran. Its other "
+        "versions may be those of another environment too."
+    ]
+
+
+def _worth_showing(ranked: list[Diagnosis]) -> list[Diagnosis]:
+    """Keep the best diagnosis, and the few others that add something to it."""
+    if not ranked:
+        return []
+    best = ranked[0]
     distinct: dict[tuple[str, str], Diagnosis] = {}
-    for each in kept:
-        distinct.setdefault((each.code, each.culprit), each)
-    return tuple(distinct.values())[:_MOST_DIAGNOSES]
+    for diagnosis in ranked:
+        # A plain cause, such as running out of memory, is never joined by a blamed version.
+        agrees_with_best = diagnosis.is_incompatibility == best.is_incompatibility
+        is_outclassed = diagnosis.confidence == "low" and best.confidence != "low"
+        if agrees_with_best and not is_outclassed:
+            distinct.setdefault((diagnosis.code, diagnosis.culprit), diagnosis)
+    return list(distinct.values())[:_MOST_DIAGNOSES]

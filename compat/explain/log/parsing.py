@@ -1,138 +1,166 @@
-"""A log as one line of text, with its stack frames and exceptions located."""
+"""Locates the exceptions and stack frames in a log.
+
+A *failure* is one exception that the log reports, such as "KeyError: 'label'". Everything is
+located by its offset in the cleaned text. Rules search that text for their patterns, and then ask
+the `Log` which failure and which frames belong to the place that matched.
+"""
 
 import re
 from bisect import bisect_right
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
-from typing import Literal
 
-from compat.explain.log.cleaning import lines_of
+from compat.explain.log.cleaning import clean_lines
+from compat.explain.log.frames import FRAME_HEADER, Frame
 
+_DEEPEST_STACK = 80  # frames
+
+# These sizes are in characters.
 _LONGEST_MESSAGE = 1500
-_MOST_FRAMES = 80
-_FRAME = re.compile(
-    r'File\s+"(?P<quoted>[^"\n]{1,400})",\s+line\s+\d+(?:,\s+in(?: (?P<named>[\w<>.]+))?)?'
-    r"|(?<![^\s\[])(?P<bare>[^\s\"'\[(]{1,300}\.py)"
-    r"(?::\s?\d+[,:]?|\]\(\S{0,300}\)|\"?, line \d+,)?\s+in\s+(?P<called>[\w<>.]+)"
-    r"|File (?P<module>[^\s\"]{1,300}\.py):\d+"
-    r"|(?P<cell>Cell In ?\[\d+\]|<ipython-input-[\w-]+>)"
-)
-_EXCEPTION = re.compile(
-    r"(?<![\w\"'])(?:[A-Z]\w{0,60}?(?:Error|Exception)|Exception|OutOfResources|BackendCompilerFailed)"
+_LONGEST_HEADLINE = 300
+_QUOTED_HEADLINE = 60  # how much of a message must be repeated to count as a quotation
+_KEYWORD_REACH = 60  # how far before an exception's name its `raise` or `except` may stand
+_LONGEST_SOURCE_LINE = 300
+_ADJACENT = 3  # two failures that are closer than this are one report
+
+_BLANKS = re.compile(r"[^\S\n]+")
+# An exception's name, followed by a colon or alone at the end of its line.
+_EXCEPTION_NAME = re.compile(
+    r"(?<![\w\"'])"
+    r"(?:[A-Z]\w{0,60}?(?:Error|Exception)|Exception|OutOfResources|BackendCompilerFailed)"
     r"(?::(?!:)|[ \t]*$(?<!except ))",
     re.MULTILINE,
 )
-_LINK = re.compile("During handling of the above|was the direct cause of")
-_PLAIN_FAILURE = re.compile(
+_OPEN_STATEMENT = re.compile(r"\b(?:except|raise|class)\b[\w., (]*$")
+_CHAIN_LINK = re.compile("During handling of the above|was the direct cause of")
+# A numbered line of a rich or IPython listing, or the start of a statement that holds a message.
+_SOURCE_LINE = re.compile(r"(?:\u2771|-*>)? ?\d+ |raise |assert |f?[\"']")
+# Python raises these itself, so they are not a library's way to report an earlier failure.
+_PRIMARY_FAILURE = re.compile(
     r"(Key|Attribute|Type|Index|Name|ZeroDivision|FileNotFound)Error|ImportError: cannot import"
 )
-_INSTALLED = re.compile(r"(?:site|dist)-packages>?/(?:[^/]+\.egg/)?(.+)\.py")
-# A checkout, or a path whose start was cut off.
-_CHECKOUT = re.compile(
-    r"(?:^|/)((?:transformers|accelerate|peft|flash_attn|torch|vllm)/(?!src/|examples/|tests/).+)\.py"
-)
 
 
 @dataclass(frozen=True)
-class Frame:
-    path: str
-    function: str
-    code: str
-    start: int
-
-    @cached_property
-    def module(self) -> str:
-        """Empty for a file that is not part of an installed package."""
-        found = _INSTALLED.search(self.path) or _CHECKOUT.search(self.path)
-        name = found[1].replace("/", ".").removesuffix(".__init__") if found else ""
-        return name if re.fullmatch(r"[\w.]+", name, re.ASCII) else ""
-
-    @property
-    def top(self) -> str:
-        return self.module.partition(".")[0]
-
-    @property
-    def is_remote_code(self) -> bool:
-        return "transformers_modules" in self.path
-
-
-@dataclass(frozen=True)
-class Raised:
-    """`chain` numbers the groups of exceptions that caused one another."""
+class Failure:
+    """One exception in a log, from the start of its name to the end of its message."""
 
     start: int
     end: int
-    chain: int
+    chain: int  # shared by exceptions that caused one another; a later chain has a higher number
+
+
+class Setting(Enum):
+    """The kind of text that surrounds a place in a log."""
+
+    EXCEPTION = auto()  # the message of a failure
+    SOURCE = auto()  # code in a traceback, whose messages may never have been raised
+    OTHER = auto()  # a warning, ordinary output, or the words of a bug report
 
 
 class Log:
+    """A cleaned log, with its `frames` and `failures` in the order of the text.
+
+    `flat` is the whole text on one line, so that a pattern matches a message that was wrapped.
+    """
+
     def __init__(self, text: str) -> None:
-        self.lines = lines_of(text)
-        self._text = re.sub(r"[^\S\n]+", " ", "\n".join(self.lines))
+        self.lines = clean_lines(text)
+        self._text = _BLANKS.sub(" ", "\n".join(self.lines))
         self.flat = self._text.replace("\n", " ")  # of the same length, so offsets carry over
-        found = list(_FRAME.finditer(self._text))
-        starts = [each.start() for each in _EXCEPTION.finditer(self._text) if self._raises(each)]
-        marks = sorted({*starts, *(each.start() for each in found), len(self._text)})
 
-        def next_mark(offset: int) -> int:
-            return marks[min(bisect_right(marks, offset), len(marks) - 1)]
+        headers = list(FRAME_HEADER.finditer(self._text))
+        failure_starts = self._find_failure_starts()
+        # A frame's code, or a failure's message, ends where the next frame or failure starts.
+        header_starts = [header.start() for header in headers]
+        self._boundaries = sorted({*failure_starts, *header_starts, len(self._text)})
+        self.frames = [
+            Frame.from_header(header, self._boundary_after(header.start())) for header in headers
+        ]
+        self.failures = self._chain_failures(failure_starts)
 
-        self.frames = [self._frame(each, next_mark(each.start())) for each in found]
-        self.raised: list[Raised] = []
+    def _find_failure_starts(self) -> list[int]:
+        """Return the offsets of exception names, except those in code such as `except OSError:`."""
+        starts = [name.start() for name in _EXCEPTION_NAME.finditer(self._text)]
+        return [
+            start
+            for start in starts
+            if not _OPEN_STATEMENT.search(self._line_before(start, _KEYWORD_REACH))
+        ]
+
+    def _chain_failures(self, starts: list[int]) -> list[Failure]:
+        """Build the failures. Each starts a new chain unless the text links it to the last."""
+        failures = []
+        previous = Failure(start=0, end=0, chain=0)
         for start in starts:
-            last = self.raised[-1] if self.raised else Raised(0, 0, 0)
-            is_linked = start - last.end < 3 or _LINK.search(self._text, last.start, start)
-            end = min(next_mark(start), start + _LONGEST_MESSAGE)
-            self.raised.append(Raised(start, end, last.chain + (not is_linked)))
+            is_adjacent = start - previous.end < _ADJACENT
+            is_linked = is_adjacent or _CHAIN_LINK.search(self._text, previous.start, start)
+            end = min(self._boundary_after(start), start + _LONGEST_MESSAGE)
+            previous = Failure(start, end, previous.chain if is_linked else previous.chain + 1)
+            failures.append(previous)
+        return failures
 
-    def _raises(self, match: re.Match[str]) -> bool:
-        """Not `except ValueError:` in a line of source."""
-        before = self._text[max(match.start() - 60, 0) : match.start()].rpartition("\n")[2]
-        return not re.search(r"\b(?:except|raise|class)\b[\w., (]*$", before)
+    def _boundary_after(self, offset: int) -> int:
+        following = bisect_right(self._boundaries, offset)
+        return self._boundaries[min(following, len(self._boundaries) - 1)]
 
-    def _frame(self, match: re.Match[str], end: int) -> Frame:
-        path = match["quoted"] or match["bare"] or match["module"] or ""
-        function = match["named"] or match["called"] or ""
-        code = self._text[match.end() : min(end, match.end() + 1500)]
-        return Frame(re.sub(r"\\+", "/", path), function, code, match.start())
+    def _line_before(self, offset: int, longest: int) -> str:
+        """Return the text from the start of the line to `offset`, or its last characters."""
+        return self._text[max(offset - longest, 0) : offset].rpartition("\n")[2]
 
-    def raised_at(self, offset: int) -> Raised | None:
-        return next((each for each in self.raised if each.start <= offset < each.end), None)
+    def failure_at(self, offset: int) -> Failure | None:
+        """Return the failure whose name or message covers an offset."""
+        for failure in self.failures:
+            if failure.start <= offset < failure.end:
+                return failure
+        return None
 
-    def setting(self, offset: int) -> Literal["exception", "source", "other"]:
-        """A traceback may show source lines, with messages that were never raised."""
-        if self.raised_at(offset):
-            return "exception"
-        line = self._text[max(offset - 300, 0) : offset].rpartition("\n")[2]
-        is_quoted = re.match(r"(?:\u2771|-*>)? ?\d+ |raise |assert |f?[\"']", line)
-        return "source" if is_quoted and self.stack(offset) else "other"
+    def setting_at(self, offset: int) -> Setting:
+        """Return the kind of text that surrounds an offset."""
+        if self.failure_at(offset):
+            return Setting.EXCEPTION
+        line = self._line_before(offset, _LONGEST_SOURCE_LINE)
+        if _SOURCE_LINE.match(line) and self.stack_at(offset):
+            return Setting.SOURCE
+        return Setting.OTHER
 
-    def stack(self, offset: int) -> list[Frame]:
-        """The frames of the traceback that ends at `offset`, the innermost last."""
-        before = [each for each in self.frames if each.start < offset][-_MOST_FRAMES:]
-        ends = [each.start for each in self.raised if before and each.start < before[-1].start]
-        return [each for each in before if each.start > max(ends, default=-1)]
+    def stack_at(self, offset: int) -> list[Frame]:
+        """Return the frames of the last traceback before an offset, the innermost last."""
+        frames = [frame for frame in self.frames if frame.start < offset][-_DEEPEST_STACK:]
+        if not frames:
+            return []
+        # Frames above an earlier failure belong to that failure's traceback.
+        earlier = [failure.start for failure in self.failures if failure.start < frames[-1].start]
+        previous_failure = max(earlier, default=-1)
+        return [frame for frame in frames if frame.start > previous_failure]
 
-    def ends_otherwise_than(self, earlier: Raised) -> bool:
-        """Whether the last exception is a failure of its own, and no report of the earlier one."""
-        last = self.raised[-1]
-        between, message = self._text[earlier.start : last.start], self.message(last)
-        return (
-            "Traceback" in between
-            and "direct cause" not in between
-            and self.message(earlier)[:60] not in self._text[last.start : last.end]
-            and bool(_PLAIN_FAILURE.match(message))
-        )
+    def ends_on_unrelated_failure(self, earlier: Failure) -> bool:
+        """Say whether the last failure is a new one, and not merely a report of an earlier one."""
+        last = self.failures[-1]
+        between = self._text[earlier.start : last.start]
+        if "Traceback" not in between or "direct cause" in between:
+            return False
+        if self.headline(earlier)[:_QUOTED_HEADLINE] in self._text[last.start : last.end]:
+            return False
+        return bool(_PRIMARY_FAILURE.match(self.headline(last)))
 
-    def message(self, raised: Raised) -> str:
-        return self._text[raised.start : raised.end].strip().partition("\n")[0][:300]
+    def headline(self, failure: Failure) -> str:
+        """Return a failure's name and the first line of its message."""
+        whole = self._text[failure.start : failure.end].strip()
+        return whole.partition("\n")[0][:_LONGEST_HEADLINE]
 
     @cached_property
-    def prose(self) -> str:
-        """The text without the exceptions' first lines, which may name versions that are wanted."""
-        parts, reached = [], 0
-        for each in self.raised:
-            parts.append(self._text[reached : each.start])
-            end = self._text.find("\n", each.start, each.end)
-            reached = each.end if end < 0 else end
-        return "".join([*parts, self._text[reached:]])
+    def without_headlines(self) -> str:
+        """Return the text without the first line of each failure.
+
+        An error often names the version or the GPU that it wants. Those must not be taken for
+        what the user has.
+        """
+        parts = []
+        resume_at = 0
+        for failure in self.failures:
+            parts.append(self._text[resume_at : failure.start])
+            line_end = self._text.find("\n", failure.start, failure.end)
+            resume_at = failure.end if line_end < 0 else line_end
+        return "".join([*parts, self._text[resume_at:]])

@@ -1,4 +1,9 @@
-"""The versions and the GPU that a report states, in a listing or in passing."""
+"""Reads the versions and the GPU that a log states, and returns them as a snapshot.
+
+A *snapshot* is the doctor's description of a machine. A bug report may state its parts in a
+*listing*, such as the output of `pip list` or `nvidia-smi`, which the doctor's own parser reads. Or
+it may *mention* them in passing, as in "torch 2.1 on a 4090". A listing is trusted over a mention.
+"""
 
 import re
 from dataclasses import replace
@@ -11,92 +16,139 @@ from compat.facts import gpus, torch_builds
 from compat.facts.torch_builds import TorchBuild
 from compat.machine import pasted
 from compat.machine.snapshot import Gpu, Snapshot
-from compat_harness.versions import release
+from compat_harness.versions import minor, release
 
-_PACKAGE = re.compile(
-    r"(?<![\w.-])(?:py)?(torch(?:vision|audio)?|transformers|accelerate|peft|trl|diffusers|numpy"
+_SOURCE = "the log"
+
+_PACKAGE_MENTION = re.compile(
+    r"(?<![\w.-])(?:py)?"
+    r"(?P<name>torch(?:vision|audio)?|transformers|accelerate|peft|trl|diffusers|numpy"
     r"|flash[-_]att(?:n|ention)|huggingface[-_]hub|sentence[-_]transformers|tokenizers|xformers"
     r"|triton|bitsandbytes|datasets|python)"
-    r"(?:\.__version__\)?\s*|`? version(?: \(GPU\?\))?(?: is)?|\nVersion)?"
-    r"[ :=.'\"`(-]{0,4}v?(\d{1,2}\.\d+(?:\.\d+)?(?:\.?(?:post|dev|rc|a)\d+)?(?:\+[\w.]*\w)?)"
+    # What may stand between the two, as in "torch.__version__ = " or "PyTorch version (GPU?): ".
+    r"(?:\.__version__\)?\s*|`? version(?: \(GPU\?\))?(?: is)?|\nVersion)?[ :=.'\"`(-]{0,4}v?"
+    r"(?P<version>\d{1,2}\.\d+(?:\.\d+)?(?:\.?(?:post|dev|rc|a)\d+)?(?:\+[\w.]*\w)?)"
+    # It is neither part of a path, nor a requirement such as "2.1 or later".
     r"(?![\d+/\\]| (?:or|and) (?:later|newer|above|higher))",
     re.IGNORECASE,
 )
-_GPU = re.compile(
+_DISTRIBUTION_OF_NICKNAME = {"flash-attention": "flash-attn"}
+_EGG_FOLDER = re.compile(r"-packages/(?P<name>transformers|torch)-(?P<version>[\d.]+)-py")
+_SIGNS_OF_WINDOWS = re.compile(r"\b[A-Z]:\\|\bWindows\b")
+_PYTHON_FOLDER = re.compile(r"/python3\.?(?P<minor>\d{1,2})/", re.IGNORECASE)
+
+_GPU_MENTION = re.compile(
     r"(?<![\w./+-])(?:(?:quadro|titan) )?"
     r"(?:(?:geforce )?[rg]tx ?(?:pro |a)?\d{3,4}(?: ?ti)?(?: ada)?|titan (?:rtx|xp|v)|dgx spark"
     r"|gb10|g?[hb][123]00|[ah]800|h20|[avp]100|a10g?|a[34]0|a[456]000|l40?s?"
     r"|l20|t4|p40?|k80|m[46]0)(?![a-z\d])"
-    r"|(?<![\w.:=/-])(?<!line )([2-5]0[6-9]0)(?: ?ti)?(?![\w.:]| ?[MG]i?B)",
+    # A bare "4090", unless it looks like a line number or an amount of memory.
+    r"|(?<![\w.:=/-])(?<!line )(?P<bare_number>[2-5]0[6-9]0)(?: ?ti)?(?![\w.:]| ?[MG]i?B)",
     re.IGNORECASE,
 )
-_CAPABILITY = re.compile(
+# Several errors give the capability of the GPU that they ran on, as "7.5", "sm_75" or "(7, 5)".
+_CAPABILITY_MENTION = re.compile(
     r"(?:with CUDA capability|(?:has|is of) (?:compute|cuda) capability|your GPU has capability"
-    r"|\(compute capability) \(?(?:sm_)?(\d{1,2}?)(?:\.|, )?(\d)\b",
+    r"|\(compute capability) \(?(?:sm_)?(?P<major>\d{1,2}?)(?:\.|, )?(?P<minor>\d)\b",
     re.IGNORECASE,
 )
-_KERNELS = re.compile(
-    r"(?:supports CUDA capabilities|get_arch_list\(\)\)?)((?:[\s\[',]+(?:sm|compute)_\d+a?)+)"
+# The architectures that torch was compiled for, as its warning or `get_arch_list()` gives them.
+_KERNEL_LIST = re.compile(
+    r"(?:supports CUDA capabilities|get_arch_list\(\)\)?)"
+    r"(?P<kernels>(?:[\s\[',]+(?:sm|compute)_\d+a?)+)"
 )
-_OTHER_NAMES = {"flash-attention": "flash-attn"}
+# Such a list proves that torch is a CUDA build, but does not say for which CUDA.
+_ASSUMED_CUDA = "12.0"
 
 
 def snapshot_of(log: Log) -> Snapshot:
-    try:
-        # The table that nvidia-smi draws has lost its left edge with the other prefixes.
-        listing = (f"| {line}" if line.endswith("|") else line for line in log.lines)
-        snapshot = pasted.parse("\n".join(["log", *listing]), "the log")
-    except InputError:
-        snapshot = Snapshot("the log")
-    mentioned = {}
-    for name, version in reversed(_PACKAGE.findall(log.prose)):
-        mentioned[_OTHER_NAMES.get(canonicalize_name(name), canonicalize_name(name))] = version
-    # An egg's folder says what really ran.
-    mentioned.update(re.findall(r"-packages/(transformers|torch)-([\d.]+)-py", log.flat))
-    python = mentioned.pop("python", None)
-    packages = {**mentioned, **snapshot.packages}
-    is_windows = re.search(r"\b[A-Z]:\\|\bWindows\b", log.flat)
+    """Return all that a log states about the machine on which it was written."""
+    listed = _read_listings(log)
+    mentioned = _mentioned_versions(log)
+    mentioned_python = mentioned.pop("python", None)
     snapshot = replace(
-        snapshot,
-        packages=packages,
-        python=snapshot.python or python,
-        system="windows" if is_windows else snapshot.system,
-        driver=replace(snapshot.driver, gpus=_gpus(log, snapshot)),
+        listed,
+        packages={**mentioned, **listed.packages},
+        python=listed.python or mentioned_python,
+        system="windows" if _SIGNS_OF_WINDOWS.search(log.flat) else listed.system,
+        driver=replace(listed.driver, gpus=_gpu_that_ran(log, listed)),
     )
-    return replace(snapshot, torch=_torch(log, snapshot))
+    return replace(snapshot, torch=_torch_build(log, snapshot))
 
 
-def _gpus(log: Log, snapshot: Snapshot) -> tuple[Gpu, ...]:
-    # An error message lists the GPUs that it would like to have.
-    named = [*_GPU.finditer(log.prose)]
-    names = [
-        f"RTX {each[0]}" if each[1] else each[0] for each in sorted(named, key=lambda m: bool(m[1]))
-    ]
-    found = [Gpu(n, gpus.identify(re.sub("(?i)dgx spark", "gb10", n))[1]) for n in names]
-    known = [each for each in (*snapshot.driver.gpus, *found) if each.capability]
-    if stated := _CAPABILITY.search(log.flat):
-        capability = f"{stated[1]}.{stated[2]}"
-        same = (each for each in known if each.capability == capability)
-        return (next(same, Gpu("GPU", capability)),)
-    return tuple(known[:1])
+def _read_listings(log: Log) -> Snapshot:
+    """Return what the log's listings state, or an empty snapshot if it has none."""
+    # Cleaning took the left edge of nvidia-smi's table for a prefix, so it is put back.
+    lines = [f"| {line}" if line.endswith("|") else line for line in log.lines]
+    try:
+        # The extra first line keeps a log that starts with "{" from being read as a saved snapshot.
+        return pasted.parse("\n".join(["log", *lines]), _SOURCE)
+    except InputError:
+        return Snapshot(_SOURCE)
 
 
-def _torch(log: Log, snapshot: Snapshot) -> TorchBuild | None:
-    version, build = snapshot.packages.get("torch"), snapshot.torch
-    if version and not build:
+def _mentioned_versions(log: Log) -> dict[str, str]:
+    """Return the version that is mentioned first for each package, and for "python"."""
+    versions: dict[str, str] = {}
+    # Going backwards lets an earlier mention overwrite a later one.
+    for mention in reversed(list(_PACKAGE_MENTION.finditer(log.without_headlines))):
+        name = str(canonicalize_name(mention["name"]))
+        versions[_DISTRIBUTION_OF_NICKNAME.get(name, name)] = mention["version"]
+    # An egg's folder says what really ran.
+    for folder in _EGG_FOLDER.finditer(log.flat):
+        versions[folder["name"]] = folder["version"]
+    return versions
+
+
+def _gpu_that_ran(log: Log, listed: Snapshot) -> tuple[Gpu, ...]:
+    """Return the one GPU that the log most likely ran on, or none."""
+    candidates = [gpu for gpu in (*listed.driver.gpus, *_mentioned_gpus(log)) if gpu.capability]
+    mention = _CAPABILITY_MENTION.search(log.flat)
+    if mention is None:
+        return tuple(candidates[:1])
+    # An error knows the GPU better than the reporter does, so a name must agree with it.
+    capability = f"{mention['major']}.{mention['minor']}"
+    agreeing = [gpu for gpu in candidates if gpu.capability == capability]
+    return (agreeing[0] if agreeing else Gpu("GPU", capability),)
+
+
+def _mentioned_gpus(log: Log) -> list[Gpu]:
+    """Return the GPUs that are mentioned. Bare numbers come last, as they may be anything."""
+    mentions = list(_GPU_MENTION.finditer(log.without_headlines))
+    names = [mention[0] for mention in mentions if not mention["bare_number"]]
+    names += [f"RTX {mention[0]}" for mention in mentions if mention["bare_number"]]
+    return [_gpu_named(name) for name in names]
+
+
+def _gpu_named(name: str) -> Gpu:
+    """Return the GPU with this name, which stays as the log spells it."""
+    # A DGX Spark is a computer, and the tables know it by its GPU.
+    _, capability = gpus.identify(re.sub("(?i)dgx spark", "gb10", name))
+    return Gpu(name, capability)
+
+
+def _torch_build(log: Log, snapshot: Snapshot) -> TorchBuild | None:
+    """Return torch's build, with the kernels that the log lists if it lists any."""
+    version = snapshot.packages.get("torch", "")
+    build = snapshot.torch
+    if version and build is None:
         build = torch_builds.usual_build(version, snapshot.system)
-        build = build if "+" in version else replace(build, assumption="the usual build")
-    if listed := _KERNELS.search(log.flat):
-        kernels = tuple(re.findall(r"\w+", listed[1]))
-        cuda = build.cuda if build and build.cuda else "12.0"
-        return TorchBuild(version or "", "cuda", cuda, kernels)
-    return build
+        if "+" not in version:
+            # People leave out a tag such as "+cu118" when they mention a version.
+            build = replace(build, assumption="the usual build")
+
+    listed = _KERNEL_LIST.search(log.flat)
+    if listed is None:
+        return build
+    kernels = tuple(re.findall(r"\w+", listed["kernels"]))
+    cuda = build.cuda if build and build.cuda else _ASSUMED_CUDA
+    return TorchBuild(version, "cuda", cuda, kernels)
 
 
-def python_that_ran(log: Log, snapshot: Snapshot) -> str | None:
-    """The version in the traceback's paths, if the report states another."""
-    ran = re.findall(r"/python(3)\.?(\d{1,2})/", " ".join(f.path for f in log.frames), re.I)
-    versions = {(int(major), int(minor)) for major, minor in ran}
-    if snapshot.python and versions and release(snapshot.python)[:2] not in versions:
-        return "{}.{}".format(*max(versions))
-    return None
+def other_python_that_ran(log: Log, snapshot: Snapshot) -> str | None:
+    """Return the Python in the traceback's paths, if the log states a different one."""
+    paths = " ".join(frame.path for frame in log.frames)
+    ran = {f"3.{int(folder['minor'])}" for folder in _PYTHON_FOLDER.finditer(paths)}
+    if not ran or not snapshot.python or minor(snapshot.python) in ran:
+        return None
+    return max(ran, key=release)

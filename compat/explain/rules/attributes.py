@@ -1,114 +1,210 @@
-"""Rules for an attribute that a class or an object lacks."""
+"""Diagnoses "'X' object has no attribute 'y'" from the release history of X's library.
+
+If a library defines X, that library is X's *home*, and its releases are asked whether X has y.
+Otherwise X is *foreign*: a subclass in the user's code, or *remote code*, which a model brings
+along from the Hub. Then either the library has begun to read an attribute that X never had, or X
+relies on an attribute of a base class, which is guessed from X's name.
+
+A `Judge` reads one release. A *timeline* gives the *windows* of releases where an answer is yes.
+"""
 
 import re
 from functools import partial
 
+from compat.doctor.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.model import NOBODY, Diagnosis
 from compat.explain.rules import drift, owners
-from compat.explain.timeline import Library, Timeline, fails
+from compat.explain.rules.owners import Home
+from compat.explain.timeline import Timeline, negated
 from compat.history.needs import Judge
 from compat.history.resolve import Found, classes
 
-_BUILTIN_TYPES = {"NoneType", "Tensor", "Parameter", "Namespace", "Linear", "DataFrame"}
+# A missing attribute on one of these is a mistake in the code, in every release.
+_GENERIC_TYPES = {"NoneType", "Tensor", "Parameter", "Namespace", "Linear", "DataFrame"}
+# `LlamaModel`, but not `LlamaForCausalLM`, `GPT2LMHeadModel` or `PreTrainedModel`.
+_MODEL_WITHOUT_HEAD = re.compile(r"(?!.*(For|Head|Trained)).*Model")
+_ATTENTION_SUPPORT_FLAG = re.compile("_supports_(sdpa|flash|flex)")
 
 
-def _has(targets: list[str], name: str, at: Judge, *, instance: bool = True) -> bool:
-    owner = owners.found_class(at, targets)
-    if owner is None:
-        return False
-    # A class with __getattr__ serves the names that its module lists.
-    served = (t for t, each in classes(at.resolver.lineage(owner)) if each.open and instance)
-    return isinstance(at.resolver.attribute(owner, name, instance=instance), Found) or any(
-        at.archive.mentions(each.partition(":")[0], f'"{name}"') for each in served
-    )
-
-
-def _missing_attribute(clue: Clue) -> Diagnosis | None:
-    owner, name = clue.match["owner"] or clue.match["bare"], clue.match["name"]
-    if owner in _BUILTIN_TYPES or not owner.lstrip("_")[:1].isupper():
+def _diagnose_missing_attribute(clue: Clue) -> Diagnosis | None:
+    """Diagnose an attribute that a class, or an instance of it, lacks."""
+    class_name = clue.match["quoted_class"] or clue.match["bare_class"]
+    attribute = clue.match["attribute"]
+    looks_like_class = class_name.lstrip("_")[:1].isupper()
+    if class_name in _GENERIC_TYPES or not looks_like_class:
         return None
-    home = owners.locate(clue, owner)
-    reader = (
-        clue.libraries.get(clue.callers[0].top, clue.snapshot.packages) if clue.callers else None
-    )
+
+    home = owners.locate(clue, class_name)
     # Remote code often has the name of a class that transformers took in later.
-    is_foreign = not home or any(each.is_remote_code for each in clue.stack)
-    if (
-        name == "generate"
-        and not is_foreign
-        and re.fullmatch(r"(?!.*(For|Head|Trained)).*Model", owner)
-    ):
-        cause = f"{owner} has no language-model head, so it cannot generate in any release."
-        return Diagnosis("no-head", NOBODY, "high", cause, "Load it with AutoModelForCausalLM.")
-    if reader and is_foreign and (found := _newly_read(clue, reader, owner, name)):
-        return found
-    transformers = clue.libraries.get("transformers", clue.snapshot.packages)
-    guesses = [(transformers, each) for each in owners.likely_bases(owner) if transformers]
-    for library, targets in [home] if home else guesses:
-        has = partial(_has, targets, name)
-        if not home and not any(has(library.at(each)) for each in library.landmarks):
+    if home is None or clue.involves_remote_code:
+        diagnosis = _diagnose_newly_read_attribute(clue, class_name, attribute)
+        if diagnosis:
+            return diagnosis
+    elif attribute == "generate" and _MODEL_WITHOUT_HEAD.fullmatch(class_name):
+        return _diagnose_missing_head(class_name)
+
+    if home is None:
+        return _diagnose_from_guessed_base(clue, class_name, attribute)
+    return _diagnose_from_home(clue, home, class_name, attribute)
+
+
+def _has_attribute(home: Home, attribute: str, judge: Judge, *, on_instance: bool = True) -> bool:
+    """Say whether one release's class has the attribute."""
+    found_class = home.class_in(judge)
+    if found_class is None:
+        return False
+    if isinstance(judge.resolver.attribute(found_class, attribute, instance=on_instance), Found):
+        return True
+    return on_instance and _served_dynamically(found_class, attribute, judge)
+
+
+def _served_dynamically(found_class: Found, attribute: str, judge: Judge) -> bool:
+    """Say whether the class or a base has `__getattr__`, and its module lists the attribute."""
+    for target, definition in classes(judge.resolver.lineage(found_class)):
+        module = target.partition(":")[0]
+        if definition.open and judge.archive.mentions(module, f'"{attribute}"'):
+            return True
+    return False
+
+
+def _diagnose_missing_head(class_name: str) -> Diagnosis:
+    """Diagnose a call of `generate` on a base model, which no release allows."""
+    return Diagnosis(
+        code="no-head",
+        culprit=NOBODY,
+        confidence="high",
+        cause=f"{class_name} has no language-model head, so it cannot generate in any release.",
+        remedy=Fix(words="Load it with AutoModelForCausalLM."),
+    )
+
+
+def _diagnose_from_home(
+    clue: Clue, home: Home, class_name: str, attribute: str
+) -> Diagnosis | None:
+    """Diagnose an attribute that a library's own class has only in some releases."""
+    timeline = home.library.timeline(partial(_has_attribute, home, attribute))
+    if not timeline.varies:
+        return None
+    if attribute.startswith("_") and _came_with_the_class(home, timeline):
+        return _diagnose_outdated_remote_code(home, timeline, attribute)
+    return _diagnose_added_or_removed(clue, home, timeline, class_name, attribute)
+
+
+def _diagnose_from_guessed_base(clue: Clue, class_name: str, attribute: str) -> Diagnosis | None:
+    """Diagnose a foreign class by the first likely base whose releases differ in the attribute."""
+    transformers = clue.library("transformers")
+    if transformers is None:
+        return None
+    for target in owners.likely_bases(class_name):
+        base = Home(transformers, [target])
+        has_attribute = partial(_has_attribute, base, attribute)
+        if not transformers.holds_in_a_landmark(has_attribute):
             continue
-        if not (timeline := library.timeline(has)).varies:
+        timeline = transformers.timeline(has_attribute)
+        if not timeline.varies:
             continue
-        newest = library.at(library.newest)
-        if (
-            home
-            and name.startswith("_")
-            and (found := _before_it_was_taken_in(library, targets, timeline, name))
-        ):
-            return found
-        if not home and has(newest) and not has(newest, instance=False):
-            change = f"sets and reads {name} on each instance, and {owner} never gets it"
-            remedy = f"have {owner} call super().__init__() and, if it is a model, self.post_init()"
-            before = library.timeline(partial(fails, has))
-            return drift.outgrown(clue, library, before, change, remedy, "medium")
-        thing = f"{targets[0].partition(':')[2]}.{name}"
-        found = drift.lacking(clue, library, timeline, thing, f"{targets[0]}.{name}")
-        return owners.hedged(clue, library, timeline, owner, found)
+        newest = transformers.at(transformers.newest)
+        if has_attribute(newest) and not has_attribute(newest, on_instance=False):
+            return _diagnose_skipped_initialiser(clue, base, class_name, attribute)
+        return _diagnose_added_or_removed(clue, base, timeline, class_name, attribute)
     return None
 
 
-def _before_it_was_taken_in(
-    library: Library, targets: list[str], timeline: Timeline, name: str
+def _diagnose_added_or_removed(
+    clue: Clue, home: Home, timeline: Timeline, class_name: str, attribute: str
 ) -> Diagnosis | None:
-    """The name came with the class itself. So the class that ran was remote code of that name."""
-    before, owner = timeline.nearest.before, targets[0].partition(":")[2]
-    if not before or timeline.nearest.after or owners.found_class(library.at(before), targets):
-        return None
-    cause = (
-        f"{library.name}'s own {owner}, from {timeline.nearest.since}, has {name}. So this one is "
-        f"the model's remote code, and it is older than the {library.name} that reads {name}."
-    )
-    advice = f"Use the library's own class, or the {library.name} that the model's page names."
-    advice += ' Or load with attn_implementation="eager".' * name.startswith("_supports_")
-    return Diagnosis("remote-code-outdated", library.name, "medium", cause, advice)
+    """Diagnose an attribute that the class gained or lost in some release."""
+    usage = drift.Usage(f"{home.name}.{attribute}", target=f"{home.targets[0]}.{attribute}")
+    diagnosis = drift.diagnose_missing_symbol(clue, home.library, timeline, usage)
+    return owners.hedge_if_ambiguous(diagnosis, clue, home.library, timeline, class_name)
 
 
-def _newly_read(clue: Clue, library: Library, owner: str, name: str) -> Diagnosis | None:
-    """The library reads an attribute of someone else's class. Since when does that code exist?"""
-    reader = clue.callers[0]
-    words = {name, *filter(str.isidentifier, [reader.function.rpartition(".")[2]])}
-    timeline = library.timeline(
-        lambda at: not all(at.archive.mentions(reader.module, w) for w in words)
+def _diagnose_skipped_initialiser(
+    clue: Clue, base: Home, class_name: str, attribute: str
+) -> Diagnosis:
+    """Diagnose a subclass that misses an attribute which its base now sets on each instance."""
+    return drift.diagnose_stale_override(
+        clue,
+        base.library,
+        base.library.timeline(negated(partial(_has_attribute, base, attribute))),
+        change=f"sets and reads {attribute} on each instance, and {class_name} never gets it",
+        code_edit=(
+            f"have {class_name} call super().__init__() and, if it is a model, self.post_init()"
+        ),
+        confidence="medium",
     )
-    if not timeline.varies or not timeline.nearest.after:
+
+
+def _came_with_the_class(home: Home, timeline: Timeline) -> bool:
+    """Say whether the library's class has had the attribute for as long as it has existed."""
+    window = timeline.nearest
+    if window.before is None or window.after is not None:
+        return False
+    return home.class_in(home.library.at(window.before)) is None
+
+
+def _diagnose_outdated_remote_code(home: Home, timeline: Timeline, attribute: str) -> Diagnosis:
+    """Blame remote code of the same name, as the library's own class never lacked the attribute."""
+    library = home.library.name
+    advice = f"Use the library's own class, or the {library} that the model's page names."
+    if attribute.startswith("_supports_"):
+        advice += ' Or load with attn_implementation="eager".'
+    return Diagnosis(
+        code="remote-code-outdated",
+        culprit=library,
+        confidence="medium",
+        cause=(
+            f"{library}'s own {home.name}, from {timeline.nearest.since}, has {attribute}. So this "
+            f"one is the model's remote code, and it is older than the {library} that reads "
+            f"{attribute}."
+        ),
+        remedy=Fix(words=advice),
+    )
+
+
+def _diagnose_newly_read_attribute(clue: Clue, class_name: str, attribute: str) -> Diagnosis | None:
+    """Diagnose a library that reads an attribute of a foreign class, if older releases did not."""
+    reader = clue.innermost_caller
+    library = clue.library(reader.import_name) if reader else None
+    if reader is None or library is None:
         return None
-    change = (
-        f"reads {name} in {reader.function or reader.module}, and {owner} does not have it there"
+
+    # The code that reads it exists in a release whose module has both these words.
+    function = reader.function.rpartition(".")[2]
+    words = [attribute, function] if function.isidentifier() else [attribute]
+
+    def reads_attribute(judge: Judge) -> bool:
+        return all(judge.archive.mentions(reader.module, word) for word in words)
+
+    timeline = library.timeline(negated(reads_attribute))
+    if not timeline.has_ended:
+        return None
+    place = reader.function or reader.module
+    return drift.diagnose_stale_override(
+        clue,
+        library,
+        timeline,
+        change=f"reads {attribute} in {place}, and {class_name} does not have it there",
+        code_edit=_way_to_provide(class_name, attribute),
+        confidence="medium",
     )
-    remedy = f"give {owner} that attribute"
-    if "tied_weights" in name:
-        remedy = f"have {owner}.__init__ end with self.post_init()"
-    if re.match("_supports_(sdpa|flash|flex)", name):
-        remedy = f'load with attn_implementation="eager", or {remedy}'
-    return drift.outgrown(clue, library, timeline, change, remedy, "medium")
+
+
+def _way_to_provide(class_name: str, attribute: str) -> str:
+    """Say how to give a foreign class the attribute, or how to avoid the code that reads it."""
+    code_edit = f"give {class_name} that attribute"
+    if "tied_weights" in attribute:
+        code_edit = f"have {class_name}.__init__ end with self.post_init()"
+    if _ATTENTION_SUPPORT_FLAG.match(attribute):
+        return f'load with attn_implementation="eager", or {code_edit}'
+    return code_edit
 
 
 RULES = (
     Rule(
-        r"(?:'(?P<owner>\w+)'(?: object)?|Error: (?P<bare>\w+)(?: object)?) "
-        r"has no attribute '?(?P<name>\w+)",
-        _missing_attribute,
+        r"(?:'(?P<quoted_class>\w+)'(?: object)?|Error: (?P<bare_class>\w+)(?: object)?) "
+        r"has no attribute '?(?P<attribute>\w+)",
+        _diagnose_missing_attribute,
     ),
 )

@@ -1,227 +1,235 @@
-"""Rules for a call that the function does not take."""
+"""Diagnoses a `TypeError` about a call's arguments, from the release history of a library.
+
+There are three kinds of such failure:
+
+- Someone calls a library's function in a way that only some of its releases accept.
+- A library calls someone's override or patch with an argument that it has newly added.
+- The caller and the function are both outside the libraries, so no release is to blame.
+
+The *home* of a class or function is the library that defines that name, and a *target* is its
+place there. A *timeline* gives the releases in which a question is answered yes. A library's
+*landmarks* are a few of its releases, which are cheap to ask first.
+"""
 
 import re
-from dataclasses import dataclass
 from functools import partial
 
-from compat.explain.clues import Clue, Rule, distribution_of
-from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.rules import drift, names, owners
-from compat.explain.timeline import Library, Question, fails
-from compat.history.model import Call, Class, Rejection, Signature
-from compat.history.needs import Judge
-from compat.history.resolve import Found
+from compat.doctor.fix import Fix
+from compat.explain.clues import Clue, Rule
+from compat.explain.log.frames import Frame
+from compat.explain.model import NOBODY, Confidence, Diagnosis
+from compat.explain.rules import drift, names, owners, signatures
+from compat.explain.rules.owners import Home
+from compat.explain.rules.signatures import RefusedCall
+from compat.explain.timeline import Library, Question, Timeline, lacks_word, negated
+from compat.history.model import Class
 from compat.machine.packages import is_ml
 
-_TORCH_OWN = re.compile(r"scaled_dot_product_attention|load_state_dict|ReduceLROnPlateau")
+# torch's history cannot be read, so these are looked up in a table.
+_TORCH_CALLEES = re.compile(r"scaled_dot_product_attention|load_state_dict|ReduceLROnPlateau")
 
 
-@dataclass(frozen=True)
-class Refused:
-    """`given` counts the positional arguments, `self` included."""
+def _diagnose_refused_call(clue: Clue) -> Diagnosis | None:
+    """Decide which kind of failure a refused call is, and diagnose it."""
+    call = RefusedCall.from_clue(clue)
+    name = call.class_name or call.function
+    if _TORCH_CALLEES.match(name):
+        description = f"The keyword {call.keyword}"
+        return names.diagnose_without_history(clue, "torch", call.keyword, description)
 
-    owner: str
-    function: str
-    keyword: str
-    required: str
-    given: int
-
-    @property
-    def label(self) -> str:
-        return f"{self.owner}()" if self.function == "__init__" and self.owner else self.qualified
-
-    @property
-    def qualified(self) -> str:
-        return ".".join(filter(None, [self.owner, self.function])) + "()"
-
-
-def _read(clue: Clue) -> Refused:
-    found = clue.match
-    owner, _, function = found["callee"].rpartition(".")
-    function = "__init__" if function == "init" else function  # Markdown eats the underscores
-    owner = owner.rpartition(".")[2]
-    if not owner and function == "__init__" and clue.stack:  # before Python 3.10
-        made = re.findall(r"\b([A-Z]\w+)(?:\(|\.from_)", clue.stack[-1].code)
-        owner = made[0] if made else ""
-    given = int(found["given"] or 0)
-    return Refused(owner, function, found["keyword"] or "", found["required"] or "", given)
-
-
-def _signature(at: Judge, targets: list[str], function: str) -> Signature | None:
-    for answer in map(at.resolver.find, targets):
-        if isinstance(answer, Found) and isinstance(answer.thing, Class):
-            if function == "__init__":
-                return at.resolver.constructor(at.resolver.lineage(answer))
-            answer = at.resolver.attribute(answer, function)
-        if isinstance(answer, Found) and isinstance(answer.thing, Signature):
-            return answer.thing
-    return None
-
-
-def _accepts(refused: Refused, targets: list[str], at: Judge, *, by_name: bool) -> bool:
-    """`by_name` does not count `**kwargs`."""
-    signature = _signature(at, targets, refused.function)
-    if signature is None:
-        return False
-    if refused.keyword:
-        loose = at.resolver.unwrapped(signature)
-        words = (loose if loose and refused.function != "forward" else signature).words
-        named = refused.keyword in {*signature.keywords, *words}
-        call = Call(keywords=(refused.keyword,), more=True)
-        return named or bool(not by_name and loose and not loose.rejections(call, bound=False))
-    if refused.required:
-        return refused.required not in signature.required
-    return len(signature.positional) >= refused.given or (signature.any_positional and not by_name)
-
-
-def _refused_call(clue: Clue) -> Diagnosis | None:
-    refused = _read(clue)
-    if _TORCH_OWN.match(refused.owner or refused.function):
-        return names.without_history(
-            clue, "torch", refused.keyword, f"The keyword {refused.keyword}"
-        )
-    if refused.owner or refused.function not in ("forward", "__init__"):
-        home = owners.locate(clue, refused.owner or refused.function)
-    else:
-        home = None
+    is_identifiable = call.class_name or not call.has_commonplace_name
+    home = owners.locate(clue, name) if is_identifiable else None
     if home is None:
-        return _of_subclass(clue, refused, None) or _inside_the_project(clue, refused)
-    library, targets = home
-    if refused.owner and refused.function != "__init__":
-        # A library never refuses its own call, so that is remote code with the name of its class.
-        is_own_call = any(distribution_of(f.top) == library.name for f in clue.callers[:1])
-        overrides = library.name != "transformers" and refused.owner.endswith("Trainer")
-        if (is_own_call or overrides) and (found := _of_subclass(clue, refused, targets)):
-            return found
-    return _of_library(clue, refused, library, targets) or _of_subclass(clue, refused, targets)
+        return _diagnose_override(clue, call) or _diagnose_fault_in_project(clue, call)
+    if _is_probably_an_override(clue, call, home):
+        return _diagnose_override(clue, call, home) or _diagnose_library_call(clue, call, home)
+    return _diagnose_library_call(clue, call, home) or _diagnose_override(clue, call, home)
 
 
-def _of_library(
-    clue: Clue, refused: Refused, library: Library, targets: list[str]
-) -> Diagnosis | None:
-    is_method = refused.owner and refused.function != "__init__"
-    target = f"{targets[0]}.{refused.function}" if is_method else targets[0]
-    thing = f"{refused.label} with {refused.keyword}" if refused.keyword else refused.label
-    thing += f" without {refused.required}" * bool(refused.required)
-    thing += f" with {refused.given} positional arguments" * bool(refused.given)
-    rejection = Rejection(
-        "keyword" if refused.keyword else "required", refused.keyword or refused.required
-    )
-    passing = {each.module for each in clue.callers if distribution_of(each.top) == library.name}
+def _is_probably_an_override(clue: Clue, call: RefusedCall, home: Home) -> bool:
+    """Say whether the method that refused is an override, though a library has its class's name."""
+    if not call.is_method:
+        return False
+    # A library never refuses its own call, so that is remote code with the name of its class.
+    caller = clue.innermost_caller
+    is_called_by_its_library = caller is not None and caller.distribution == home.library.name
+    # Other libraries' trainers, such as trl's, inherit from that of transformers.
+    is_derived_trainer = home.library.name != "transformers" and call.class_name.endswith("Trainer")
+    return is_called_by_its_library or is_derived_trainer
 
-    def consumed(at: Judge) -> bool:
-        """`from_pretrained` hands on to the constructor whatever it does not know."""
-        modules = passing or {"transformers.modeling_utils"}
-        return any(at.archive.mentions(each, f'pop("{refused.keyword}') for each in modules)
 
-    named, taken = (partial(_accepts, refused, targets, by_name=each) for each in (True, False))
-    # A `**kwargs` that swallows a keyword which no release names has not "added" it.
-    questions: list[Question] = [taken, named] if library.timeline(named).windows else []
-    for question in [*questions, *[consumed] * bool(refused.keyword and not is_method)]:
-        timeline = library.timeline(question)
+def _frames_in(clue: Clue, library: Library) -> list[Frame]:
+    """Return the callers that belong to a library, the innermost first."""
+    return [frame for frame in clue.callers if frame.distribution == library.name]
+
+
+def _diagnose_library_call(clue: Clue, call: RefusedCall, home: Home) -> Diagnosis | None:
+    """Diagnose a call to a library's own function that only some of its releases accept."""
+    target = f"{home.targets[0]}.{call.function}" if call.is_method else home.targets[0]
+    usage = drift.Usage(call.description, target, call.rejection)
+    for question in _ways_to_accept(clue, call, home):
+        timeline = home.library.timeline(question)
         if timeline.varies:
-            found = drift.lacking(clue, library, timeline, thing, target, rejection)
-            return owners.hedged(clue, library, timeline, refused.owner, found)
+            diagnosis = drift.diagnose_missing_symbol(clue, home.library, timeline, usage)
+            return owners.hedge_if_ambiguous(
+                diagnosis, clue, home.library, timeline, call.class_name
+            )
     return None
 
 
-def _of_subclass(clue: Clue, refused: Refused, namesake: list[str] | None) -> Diagnosis | None:
-    """The library makes the call, and an override or a patch refuses it.
+def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[Question]:
+    """Return the questions that may tell the releases apart, the most direct first."""
+    questions: list[Question] = []
+    declares = partial(signatures.declares, call, home.targets)
+    # A `**kwargs` that swallows a keyword which no release names has not "added" it.
+    if home.library.timeline(declares).windows:
+        questions += [partial(signatures.accepts, call, home.targets), declares]
+    if call.keyword and not call.is_method:
+        questions.append(_consumed_on_the_way(clue, call.keyword, home.library))
+    return questions
 
-    `namesake` is where some library has a class or function of that name.
+
+def _consumed_on_the_way(clue: Clue, keyword: str, library: Library) -> Question:
+    """Return the question whether a release takes the keyword out before it reaches the callee.
+
+    `from_pretrained` pops the keywords that it knows, and hands the rest to the constructor.
     """
-    frame = clue.callers[0] if clue.callers else None
-    library = clue.libraries.get(frame.top if frame else "transformers", clue.snapshot.packages)
-    library = library or clue.libraries.get("transformers", clue.snapshot.packages)
+    in_traceback = {frame.module for frame in _frames_in(clue, library)}
+    modules = in_traceback or {"transformers.modeling_utils"}
+    popping = f'pop("{keyword}'
+    return lambda judge: any(judge.archive.mentions(module, popping) for module in modules)
+
+
+def _diagnose_override(
+    clue: Clue, call: RefusedCall, namesake: Home | None = None
+) -> Diagnosis | None:
+    """Diagnose a call that a library makes, and that someone's override or patch refuses.
+
+    `namesake` is a library's class or function with the same name as the one that refused.
+    """
+    caller = clue.innermost_caller
+    calling_library = clue.library(caller.import_name) if caller else None
+    library = calling_library or clue.library("transformers")
     if library is None:
         return None
-    frames = [each for each in clue.callers if distribution_of(each.top) == library.name]
-    is_direct = frame is None or frame in frames
-    if refused.required:
-        change = f"no longer passes {refused.required} to {refused.qualified}, which requires it"
-        remedy = f"give {refused.required} a default"
-    else:
-        what = refused.keyword or "one more positional argument"
-        change = f"passes {what} to {refused.qualified}, which overrides or replaces its own method"
-        change += " and does not take that"
-        remedy = (
-            f"add {refused.keyword}=None to it" if refused.keyword else "add that argument to it"
-        )
-    bases = _bases(library, refused, [each.module for each in frames[:1]])
-    for targets in [namesake, *bases] if namesake else bases:
-        accepts = partial(_accepts, refused, targets, by_name=True)
-        if not any(accepts(library.at(each)) for each in library.landmarks):
+    frames = _frames_in(clue, library)
+    library_made_the_call = caller in frames
+
+    for targets in _likely_originals(library, call, frames, namesake):
+        declares = partial(signatures.declares, call, targets)
+        if not library.holds_in_a_landmark(declares):
             continue
-        if refused.function == "__init__" and frame not in frames:
-            # The subclass inherits the parameter, or hands it on.
-            return _of_library(clue, refused, library, targets)
-        timeline = library.timeline(partial(fails, accepts))
-        if timeline.varies and timeline.nearest.after:
-            return drift.outgrown(
-                clue, library, timeline, change, remedy, "high" if frames else "medium"
-            )
-    if frames and refused.keyword and is_direct and not namesake:
-        module, word = frames[0].module, refused.keyword
-        timeline = library.timeline(lambda at: not at.archive.mentions(module, word))
-        if timeline.varies and timeline.nearest.after:
-            return drift.outgrown(clue, library, timeline, change, remedy, "medium")
+        if call.is_constructor and not library_made_the_call:
+            # The subclass inherits the parameter, or hands it on to its base.
+            return _diagnose_library_call(clue, call, Home(library, targets))
+        timeline = library.timeline(negated(declares))
+        if timeline.has_ended:
+            return _blame_override(clue, call, library, timeline, "high" if frames else "medium")
+
+    if library_made_the_call and namesake is None:
+        return _diagnose_newly_passed_keyword(clue, call, library, frames[0])
     return None
 
 
-def _bases(library: Library, refused: Refused, modules: list[str]) -> list[list[str]]:
-    """Classes that the name suggests, then those beside the calling code that have the method."""
-    beside = {
-        f"{module}:{name}": None
-        for at in map(library.at, library.landmarks)
-        for module in filter(at.archive.has, modules)
-        for name, thing in at.archive.module(module).definitions.items()
-        if isinstance(thing, Class) and refused.function in thing.members
-    }
-    is_common = refused.function in ("forward", "__init__")
-    return [*owners.likely_bases(refused.owner), *([each] for each in beside if not is_common)]
+def _likely_originals(
+    library: Library, call: RefusedCall, frames: list[Frame], namesake: Home | None
+) -> list[list[str]]:
+    """Return the targets of each class whose method may be the overridden one, likeliest first."""
+    originals = [namesake.targets] if namesake else []
+    originals += [[target] for target in owners.likely_bases(call.class_name)]
+    if frames and not call.has_commonplace_name:
+        neighbours = _classes_with_method(library, frames[0].module, call.function)
+        originals += [[target] for target in neighbours]
+    return originals
 
 
-def _inside_the_project(clue: Clue, refused: Refused) -> Diagnosis | None:
-    """Both the caller and the function are someone else's, and the keyword is not the stack's."""
-    frame = clue.callers[0] if clue.callers else None
-    library = clue.libraries.get("transformers", clue.snapshot.packages)
-    if not frame or not library or not refused.keyword or is_ml(distribution_of(frame.top)):
+def _classes_with_method(library: Library, module: str, method: str) -> list[str]:
+    """Return the targets of a module's classes that have a method in some landmark."""
+    targets = []
+    for version in library.landmarks:
+        archive = library.at(version).archive
+        if not archive.has(module):
+            continue
+        for name, definition in archive.module(module).definitions.items():
+            if isinstance(definition, Class) and method in definition.members:
+                targets.append(f"{module}:{name}")
+    return list(dict.fromkeys(targets))
+
+
+def _diagnose_newly_passed_keyword(
+    clue: Clue, call: RefusedCall, library: Library, caller: Frame
+) -> Diagnosis | None:
+    """Date the change by when the calling module first mentions the keyword.
+
+    This is the last resort, for when the overridden method cannot be found.
+    """
+    if not call.keyword:
         return None
-    if not any(map(is_ml, clue.snapshot.packages)) and not any(is_ml(f.top) for f in clue.stack):
+    timeline = library.timeline(lacks_word(caller.module, call.keyword))
+    if not timeline.has_ended:
         return None
-    if any(library.at(each).archive.mentioning(refused.keyword) for each in library.landmarks[:2]):
+    return _blame_override(clue, call, library, timeline, "medium")
+
+
+def _blame_override(
+    clue: Clue, call: RefusedCall, library: Library, timeline: Timeline, confidence: Confidence
+) -> Diagnosis:
+    """Say how the library's call changed, and how the override would have to follow."""
+    if call.missing:
+        change = f"no longer passes {call.missing} to {call.callee}, which requires it"
+        code_edit = f"give {call.missing} a default"
+    else:
+        argument = call.keyword or "one more positional argument"
+        change = (
+            f"passes {argument} to {call.callee}, which overrides or replaces its own method and "
+            "does not take that"
+        )
+        code_edit = f"add {call.keyword}=None to it" if call.keyword else "add that argument to it"
+    return drift.diagnose_stale_override(
+        clue, library, timeline, change=change, code_edit=code_edit, confidence=confidence
+    )
+
+
+def _diagnose_fault_in_project(clue: Clue, call: RefusedCall) -> Diagnosis | None:
+    """Diagnose a project that passes its own function a keyword which transformers never had."""
+    caller = clue.innermost_caller
+    if caller is None or not call.keyword or is_ml(caller.distribution):
         return None
-    project = distribution_of(frame.top)
+    if not _involves_ml_packages(clue) or _transformers_may_know(clue, call.keyword):
+        return None
+
+    project = caller.distribution
     cause = (
-        f"The fault lies inside {project or 'the calling project'}: it passes {refused.keyword} to "
-        f"{refused.qualified}, which does not take it. transformers has neither that function nor "
+        f"The fault lies inside {project or 'the calling project'}: it passes {call.keyword} to "
+        f"{call.callee}, which does not take it. transformers has neither that function nor "
         "that keyword, so moving transformers will not help."
     )
-    twins = [
-        each
-        for each in clue.snapshot.packages
-        if project and re.fullmatch(rf"{project}(-nightly|-dev)?", each)
-    ]
-    if len(twins) > 1:
-        cause += f" Two distributions, {' and '.join(twins)}, both provide it and mix their files."
-        command = f"pip uninstall -y {' '.join(twins)}"
-        return Diagnosis(
-            "downstream-fault", project, "high", cause, "Then install only one.", command
-        )
-    advice = (
-        f"Use another release of {project}, or report it there." if project else "Mend the call."
-    )
-    return Diagnosis(
-        "downstream-fault", project or NOBODY, "medium" if project else "low", cause, advice
-    )
+    if not project:
+        return Diagnosis("downstream-fault", NOBODY, "low", cause, Fix(words="Mend the call."))
+    variants = {project, f"{project}-nightly", f"{project}-dev"}
+    installed = tuple(name for name in clue.snapshot.packages if name in variants)
+    if len(installed) > 1:
+        both = " and ".join(installed)
+        cause += f" Two distributions, {both}, both provide it and mix their files."
+        remedy = Fix(removals=installed, words="Then install only one.")
+        return Diagnosis("downstream-fault", project, "high", cause, remedy)
+    remedy = Fix(words=f"Use another release of {project}, or report it there.")
+    return Diagnosis("downstream-fault", project, "medium", cause, remedy)
 
 
-RULES = (
-    Rule(
-        r"(?<![\w.])(?P<callee>[\w.<>]{1,200})\(\) "
-        r"(?:got an unexpected keyword argument '?(?P<keyword>\w+)"
-        r"|missing \d+ required (?:positional|keyword-only) arguments?: '(?P<required>\w+)"
-        r"|takes (?:from \d+ to )?\d+ positional arguments? but (?P<given>\d{1,3}) )",
-        _refused_call,
-    ),
-)
+def _involves_ml_packages(clue: Clue) -> bool:
+    """Say whether the log names a machine-learning package, which a user might suspect."""
+    in_traceback = [frame.import_name for frame in clue.stack]
+    return any(is_ml(name) for name in [*clue.snapshot.packages, *in_traceback])
+
+
+def _transformers_may_know(clue: Clue, keyword: str) -> bool:
+    """Say whether the keyword occurs in transformers, by the two likeliest of its landmarks."""
+    transformers = clue.library("transformers")
+    if transformers is None:
+        return True
+    releases = transformers.landmarks[:2]
+    return any(transformers.at(version).archive.mentioning(keyword) for version in releases)
+
+
+RULES = (Rule(signatures.REFUSED_CALL_PATTERN, _diagnose_refused_call),)

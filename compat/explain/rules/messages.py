@@ -1,28 +1,68 @@
-"""Rules from the table of known messages."""
+"""Makes a rule of each row in `compat/facts/messages.toml`.
 
-from collections.abc import Iterator
+A row is an error message whose cause and fix need no reasoning: the row's texts are filled in with
+what its pattern matched. The top of that file describes the keys.
+"""
+
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from compat.explain.clues import Clue, Rule, distribution_of
+from compat.doctor.fix import Fix
+from compat.explain.clues import Clue, Rule
+from compat.explain.distributions import distribution_of
 from compat.explain.model import Diagnosis
-from compat.explain.rules.devices import described
+from compat.explain.rules import gpus
 from compat.facts import table
 
-
-def rules() -> Iterator[Rule]:
-    for row in table("messages")["message"]:
-        yield Rule(row["pattern"], partial(_diagnosis, row), row.get("warning", False))
+Row = Mapping[str, Any]
 
 
-def _diagnosis(row: dict[str, Any], clue: Clue) -> Diagnosis | None:
-    if not clue.says(row.get("beside", "")):
+def rules() -> list[Rule]:
+    """Return the table's rules, in its order."""
+    return [
+        Rule(row["pattern"], partial(_diagnose, row), counts_as_warning=row.get("warning", False))
+        for row in table("messages")["message"]
+    ]
+
+
+def _diagnose(row: Row, clue: Clue) -> Diagnosis | None:
+    if "beside" in row and not clue.log_mentions(row["beside"]):
         return None
-    values = {name: value or "" for name, value in clue.match.groupdict().items()}
-    values["gpu"] = described(clue.gpu)
+    return fill_in(row, _placeholders(clue))
+
+
+def _placeholders(clue: Clue) -> dict[str, str]:
+    """Return the values that a row's texts may use."""
+    values = clue.match.groupdict(default="")
     if "package" in values:
         values["package"] = distribution_of(values["package"])
-    culprit, cause, advice, command = (
-        row.get(key, "").format(**values) for key in ("culprit", "cause", "advice", "command")
+    values["gpu"] = gpus.gpu_in_words(clue.gpu)
+    values["install"] = clue.installer.install([])
+    return values
+
+
+def fill_in(row: Row, placeholders: Mapping[str, str]) -> Diagnosis:
+    """Return a row's diagnosis, with each `{name}` in its texts replaced."""
+
+    def text(key: str) -> str:
+        template: str = row.get(key, "")
+        return template.format_map(placeholders)
+
+    def texts(key: str) -> tuple[str, ...]:
+        return tuple(template.format_map(placeholders) for template in row.get(key, ()))
+
+    return Diagnosis(
+        code=row["code"],
+        culprit=text("culprit"),
+        confidence=row.get("confidence", "high"),
+        cause=text("cause"),
+        remedy=Fix(
+            requirements=texts("requirements"),
+            arguments=texts("arguments"),
+            build_requirements=texts("build_requirements"),
+            variables=texts("variables"),
+            shell_command=text("shell_command"),
+            words=text("advice"),
+        ),
     )
-    return Diagnosis(row["code"], culprit, row.get("confidence", "high"), cause, advice, command)

@@ -1,8 +1,15 @@
-"""Which library defines a class or function that a message names without its module."""
+"""Works out which library defines a class or a function that a message names.
+
+Python says "'Trainer' object has no attribute ...", and leaves out the module. The rules for
+attributes and calls ask here where such a name lives, before they read its history.
+
+A *target* is a place in a library, written "module:Name". A `Judge` reads one release, and a
+library's *landmarks* are a few releases spread over its history.
+"""
 
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from compat.explain.clues import Clue
 from compat.explain.model import Diagnosis
@@ -13,79 +20,130 @@ from compat.history.needs import Judge
 from compat.history.resolve import Found
 from compat.machine.packages import is_ml
 
-# A name that starts so belongs to that library, whether or not the traceback shows it.
-_PREFIXES = {
+# A name that starts in one of these ways belongs to that library, whatever the traceback shows.
+_TYPICAL_NAMES = {
     "flash_attn": r"_?flash_attn|FlashAttn|(un)?pad_input",
     "accelerate": r"Accelerat|PartialState|DataLoaderConf|dispatch_model|\w+Plugin$",
     "peft": r"Lora|Peft|AdaLora|\w+_peft_|prepare_model_for",
     "trl": r"(SFT|DPO|PPO|GRPO|ORPO|KTO|Reward)(Trainer|Config)",
     "huggingface_hub": r"Hf(Api|Folder|FileSystem)|hf_hub|snapshot_download|InferenceClient",
 }
+# transformers keeps placeholders and templates in such modules, and never runs them for real.
+_STAND_IN_MODULE = re.compile("dummy|modular_")
+# A helper that more modules define is nobody's in particular.
+_MOST_DEFINING_MODULES = 4
+_ONE_WORD_CLASS_NAME = re.compile("[A-Z][a-z]+")
 
 
-def libraries(clue: Clue, name: str) -> list[Library]:
-    """Those that may define it, the likeliest first."""
-    tops = dict.fromkeys(
-        [usual_home(name) or "", *(each.top for each in clue.callers), "transformers"]
-    )
-    return list(filter(None, (clue.libraries.get(top, clue.snapshot.packages) for top in tops)))
+@dataclass(frozen=True)
+class Home:
+    """A library, and the targets at which its releases have had one class or function."""
+
+    library: Library
+    targets: list[str]  # several, if the name moved between modules
+
+    @property
+    def name(self) -> str:
+        """Return the name of the class or function."""
+        return self.targets[0].partition(":")[2]
+
+    def class_in(self, judge: Judge) -> Found | None:
+        """Return the class as one release defines it, or None if that release has none."""
+        for target in self.targets:
+            answer = judge.resolver.find(target)
+            if isinstance(answer, Found) and isinstance(answer.thing, Class):
+                return answer
+        return None
 
 
-def usual_home(name: str) -> str | None:
-    return next((top for top, pattern in _PREFIXES.items() if re.match(pattern, name)), None)
-
-
-def locate(clue: Clue, name: str) -> tuple[Library, list[str]] | None:
-    """The library, and the targets at which its releases have had the name."""
-    candidates = libraries(clue, name)
-    for search in (_public, _anywhere):
-        for library in candidates:
-            found = (search(library.at(version), name) for version in library.landmarks)
-            if targets := list(dict.fromkeys(filter(None, found))):
-                return library, targets
+def typical_library(name: str) -> str | None:
+    """Return the import name of the library that a name looks like, as "peft" for LoraConfig."""
+    for import_name, pattern in _TYPICAL_NAMES.items():
+        if re.match(pattern, name):
+            return import_name
     return None
 
 
-def _public(at: Judge, name: str) -> str | None:
-    targets = (f"{top}:{name}" for top in sorted(at.archive.tops))
-    return next((each for each in targets if isinstance(at.resolver.find(each), Found)), None)
+def locate(clue: Clue, name: str) -> Home | None:
+    """Find the library that defines a name. One that exports it wins over one that hides it."""
+    libraries = _likely_libraries(clue, name)
+    for search in (_exported_target, _internal_target):
+        for library in libraries:
+            targets = _targets_in_landmarks(library, name, search)
+            if targets:
+                return Home(library, targets)
+    return None
 
 
-def _anywhere(at: Judge, name: str) -> str | None:
-    """A helper that several modules define is nobody's in particular."""
-    modules = [m for m in at.archive.defining(name) if not re.search("dummy|modular_", m)]
-    # The package's main interface comes before its variants.
-    first = min(
-        modules, key=lambda each: ("interface" not in each, each.count("."), len(each)), default=""
-    )
-    return f"{first}:{name}" if 0 < len(modules) < 5 else None
+def _likely_libraries(clue: Clue, name: str) -> list[Library]:
+    """Return the libraries that may define a name, the likeliest first."""
+    in_traceback = [frame.import_name for frame in clue.callers]
+    import_names = dict.fromkeys([typical_library(name) or "", *in_traceback, "transformers"])
+    libraries = [clue.library(import_name) for import_name in import_names]
+    return [library for library in libraries if library is not None]
 
 
-def found_class(at: Judge, targets: list[str]) -> Found | None:
-    answers = map(at.resolver.find, targets)
-    return next((a for a in answers if isinstance(a, Found) and isinstance(a.thing, Class)), None)
+def _targets_in_landmarks(
+    library: Library, name: str, search: Callable[[Judge, str], str | None]
+) -> list[str]:
+    found = [search(library.at(version), name) for version in library.landmarks]
+    return [target for target in dict.fromkeys(found) if target is not None]
 
 
-def likely_bases(name: str) -> Iterator[list[str]]:
-    """For someone else's class: `LlavaLlamaForCausalLM` suggests `LlamaForCausalLM`."""
-    cuts = [each.start() for each in re.finditer("[A-Z]", name)][1:]
-    yield from ([f"transformers:{name[cut:]}"] for cut in cuts)
-    yield from ([f"transformers:{name[:cut]}"] for cut in reversed(cuts))
-    for pattern, bases in table("libraries")["bases"].items():
-        if re.search(pattern, name):
-            yield from ([f"transformers:{base}"] for base in bases)
+def _exported_target(judge: Judge, name: str) -> str | None:
+    """Return the target, if the name can be imported from the top of the package."""
+    for import_name in sorted(judge.archive.tops):
+        target = f"{import_name}:{name}"
+        if isinstance(judge.resolver.find(target), Found):
+            return target
+    return None
 
 
-def hedged(
-    clue: Clue, library: Library, timeline: Timeline, name: str, diagnosis: Diagnosis
-) -> Diagnosis | None:
-    """Many projects have a `Trainer`. A one-word name is the library's only on some sign."""
-    top = library.name.replace("-", "_")
-    if not re.fullmatch("[A-Z][a-z]+", name) or any(is_ml(each.top) for each in clue.callers):
-        return diagnosis
-    if timeline.holds_there or (name == "Trainer" and clue.says(r"lightning|\bpl\.Trainer")):
+def _internal_target(judge: Judge, name: str) -> str | None:
+    """Return the target in the most central of the few modules that define the name."""
+    defining = judge.archive.defining(name)
+    modules = [module for module in defining if not _STAND_IN_MODULE.search(module)]
+    if not modules or len(modules) > _MOST_DEFINING_MODULES:
         return None
-    if clue.says(f"{top}|{library.name}|training_args"):
+    return f"{min(modules, key=_distance_from_centre)}:{name}"
+
+
+def _distance_from_centre(module: str) -> tuple[bool, int, int]:
+    """Return a sort key that puts a package's main interface first, then its shallow modules."""
+    return ("interface" not in module, module.count("."), len(module))
+
+
+def likely_bases(class_name: str) -> Iterator[str]:
+    """Yield the targets in transformers that someone else's class may inherit from.
+
+    They are guessed from the name: `LlavaLlamaForCausalLM` suggests `LlamaForCausalLM`. Many of
+    the guesses will not exist.
+    """
+    word_starts = [capital.start() for capital in re.finditer("[A-Z]", class_name)][1:]
+    guesses = [class_name[start:] for start in word_starts]
+    guesses += [class_name[:start] for start in reversed(word_starts)]
+    for pattern, bases in table("libraries")["bases"].items():
+        if re.search(pattern, class_name):
+            guesses += bases
+    for guess in guesses:
+        yield f"transformers:{guess}"
+
+
+def hedge_if_ambiguous(
+    diagnosis: Diagnosis, clue: Clue, library: Library, timeline: Timeline, class_name: str
+) -> Diagnosis | None:
+    """Weaken or drop a diagnosis if its class may be another project's of the same name.
+
+    Many projects have a `Trainer`. So a one-word name is taken for the library's only if the
+    traceback or the rest of the log points to that library.
+    """
+    is_distinctive = not _ONE_WORD_CLASS_NAME.fullmatch(class_name)
+    if is_distinctive or any(is_ml(frame.import_name) for frame in clue.callers):
         return diagnosis
-    cause = f"If this {name} is that of {library.name}: {diagnosis.cause}"
+    is_lightning = class_name == "Trainer" and clue.log_mentions(r"lightning|\bpl\.Trainer")
+    if is_lightning or timeline.holds_in_stated:
+        return None
+    if clue.log_mentions(f"{library.import_name}|{library.name}|training_args"):
+        return diagnosis
+    cause = f"If this {class_name} is that of {library.name}: {diagnosis.cause}"
     return replace(diagnosis, cause=cause, confidence="low")

@@ -78,6 +78,11 @@ class Nvidia:
         """Say whether the GPU is known to be Ampere or later, as flash-attn 2 demands."""
         return capability is not None and within(capability, _AMPERE_OR_LATER)
 
+    def first_flash_attention_2_for(self, capability: str | None) -> str | None:
+        """Return 2.7.3 for a GPU after Hopper, as earlier releases take it for too old a one."""
+        is_after_hopper = capability is not None and release(capability) > release(_HOPPER)
+        return "2.7.3" if is_after_hopper else None
+
     def prefers_flash_attention_3(self, capability: str | None) -> bool:
         """Say whether the GPU is a Hopper, for which flash-attn 3 was written."""
         return capability == _HOPPER

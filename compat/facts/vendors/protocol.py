@@ -58,6 +58,9 @@ class Vendor(Protocol):
     def runs_flash_attention_2(self, capability: str | None) -> bool:
         """Say whether the GPU is recent enough for flash-attn 2."""
 
+    def first_flash_attention_2_for(self, capability: str | None) -> str | None:
+        """Return the first flash-attn 2 that accepts the GPU, if it is too new for early ones."""
+
     def prefers_flash_attention_3(self, capability: str | None) -> bool:
         """Say whether flash-attn 3 is faster on this GPU than flash-attn 2."""
 

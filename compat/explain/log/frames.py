@@ -1,0 +1,74 @@
+"""Reads the stack frames in a cleaned log, whichever tool printed the traceback."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from compat.explain.distributions import distribution_of
+
+_LONGEST_CODE = 1500  # characters
+
+# The line that opens a frame.
+FRAME_HEADER = re.compile(
+    # Python: File "a.py", line 7, in main
+    r'File\s+"(?P<python_path>[^"\n]{1,400})",\s+line\s+\d+'
+    r"(?:,\s+in(?: (?P<python_function>[\w<>.]+))?)?"
+    # rich, pytest and Colab: a.py:7 in main
+    r"|(?<![^\s\[])(?P<bare_path>[^\s\"'\[(]{1,300}\.py)"
+    r"(?::\s?\d+[,:]?|\]\(\S{0,300}\)|\"?, line \d+,)?\s+in\s+(?P<bare_function>[\w<>.]+)"
+    # IPython, outside any function: File a.py:7
+    r"|File (?P<ipython_path>[^\s\"]{1,300}\.py):\d+"
+    # A notebook's cell, which has no path.
+    r"|Cell In ?\[\d+\]|<ipython-input-[\w-]+>"
+)
+_INSTALLED_FILE = re.compile(r"(?:site|dist)-packages>?/(?:[^/]+\.egg/)?(.+)\.py")
+# A well-known library's file in a checkout, or in a path whose start was cut off.
+_CHECKOUT_FILE = re.compile(
+    r"(?:^|/)((?:transformers|accelerate|peft|flash_attn|torch|vllm)/(?!src/|examples/|tests/).+)\.py"
+)
+_DOTTED_NAME = re.compile(r"[\w.]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One call in a traceback."""
+
+    path: str  # with forward slashes
+    function: str  # empty if the traceback does not name it
+    code: str  # the source that is shown under the header
+    start: int  # the header's offset in the log
+
+    @classmethod
+    def from_header(cls, header: re.Match[str], end: int) -> "Frame":
+        """Build a frame from a match of `FRAME_HEADER`. Its source stops at `end` at the latest."""
+        path = header["python_path"] or header["bare_path"] or header["ipython_path"] or ""
+        return cls(
+            path=re.sub(r"\\+", "/", path),
+            function=header["python_function"] or header["bare_function"] or "",
+            code=header.string[header.end() : min(end, header.end() + _LONGEST_CODE)],
+            start=header.start(),
+        )
+
+    @cached_property
+    def module(self) -> str:
+        """Return the module's dotted name, or "" if the file is not part of a package."""
+        found = _INSTALLED_FILE.search(self.path) or _CHECKOUT_FILE.search(self.path)
+        if not found:
+            return ""
+        name = found[1].replace("/", ".").removesuffix(".__init__")
+        return name if _DOTTED_NAME.fullmatch(name) else ""
+
+    @property
+    def import_name(self) -> str:
+        """Return the top-level module, such as "flash_attn", or "" for the user's own code."""
+        return self.module.partition(".")[0]
+
+    @property
+    def distribution(self) -> str:
+        """Return the distribution, such as "flash-attn", or "" for the user's own code."""
+        return distribution_of(self.import_name)
+
+    @property
+    def is_remote_code(self) -> bool:
+        """Say whether this is code that came with a model, and ran by `trust_remote_code`."""
+        return "transformers_modules" in self.path
