@@ -1,16 +1,18 @@
-"""`compat doctor`."""
+"""The command `compat doctor`, which says which attention paths a GPU can run for a model.
+
+This module checks the options, makes one call into compat.doctor, and prints the result. Its
+imports are inside the functions, so that the other commands do not pay for them at start-up.
+"""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from compat.errors import ExitCode, InputError
+from compat.errors import InputError
 
 if TYPE_CHECKING:
-    from compat.doctor.model import Diagnosis, Workload
-    from compat.facts.attention import Call
-    from compat.machine.snapshot import Gpu
+    from compat.doctor.model import Diagnosis
 
 
 def doctor(
@@ -46,9 +48,7 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON.")] = False,
 ) -> None:
     """Say which attention paths this GPU can run for a model, and what to type."""
-    from compat.doctor import request
-    from compat.doctor.model import Severity
-    from compat.facts.attention import Standing
+    from compat.doctor import examination, request
 
     if pasted is not None and python is not None:
         raise InputError("--from and --python each name an environment; give one")
@@ -56,79 +56,55 @@ def doctor(
         raise InputError("--probe runs what is really here, so not with --from, --gpu or --with")
     if as_json and markdown:
         raise InputError("--json and --markdown are two formats; give one")
-    required = None if require is None else request.path_named(require)
+    required_path = None if require is None else request.path_named(require)
     workload = request.workload(model, dtype, head_dim, feature or (), train=train)
-    diagnosis = _examine(workload, python, pasted, gpu or [], pins or [], probe=probe)
-    _show(
-        diagnosis, "json" if as_json else "markdown" if markdown else "verbose" if verbose else ""
-    )
-    if required is None:
-        failed = any(finding.severity is Severity.ERROR for finding in diagnosis.findings)
-    else:
-        verdicts = (answer.verdict(required) for answer in diagnosis.answers)
-        refused = next((each for each in verdicts if each.status is not Standing.RUNS), None)
-        if failed := refused is not None:
-            print(f"{required} is required, but is {refused.status}", file=sys.stderr)
-    raise typer.Exit(ExitCode.PROBLEM_FOUND if failed else ExitCode.FINE)
 
-
-def _examine(
-    workload: "Workload",
-    python: str | None,
-    pasted: str | None,
-    gpus: list[str],
-    pins: list[str],
-    *,
-    probe: bool,
-) -> "Diagnosis":
-    from dataclasses import replace
-
-    from compat.doctor import diagnosis, whatif
-    from compat.files import publishable
-    from compat.machine import interpreter, local, nvml
-    from compat.machine import probe as probing
-    from compat.machine.snapshot import Driver
-
-    absent, supposed = [whatif.absent_gpu(name) for name in gpus], whatif.parse_pins(pins)
     if pasted is not None:
-        from compat.machine import pasted as pasting
-
-        snapshot = whatif.apply_overrides(pasting.read(pasted), absent, supposed)
-        return diagnosis.diagnose(snapshot, workload)
-    environment = interpreter.inspect(interpreter.users_python() if python is None else python)
-    driver, selectors = (Driver(), ()) if absent else nvml.read()
-    snapshot = local.read(environment, workload.model.model_types if workload.model else (), driver)
-    snapshot = replace(snapshot, origin=publishable(snapshot.origin))
-    selector_of = dict(zip(reversed(driver.gpus), reversed(selectors), strict=True))
-
-    def observe(gpu: "Gpu | None", path: str, call: "Call") -> "probing.Observation":
-        print(f"Probing {path}", file=sys.stderr)
-        return probing.observe(
-            environment.executable, selector_of[gpu] if gpu else None, path, call
+        diagnosis = examination.examine_pasted(pasted, workload, gpu or (), pins or ())
+    else:
+        diagnosis = examination.examine_environment(
+            python, workload, gpu or (), pins or (), probe=probe, on_probe=_announce_probe
         )
 
-    return diagnosis.diagnose(
-        whatif.apply_overrides(snapshot, absent, supposed),
-        workload,
-        None if environment.is_the_shells else publishable(str(environment.executable)),
-        observe if probe else None,
-    )
+    if as_json:
+        _print_json(diagnosis)
+    elif markdown:
+        _print_bug_report(diagnosis)
+    else:
+        _print_text(diagnosis, verbose=verbose)
+
+    refusal = diagnosis.refusal_of(required_path) if required_path else None
+    if refusal:
+        print(f"{required_path} is required, but is {refusal.status}", file=sys.stderr)
+    raise typer.Exit(diagnosis.exit_code(required_path))
 
 
-def _show(diagnosis: "Diagnosis", form: str) -> None:
+def _announce_probe(path: str) -> None:
+    print(f"Probing {path}", file=sys.stderr)
+
+
+def _print_json(diagnosis: "Diagnosis") -> None:
     import json
 
     from compat.report.formats import doctor_json
-    from compat.report.text import doctor as doctor_text
+
+    print(json.dumps({"schema": 1, **doctor_json.document(diagnosis)}, indent=2))
+
+
+def _print_bug_report(diagnosis: "Diagnosis") -> None:
+    """Print Markdown that is meant to be posted in public, so without private paths."""
+    from compat.report.text.doctor import markdown
     from compat.report.text.wording import printable
     from compat.results.privacy import scrubber
 
-    if form == "json":
-        print(json.dumps({"schema": 1, **doctor_json.document(diagnosis)}, indent=2))
-    elif form == "markdown":
-        origin = diagnosis.snapshot.origin
-        scrub = scrubber({origin: "<environment>"} if diagnosis.snapshot.on_disk else {})
-        print(printable(scrub(doctor_text.markdown(diagnosis))))
-    else:
-        lines = doctor_text.verbose(diagnosis) if form else doctor_text.brief(diagnosis)
-        print(printable("\n".join(lines)))
+    snapshot = diagnosis.snapshot
+    scrub = scrubber({snapshot.origin: "<environment>"} if snapshot.on_disk else {})
+    print(printable(scrub(markdown(diagnosis))))
+
+
+def _print_text(diagnosis: "Diagnosis", *, verbose: bool) -> None:
+    from compat.report.text import doctor
+    from compat.report.text.wording import printable
+
+    lines = doctor.verbose(diagnosis) if verbose else doctor.brief(diagnosis)
+    print(printable("\n".join(lines)))

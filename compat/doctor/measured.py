@@ -1,4 +1,9 @@
-"""Puts what a probe saw in place of a prediction, as far as the probe tested it."""
+"""Puts what a probe saw in the place of a predicted verdict, as far as the probe tested it.
+
+With `--probe`, each installed attention kernel is run on tiny tensors, and the outcome is an
+*observation*. A failure is always believed. A pass is believed only for what was run: it says
+nothing of features that the probe does not exercise, or of how transformers calls the kernel.
+"""
 
 from dataclasses import replace
 
@@ -6,8 +11,9 @@ from compat.doctor.model import Reason, Verdict
 from compat.facts.attention import Call, Standing
 from compat.machine.probe import PROBED_FEATURES, Observation
 
-_REFUSED = (Standing.UNSUPPORTED, Standing.WRONG_OUTPUT, Standing.BROKEN)
-_STANDINGS = {
+_FAILING = (Standing.UNSUPPORTED, Standing.WRONG_OUTPUT, Standing.BROKEN)
+# What each way for a probe to fail says about the path.
+_STANDING_OF_FAILURE = {
     "import-failed": Standing.BROKEN,
     "crashed": Standing.BROKEN,
     "raised": Standing.UNSUPPORTED,
@@ -16,31 +22,44 @@ _STANDINGS = {
 
 
 def merged(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
-    if standing := _STANDINGS.get(seen.result):
-        # A prediction that foresaw the failure knows its kind better than the error text does.
-        agreed = predicted.status in _REFUSED and standing is not Standing.BROKEN
-        status = predicted.status if agreed else standing
-        reasons = (
-            Reason(status, seen.detail),
-            *(r for r in predicted.reasons if r.standing in _REFUSED),
-        )
-        return replace(predicted, status=status, reasons=reasons, evidence="measured")
-    untested = sorted(call.features - PROBED_FEATURES) + ["uneven head dims"] * call.uneven
+    """Return the verdict on a path, given the prediction and what a probe of this call saw."""
+    if seen.result in _STANDING_OF_FAILURE:
+        return _after_failure(predicted, seen)
     if seen.result == "inconclusive":
-        return _remarked(predicted, f"the probe could not tell: {seen.detail}")
+        return _with_remark(predicted, f"the probe could not tell: {seen.detail}")
+    return _after_pass(predicted, seen, call)
+
+
+def _after_failure(predicted: Verdict, seen: Observation) -> Verdict:
+    status = _STANDING_OF_FAILURE[seen.result]
+    if predicted.status in _FAILING and status is not Standing.BROKEN:
+        # A prediction that foresaw the failure knows its kind better than an error's text does.
+        status = predicted.status
+    foreseen = [reason for reason in predicted.reasons if reason.standing in _FAILING]
+    reasons = (Reason(status, seen.detail), *foreseen)
+    return replace(predicted, status=status, reasons=reasons, evidence="measured")
+
+
+def _after_pass(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
+    untested = sorted(call.features - PROBED_FEATURES)
+    if call.uneven:
+        untested.append("uneven head dims")
     if untested:
-        return _remarked(predicted, f"the probe passed, but does not test {', '.join(untested)}")
-    standing_doubts = [
-        r for r in predicted.reasons if r.in_transformers and r.standing is not Standing.RUNS
-    ]
-    if standing_doubts:
-        held = replace(
-            predicted, status=standing_doubts[0].standing, reasons=tuple(standing_doubts)
-        )
-        return _remarked(held, "the kernel itself passed the probe")
-    reason = Reason(Standing.RUNS, seen.detail)
-    return replace(predicted, status=Standing.RUNS, reasons=(reason,), evidence="measured")
+        return _with_remark(predicted, f"the probe passed, but does not test {', '.join(untested)}")
+
+    beyond_the_probe = tuple(
+        reason
+        for reason in predicted.reasons
+        if reason.in_transformers and reason.standing is not Standing.RUNS
+    )
+    if beyond_the_probe:
+        upheld = replace(predicted, status=beyond_the_probe[0].standing, reasons=beyond_the_probe)
+        return _with_remark(upheld, "the kernel itself passed the probe")
+
+    reasons = (Reason(Standing.RUNS, seen.detail),)
+    return replace(predicted, status=Standing.RUNS, reasons=reasons, evidence="measured")
 
 
-def _remarked(verdict: Verdict, text: str) -> Verdict:
+def _with_remark(verdict: Verdict, text: str) -> Verdict:
+    """Return the verdict with one more reason, which leaves its status alone."""
     return replace(verdict, reasons=(*verdict.reasons, Reason(Standing.RUNS, text)))

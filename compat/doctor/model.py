@@ -1,20 +1,30 @@
-"""What the doctor is asked, and what it answers."""
+"""What the doctor is asked, and what it answers.
+
+It is asked about a `Workload` on a snapshot of a machine, and answers with a `Diagnosis`. That has
+an `Answer` for each GPU, which has a `Verdict` for each attention path (eager, sdpa, flash-attn 2,
+and so on), which has its `Reason`s. A problem of the machine as a whole is a `Finding`.
+"""
 
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
+from compat.errors import ExitCode
 from compat.facts.attention import Call, Standing
 from compat.facts.models import Model
+from compat.facts.vendors import vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
-from compat_harness.versions import within
 
+# Assumed when neither the user nor a model gives a head dim.
 USUAL_HEAD_DIM = 128
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`dtype` and `head_dim` override the model's; `features` add to its own."""
+    """What the user wants to run.
+
+    `dtype` and `head_dim` take the place of the model's own, and `features` add to its own.
+    """
 
     model: Model | None = None
     dtype: str | None = None
@@ -23,30 +33,55 @@ class Workload:
     train: bool = False
 
     @property
+    def model_types(self) -> tuple[str, ...]:
+        """The model's own type and those of the models inside it. Empty with no model."""
+        return self.model.model_types if self.model else ()
+
+    @property
     def known_head_dim(self) -> int | None:
+        """The head dim that the user or the model gives, if either does."""
         return self.head_dim or (self.model.head_dim if self.model else None)
 
     @property
     def needs(self) -> frozenset[str]:
-        own = self.model.features if self.model else frozenset()
-        return self.features | (own if self.train else own - {"dropout"})
+        """Every feature that an attention kernel must have for this workload."""
+        if self.model is None:
+            return self.features
+        if self.train:
+            return self.features | self.model.features
+        return self.features | (self.model.features - {"dropout"})  # it is off in inference
+
+    @property
+    def overflows_float16(self) -> bool:
+        """Whether the model is known to give nonsense in float16."""
+        return self.model is not None and self.model.is_listed("overflows_float16")
 
     def dtype_on(self, gpu: Gpu | None) -> str:
-        """The checkpoint's own dtype where the device has it, else the nearest that works."""
-        saved = self.model.dtype if self.model else None
-        if self.dtype or gpu is None or saved == "float32":
-            return self.dtype or "float32"
-        if within(gpu.capability or "7.5", ">=8"):  # for an unknown GPU, float16 is the safer
-            return saved or "bfloat16"
-        overflows = self.model is not None and self.model.is_listed("overflows_float16")
-        return "float32" if overflows or within(gpu.capability or "8", "<5.3") else "float16"
+        """Return the dtype to run in on this GPU, or on the CPU if it is None.
+
+        That is the user's choice, else the checkpoint's own dtype, else the nearest that works.
+        """
+        if self.dtype:
+            return self.dtype
+        saved_dtype = self.model.dtype if self.model else None
+        if gpu is None or saved_dtype == "float32":
+            return "float32"
+        vendor = vendor_named(gpu.vendor)
+        if vendor.has_bfloat16(gpu.capability):
+            return saved_dtype or "bfloat16"
+        if vendor.has_float16(gpu.capability) and not self.overflows_float16:
+            return "float16"
+        return "float32"
 
     def call_on(self, gpu: Gpu | None, system: str) -> Call:
+        """Return what this workload asks of an attention kernel on this device."""
+        # A head dim that the user gives holds for Q, K and V alike.
+        is_uneven = self.model is not None and self.model.uneven and not self.head_dim
         return Call(
             capability=gpu.capability if gpu else None,
             dtype=self.dtype_on(gpu),
             head_dim=self.known_head_dim or USUAL_HEAD_DIM,
-            uneven=self.model is not None and self.model.uneven and not self.head_dim,
+            uneven=is_uneven,
             features=self.needs,
             train=self.train,
             system=system,
@@ -55,30 +90,39 @@ class Workload:
 
 @dataclass(frozen=True)
 class Reason:
-    """One with the standing `runs` is a remark. `in_transformers` ones a probe cannot test."""
+    """One reason for or against an attention path."""
 
-    standing: Standing
+    standing: Standing  # what it makes of the path; `RUNS` marks a mere remark
     text: str
     fix: str | None = None
+    # It lies in how transformers uses the kernel, so running the kernel alone cannot disprove it.
     in_transformers: bool = False
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reasons` has the deciding one first."""
+    """Whether one attention path serves the workload on one device."""
 
     path: str
     status: Standing
-    reasons: tuple[Reason, ...]
+    reasons: tuple[Reason, ...]  # the one that decides the status comes first
     fix: str | None = None
     evidence: Literal["predicted", "measured"] = "predicted"
 
     @property
+    def runs(self) -> bool:
+        """Whether the path runs and gives right answers."""
+        return self.status is Standing.RUNS
+
+    @property
     def reason(self) -> str:
-        return "; ".join(each.text for each in self.reasons) or "no rule refuses it"
+        """All the reasons as one line."""
+        return "; ".join(reason.text for reason in self.reasons) or "no rule refuses it"
 
 
 class Severity(str, Enum):
+    """How much a finding matters, the worst first. Only an error makes the command exit with 1."""
+
     ERROR = "error"
     WARNING = "warning"
     INFO = "info"
@@ -89,7 +133,18 @@ class Severity(str, Enum):
 
 @dataclass(frozen=True)
 class Finding:
-    """`moves` maps packages to the ranges that mend it. A `fatal` one stops transformers."""
+    """A problem of the machine or its packages, rather than of one attention path.
+
+    Attributes:
+        code: A stable name for the kind of problem, such as "driver-too-old".
+        severity: How much it matters.
+        message: What is wrong.
+        fix: What to do. A check leaves it empty if the cure is to install something, and the
+            diagnosis then fills in the command.
+        moves: The range to move each package into to mend it, as in {"numpy": "<2"}.
+        fatal: Whether it keeps transformers from loading any model at all.
+        removes: The package to uninstall to mend it.
+    """
 
     code: str
     severity: Severity
@@ -98,6 +153,11 @@ class Finding:
     moves: dict[str, str] = field(default_factory=dict)
     fatal: bool = False
     removes: str | None = None
+
+    @property
+    def is_error(self) -> bool:
+        """Whether it has the worst severity."""
+        return self.severity is Severity.ERROR
 
 
 @dataclass(frozen=True)
@@ -110,23 +170,46 @@ class Recommendation:
 
 @dataclass(frozen=True)
 class Answer:
-    """For one GPU, or for the CPU. `recommended` holds once the diagnosis's `install` has run."""
+    """All that the doctor says about one GPU, or about the CPU if `gpu` is None.
+
+    The verdicts describe the machine as it is. The recommendation describes it once the
+    diagnosis's `install` command has run, and is None if no path would work even then.
+    """
 
     gpu: Gpu | None
     dtype: str
     verdicts: tuple[Verdict, ...]
     recommended: Recommendation | None
-    arguments: str | None
+    arguments: str | None  # the recommendation as Python source, ready to paste
 
     def verdict(self, path: str) -> Verdict:
-        return next(each for each in self.verdicts if each.path == path)
+        """Return the verdict on the attention path of this name."""
+        return next(verdict for verdict in self.verdicts if verdict.path == path)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """The doctor's whole answer."""
+
     snapshot: Snapshot
     workload: Workload
     answers: tuple[Answer, ...]
-    findings: tuple[Finding, ...]
-    install: str | None
-    assumptions: tuple[str, ...]
+    findings: tuple[Finding, ...]  # the worst first
+    install: str | None  # the one command that mends the errors, if one is needed and known
+    assumptions: tuple[str, ...]  # what was taken for granted because it could not be read
+
+    def exit_code(self, required_path: str | None = None) -> ExitCode:
+        """Return the command's exit code. If a path is required, only that path counts."""
+        if required_path:
+            has_problem = self.refusal_of(required_path) is not None
+        else:
+            has_problem = any(finding.is_error for finding in self.findings)
+        return ExitCode.PROBLEM_FOUND if has_problem else ExitCode.FINE
+
+    def refusal_of(self, path: str) -> Verdict | None:
+        """Return the path's verdict on the first device where it does not run, if there is one."""
+        for answer in self.answers:
+            verdict = answer.verdict(path)
+            if not verdict.runs:
+                return verdict
+        return None

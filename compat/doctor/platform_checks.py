@@ -1,107 +1,137 @@
-"""Findings about the driver, the GPUs, and whether this torch can use them."""
+"""Findings about the GPUs, their driver, and whether the installed torch can use them.
+
+The input is a snapshot of the machine. What depends on who made a GPU is asked of its vendor. A
+finding with no fix is mended by installing another torch, and gets that command in the diagnosis.
+"""
 
 from collections.abc import Iterator
 
 from compat.doctor.model import Finding, Severity, Workload
-from compat.facts import cuda, gpus, table
+from compat.facts import table
 from compat.facts.torch_builds import TorchBuild
+from compat.facts.vendors import Vendor, vendor_named
 from compat.machine.snapshot import Driver, Gpu, Snapshot
-from compat_harness.versions import release, within
 
-ERROR, WARNING, INFO = Severity
-
-
-def torch_faults(torch: TorchBuild, driver: Driver, gpu: Gpu | None) -> Iterator[Finding]:
-    """Why nothing at all would run. Their fix is the repair's install command."""
-    if torch.problem:
-        yield Finding("torch-broken", ERROR, f"torch {torch.version} cannot load: {torch.problem}")
-    if gpu is None:
-        return
-    if not torch.cuda:
-        kind = "CPU-only" if torch.accelerator == "cpu" else torch.accelerator
-        message = f"torch {torch.version} is a {kind} build, and cannot use an NVIDIA GPU"
-        yield Finding("torch-cpu-only", ERROR, message)
-        return
-    if _driver_is_too_old(torch, driver) and not driver.forward_compatible:
-        yield _driver_finding(torch, driver, ERROR)
-    if gpu.capability and not cuda.kernel_for(torch.kernels, gpu.capability, torch.cuda):
-        dropped = cuda.is_too_old_for(torch.kernels, gpu.capability)
-        code = "gpu-dropped" if dropped else "gpu-too-new"
-        if torch.kernels_assumed:
-            message = f"torch {torch.version} may have no kernels for compute capability"
-            fix = "" if dropped else "see whether torch.cuda.get_arch_list() has it, or use --probe"
-            yield Finding(code, WARNING, f"{message} {gpu.capability}", fix)
-            return
-        yield Finding(
-            code,
-            ERROR,
-            f"torch {torch.label} has no kernels for compute capability {gpu.capability}, "
-            f"only {cuda.named(torch.kernels)}",
-        )
-
-
-def _driver_is_too_old(torch: TorchBuild, driver: Driver) -> bool:
-    if driver.cuda:
-        major = release(driver.cuda)[0]
-    elif driver.version:
-        major = cuda.cuda_major_of_driver(driver.version) or 0
-    else:
-        return False
-    return major < release(torch.cuda or "0")[0]
-
-
-def _driver_finding(torch: TorchBuild, driver: Driver, severity: Severity) -> Finding:
-    major = release(torch.cuda or "0")[0]
-    floor = cuda.DRIVER_FLOORS.get(major)
-    level = f" (CUDA {driver.cuda})" if driver.cuda else ""
-    message = f"driver {driver.version or ''}{level} is too old for torch {torch.label}"
-    if severity is WARNING:
-        message += ", unless the cuda-compat library on LD_LIBRARY_PATH serves this GPU"
-    newer = f"{floor} or later" if floor else f"one for CUDA {major}"
-    return Finding("driver-too-old", severity, message, f"update the NVIDIA driver to {newer}")
+# The makers of GPUs that have no vendor module yet, by the accelerator of their torch build.
+_UNCOVERED_ACCELERATORS = {"rocm": "AMD (ROCm)", "xpu": "Intel (XPU)"}
 
 
 def findings(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
+    """Yield every finding about the machine's GPUs, its driver and its build of torch."""
     driver, torch = snapshot.driver, snapshot.torch
-    yield from _troubles(snapshot)
+    yield from _troubles_in_reading_gpus(snapshot)
     if torch is None:
-        yield Finding("torch-missing", WARNING, "torch is not installed")
+        yield Finding("torch-missing", Severity.WARNING, "torch is not installed")
         return
-    for gpu in driver.gpus or [None]:
-        yield from torch_faults(torch, driver, gpu)
-    if driver.gpus and driver.forward_compatible and _driver_is_too_old(torch, driver):
-        yield _driver_finding(torch, driver, WARNING)
-    if not driver.gpus and (torch.accelerator in ("rocm", "xpu") or snapshot.system == "darwin"):
-        name = {"rocm": "AMD (ROCm)", "xpu": "Intel (XPU)"}.get(torch.accelerator, "Apple (MPS)")
-        message = f"{name} GPUs are not covered; these answers are for the CPU"
-        yield Finding("accelerator-not-covered", WARNING, message, "test a path on the GPU itself")
+    if not driver.gpus:
+        yield from torch_faults(torch, driver, None)
+        yield from _uncovered_accelerator(torch, snapshot.system)
+        return
     for gpu in driver.gpus:
-        yield from _about_gpu(gpu, workload)
+        yield from torch_faults(torch, driver, gpu)
+    yield from _reliance_on_forward_compatibility(torch, driver)
+    for gpu in driver.gpus:
+        yield from _unknown_architecture(gpu)
+        yield from _risky_dtype(gpu, workload)
 
 
-def _troubles(snapshot: Snapshot) -> Iterator[Finding]:
-    for trouble in snapshot.driver.troubles:
-        if row := table("gpu_troubles").get(trouble.kind):
-            fix = row.get("fix_in_wsl", row["fix"]) if snapshot.wsl else row["fix"]
-            message = row["message"].format(trouble.detail)
-            yield Finding(trouble.kind, Severity(row["severity"]), message, fix)
-
-
-def _about_gpu(gpu: Gpu, workload: Workload) -> Iterator[Finding]:
-    if gpu.capability is None:
-        message = f"the compute capability of {gpu.name} is not known"
-        yield Finding("gpu-unknown", WARNING, message, "name it, as in --gpu sm_86")
+def torch_faults(torch: TorchBuild, driver: Driver, gpu: Gpu | None) -> Iterator[Finding]:
+    """Yield why this build of torch would run nothing at all on a GPU, or on the CPU if None."""
+    if torch.problem:
+        message = f"torch {torch.version} cannot load: {torch.problem}"
+        yield Finding("torch-broken", Severity.ERROR, message)
+    if gpu is None:
         return
-    if gpus.is_newer_than_tables(gpu.capability):
-        message = f"compute capability {gpu.capability} is newer than compat's tables"
-        yield Finding("gpu-unknown", WARNING, message, "upgrade compat, or run with --probe")
+    vendor = vendor_named(gpu.vendor)
+    if not vendor.is_target_of(torch):
+        kind = "CPU-only" if torch.accelerator == "cpu" else torch.accelerator
+        message = f"torch {torch.version} is a {kind} build, and cannot use an {vendor.brand} GPU"
+        yield Finding("torch-cpu-only", Severity.ERROR, message)
+        return
+    if vendor.driver_is_too_old(driver, torch) and not driver.forward_compatible:
+        yield _old_driver(torch, driver, vendor)
+    if gpu.capability and not vendor.kernel_for(torch.kernels, gpu.capability, torch):
+        yield _no_kernels(torch, gpu.capability, vendor)
+
+
+def _old_driver(torch: TorchBuild, driver: Driver, vendor: Vendor) -> Finding:
+    """Report a driver that is too old. It is only a warning if something may make up for it."""
+    severity = Severity.ERROR
+    message = f"{vendor.describe_driver(driver)} is too old for torch {torch.label}"
+    if driver.forward_compatible:
+        severity = Severity.WARNING
+        message += f", unless {vendor.describe_driver_workaround()}"
+    fix = f"update the {vendor.brand} driver to {vendor.driver_needed(torch)}"
+    return Finding("driver-too-old", severity, message, fix)
+
+
+def _reliance_on_forward_compatibility(torch: TorchBuild, driver: Driver) -> Iterator[Finding]:
+    """Yield a warning if torch can run only through a library that stands in for a newer driver."""
+    vendor = vendor_named(driver.gpus[0].vendor)  # one driver serves one vendor's GPUs
+    if driver.forward_compatible and vendor.driver_is_too_old(driver, torch):
+        yield _old_driver(torch, driver, vendor)
+
+
+def _no_kernels(torch: TorchBuild, capability: str, vendor: Vendor) -> Finding:
+    """Report that torch holds no code for a GPU. It is only a warning if that was assumed."""
+    is_dropped = vendor.is_too_old_for(torch.kernels, capability)
+    code = "gpu-dropped" if is_dropped else "gpu-too-new"
+    architecture = vendor.describe_capability(capability)
+    if not torch.kernels_assumed:
+        held = vendor.describe_kernels(torch.kernels)
+        message = f"torch {torch.label} has no kernels for {architecture}, only {held}"
+        return Finding(code, Severity.ERROR, message)
+    message = f"torch {torch.version} may have no kernels for {architecture}"
+    # An unlisted torch may have gained a new GPU, but will not have taken an old one back.
+    fix = "" if is_dropped else "see whether torch.cuda.get_arch_list() has it, or use --probe"
+    return Finding(code, Severity.WARNING, message, fix)
+
+
+def _troubles_in_reading_gpus(snapshot: Snapshot) -> Iterator[Finding]:
+    """Yield what went wrong when the driver was asked, in the words of gpu_troubles.toml."""
+    for trouble in snapshot.driver.troubles:
+        row = table("gpu_troubles").get(trouble.kind)
+        if row is None:
+            continue
+        fix = row.get("fix_in_wsl", row["fix"]) if snapshot.wsl else row["fix"]
+        message = row["message"].format(trouble.detail)
+        yield Finding(trouble.kind, Severity(row["severity"]), message, fix)
+
+
+def _uncovered_accelerator(torch: TorchBuild, system: str) -> Iterator[Finding]:
+    """Yield a warning if no GPU was seen, but the machine likely has one that compat cannot see."""
+    maker = _UNCOVERED_ACCELERATORS.get(torch.accelerator)
+    if maker is None and system == "darwin":
+        maker = "Apple (MPS)"
+    if maker:
+        message = f"{maker} GPUs are not covered; these answers are for the CPU"
+        fix = "test a path on the GPU itself"
+        yield Finding("accelerator-not-covered", Severity.WARNING, message, fix)
+
+
+def _unknown_architecture(gpu: Gpu) -> Iterator[Finding]:
+    vendor = vendor_named(gpu.vendor)
+    if gpu.capability is None:
+        message = f"the {vendor.capability_term} of {gpu.name} is not known"
+        fix = f"name it, as in --gpu {vendor.example_architecture}"
+        yield Finding("gpu-unknown", Severity.WARNING, message, fix)
+    elif vendor.is_newer_than_tables(gpu.capability):
+        message = f"{vendor.describe_capability(gpu.capability)} is newer than compat's tables"
+        fix = "upgrade compat, or run with --probe"
+        yield Finding("gpu-unknown", Severity.WARNING, message, fix)
+
+
+def _risky_dtype(gpu: Gpu, workload: Workload) -> Iterator[Finding]:
+    """Yield a warning if the dtype in use suits the GPU or the model badly."""
+    if gpu.capability is None:
+        return
     dtype, model = workload.dtype_on(gpu), workload.model
-    if dtype == "bfloat16" and within(gpu.capability, "<8"):
+    if dtype == "bfloat16" and not vendor_named(gpu.vendor).has_bfloat16(gpu.capability):
         message = f"{gpu.name} has no native bfloat16: it is slow, and most kernels refuse it"
-        yield Finding("bfloat16-not-native", WARNING, message, "use float16 or float32")
-    risky = ("overflows_float16", "may_overflow_float16")
-    if dtype == "float16" and model and any(map(model.is_listed, risky)):
+        yield Finding("bfloat16-not-native", Severity.WARNING, message, "use float16 or float32")
+    if dtype != "float16" or model is None:
+        return
+    if workload.overflows_float16 or model.is_listed("may_overflow_float16"):
         message = f"{model.model_types[-1]} can overflow in float16"
-        yield Finding(
-            "float16-overflow", WARNING, message, "use float32 if you see NaN or nonsense"
-        )
+        fix = "use float32 if you see NaN or nonsense"
+        yield Finding("float16-overflow", Severity.WARNING, message, fix)

@@ -1,7 +1,11 @@
-"""Turns what a user or a library asks for into a workload."""
+"""Checks what a user asks the doctor, and turns it into a workload.
+
+A *workload* is the model, dtype and features to run. The values come from the options of `compat
+doctor`, or from the arguments of `compat.recommend`, whose work is also done here.
+"""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from compat.doctor.model import Recommendation, Workload
@@ -10,41 +14,66 @@ from compat.errors import InputError, unknown
 from compat.facts import models
 from compat.facts.attention import FEATURES, paths
 from compat.machine import interpreter, local, model_config, nvml
-from compat.machine.snapshot import Driver
-
-
-def _named(kind: str, value: str, choices: Iterable[str]) -> str:
-    name = value.strip().lower().replace("-", "_")
-    if name not in choices:
-        raise InputError(unknown(kind, value, choices))
-    return name
+from compat.machine.snapshot import Driver, Gpu
 
 
 def path_named(value: str) -> str:
-    return _named("attention path", value, paths())
+    """Return the name of the attention path that a user's spelling means."""
+    return _choice("attention path", value, paths())
 
 
 def workload(
     model: Any, dtype: object, head_dim: int | None, features: Iterable[str], *, train: bool
 ) -> Workload:
-    """`model` is a name or path, a config as a mapping, or an object with `to_dict`."""
-    if dtype is not None and not models.dtype_named(dtype):
+    """Return the workload that these values describe, or raise `InputError`.
+
+    `model` is a name or a path, a config as a mapping, an object with `to_dict`, or None.
+    """
+    dtype_name = models.dtype_named(dtype)
+    if dtype is not None and dtype_name is None:
         raise InputError(unknown("dtype", str(dtype), dict.fromkeys(models.DTYPES.values())))
-    needs = frozenset(_named("feature", f, FEATURES) for each in features for f in each.split(","))
-    if isinstance(model, str | os.PathLike):
-        model = model_config.load(os.fspath(model))
-    elif model is not None:
-        config = model if isinstance(model, Mapping) else model.to_dict()
-        model = model_config.from_mapping("config", config)
-    return Workload(model, models.dtype_named(dtype), head_dim, needs, train)
+    # Checked before the model is loaded, since that may take a download.
+    feature_names = _feature_names(features)
+    return Workload(_load_model(model), dtype_name, head_dim, feature_names, train)
 
 
 def recommend(wanted: Workload, device: int | str) -> Recommendation | None:
+    """Return the best path for a workload in the running Python, on a GPU's index or on "cpu"."""
     driver = Driver() if device == "cpu" else nvml.read()[0]
-    if driver.gpus and device not in range(len(driver.gpus)):
+    gpu = _gpu_at(device, driver)
+    snapshot = local.read(interpreter.current(), wanted.model_types, driver)
+    return Situation(snapshot, wanted, gpu).recommend()
+
+
+def _gpu_at(device: int | str, driver: Driver) -> Gpu | None:
+    """Return the GPU with this index. On a machine with no GPU, every index means the CPU."""
+    if not driver.gpus:
+        return None
+    if device not in range(len(driver.gpus)):
         raise InputError(f'device {device!r}: give "cpu", or an index below {len(driver.gpus)}')
-    types = wanted.model.model_types if wanted.model else ()
-    snapshot = local.read(interpreter.current(), types, driver)
-    return Situation(
-        snapshot, wanted, driver.gpus[int(device)] if driver.gpus else None
-    ).recommend()
+    return driver.gpus[int(device)]
+
+
+def _load_model(model: Any) -> models.Model | None:
+    if model is None:
+        return None
+    if isinstance(model, str | os.PathLike):
+        return model_config.load(os.fspath(model))
+    config = model if isinstance(model, Mapping) else model.to_dict()
+    return model_config.from_mapping("config", config)
+
+
+def _feature_names(values: Iterable[str]) -> frozenset[str]:
+    """Return the features that the values name. One value may list several, with commas."""
+    names: set[str] = set()
+    for value in values:
+        names.update(_choice("feature", spelling, FEATURES) for spelling in value.split(","))
+    return frozenset(names)
+
+
+def _choice(kind: str, spelling: str, choices: Collection[str]) -> str:
+    """Return the choice that a spelling means, whatever its case and its dashes."""
+    name = spelling.strip().lower().replace("-", "_")
+    if name not in choices:
+        raise InputError(unknown(kind, spelling, choices))
+    return name

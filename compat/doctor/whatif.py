@@ -1,10 +1,17 @@
-"""A snapshot as it would be with another GPU, or with other releases installed."""
+"""Builds the snapshot of a machine as it would be with another GPU, or with other packages.
+
+A *snapshot* is all that the doctor knows about a machine. A *what-if* is an edited copy of one.
+`--gpu` and `--with` ask for what-ifs, and the doctor tries each of its own fixes as one. A package
+that a what-if replaces becomes *unlisted*: what was read from its files no longer counts, and its
+absence is no fault, because an installer would bring it.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from compat.doctor.package_checks import floor
 from compat.doctor.platform_checks import torch_faults
@@ -12,118 +19,156 @@ from compat.errors import InputError, unknown
 from compat.facts import gpus, table, torch_builds
 from compat.facts.attention import paths
 from compat.facts.torch_builds import TorchBuild
+from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat.machine.binaries import COMPILED
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Extension, Gpu, Snapshot
-from compat_harness.versions import minor, public, release
+from compat_harness.versions import minor, public, within
 
-# What an installer moves along with a package, so that their present versions say nothing.
+# An installer moves these along with the package, so their present versions say nothing.
 _BROUGHT_ALONG = {"transformers": ("huggingface-hub", "tokenizers"), "torch": ("triton",)}
-_OTHER_NAMES = {"flashinfer": "flashinfer-python", "pytorch": "torch"}
+# What people call a package, where its distribution has another name.
+_DISTRIBUTION_NAMES = {"flashinfer": "flashinfer-python", "pytorch": "torch"}
+
+_Value = TypeVar("_Value")
 
 
 def parse_pins(pins: Sequence[str]) -> dict[str, str]:
-    parsed = {}
+    """Turn the values of `--with`, such as "torch==2.8.0", into versions by package name."""
+    versions = {}
     for pin in pins:
-        name, _, version = pin.partition("==")
+        given_name, _, given_version = pin.partition("==")
         try:
-            name = canonicalize_name(name.strip(), validate=True)
-            parsed[_OTHER_NAMES.get(name, name)] = str(Version(version))
-        except (InvalidVersion, ValueError):
+            name: str = canonicalize_name(given_name.strip(), validate=True)
+            version = str(Version(given_version))
+        except ValueError:
             raise InputError(f"--with {pin}: write it as PACKAGE==VERSION") from None
         if not is_ml(name):
-            judged = sorted({path.package for path in paths().values()} | {"transformers"})
-            raise InputError(f"--with: {unknown('package', name, judged)}")
-    return parsed
+            suggestions = sorted({path.package for path in paths().values()} | {"transformers"})
+            raise InputError(f"--with: {unknown('package', name, suggestions)}")
+        versions[_DISTRIBUTION_NAMES.get(name, name)] = version
+    return versions
 
 
 def absent_gpu(name: str) -> Gpu:
-    full_name, capability = gpus.identify(name)
-    if capability is None:
+    """Return the GPU that a value of `--gpu` names, as the tables describe it."""
+    kind = gpus.look_up(name)
+    if kind.capability is None:
+        term, example = DEFAULT_VENDOR.capability_term, DEFAULT_VENDOR.example_architecture
         problem = unknown("GPU", name, table("gpus"))
-        raise InputError(f"--gpu: {problem} A compute capability, such as sm_86, works too.")
-    rows = (row for row in table("gpus").values() if row["name"] == full_name)
-    return Gpu(full_name, capability, next((row["memory_gib"] * 1024 for row in rows), None))
+        raise InputError(f"--gpu: {problem} A {term}, such as {example}, works too.")
+    return Gpu(kind.name, kind.capability, kind.memory_mib, vendor=kind.vendor)
 
 
 def apply_overrides(snapshot: Snapshot, absent: Sequence[Gpu], pins: Mapping[str, str]) -> Snapshot:
-    """The answer to --gpu and --with. Where the torch at hand says nothing, one is assumed."""
+    """Return the snapshot with the GPUs of `--gpu` and the packages of `--with` in place."""
     if absent:
+        # A Mac cannot hold these GPUs, so its user must be asking about a Linux machine.
         system = "linux" if snapshot.system == "darwin" else snapshot.system
         snapshot = replace(snapshot, driver=Driver(gpus=tuple(absent)), system=system)
-        snapshot = assuming(snapshot, "the driver is new enough")
-    torch = snapshot.torch
-    unknown_torch = torch is None and bool(pins or not snapshot.on_disk)
-    if "torch" not in pins and (unknown_torch or (absent and not (torch and torch.cuda))):
-        snapshot = _with_some_torch(snapshot)
+        snapshot = _assuming(snapshot, "the driver is new enough")
+    if _must_assume_torch(snapshot, absent, pins):
+        snapshot = _with_assumed_torch(snapshot)
     if pins:
-        named = ", ".join(f"{name} {version}" for name, version in pins.items())
-        snapshot = assuming(with_packages(snapshot, pins), f"the usual build of {named}")
+        pinned = ", ".join(f"{name} {version}" for name, version in pins.items())
+        snapshot = _assuming(with_packages(snapshot, pins), f"the usual build of {pinned}")
     return snapshot
 
 
-def suits_python(snapshot: Snapshot) -> bool:
-    oldest = floor("python", snapshot.packages.get("transformers", "0"))
-    return snapshot.python is None or release(snapshot.python) >= release(oldest)
-
-
-def _with_some_torch(snapshot: Snapshot) -> Snapshot:
-    build = next(iter(fitting_builds(snapshot)), None) or next(torch_builds.official_builds(None))
-    # Whatever was built for the old torch would be installed afresh with the new one.
-    kept = {k: v for k, v in snapshot.packages.items() if k not in ("torchvision", "torchaudio")}
-    supposed = with_torch(replace(snapshot, packages=kept), build)
-    return assuming(supposed, f"torch is {build.label}")
-
-
-def fitting_builds(snapshot: Snapshot) -> list[TorchBuild]:
-    """Official builds that run on every GPU: those of the installed release first."""
-    installed = snapshot.torch.version if snapshot.torch else ""
-    builds = list(torch_builds.official_builds(snapshot.python))
-    if not snapshot.driver.gpus:
-        builds = [TorchBuild(version) for version in dict.fromkeys(each.version for each in builds)]
-    builds.sort(key=lambda build: minor(build.version) != minor(installed))
-    return [
-        build
-        for build in builds
-        if not any(any(torch_faults(build, snapshot.driver, gpu)) for gpu in snapshot.driver.gpus)
-    ]
-
-
-def assuming(snapshot: Snapshot, assumption: str) -> Snapshot:
-    return replace(snapshot, assumptions=(*snapshot.assumptions, assumption))
-
-
 def with_packages(snapshot: Snapshot, pins: Mapping[str, str]) -> Snapshot:
+    """Return the snapshot as it would be once these versions were installed."""
     if "torch" in pins:
         snapshot = with_torch(snapshot, torch_builds.usual_build(pins["torch"], snapshot.system))
-    moved = {other for name in pins for other in _BROUGHT_ALONG.get(name, ())}
-    snapshot = without(snapshot, {*pins, *moved} - {"torch"})
+    replaced = set(pins) - {"torch"}
+    for name in pins:
+        replaced.update(_BROUGHT_ALONG.get(name, ()))
+    snapshot = without(snapshot, replaced)
     return replace(snapshot, packages={**snapshot.packages, **pins})
 
 
 def with_torch(snapshot: Snapshot, build: TorchBuild) -> Snapshot:
-    old = snapshot.torch
-    extensions = dict(snapshot.extensions)
-    if (old is None and extensions) or (old and _abi(old) != _abi(build)):
-        # They were built for a torch that is no longer the one in question.
-        doubt = f"was not checked against torch {public(build.version)}, and may need a rebuild"
-        for name in COMPILED.keys() & snapshot.packages.keys():
-            extensions[name] = Extension(extensions.get(name, Extension()).kernels, doubt=doubt)
-    snapshot = without(replace(snapshot, extensions=extensions), {"torch", "triton"})
+    """Return the snapshot as it would be with another build of torch."""
+    if snapshot.torch is None:
+        changes_abi = bool(snapshot.extensions)
+    else:
+        changes_abi = snapshot.torch.abi != build.abi
+    if changes_abi:
+        snapshot = _with_extensions_in_doubt(snapshot, build)
+    snapshot = without(snapshot, {"torch", *_BROUGHT_ALONG["torch"]})
     return replace(snapshot, torch=build, packages={**snapshot.packages, "torch": build.label})
 
 
-def _abi(build: TorchBuild) -> tuple[str, int]:
-    return minor(build.version), release(build.cuda or "0")[0]
-
-
 def without(snapshot: Snapshot, names: set[str]) -> Snapshot:
-    """Forget those packages, and all that was read from their files."""
+    """Return the snapshot with these packages unlisted, and all that was read of them forgotten."""
     return replace(
         snapshot,
-        packages={k: v for k, v in snapshot.packages.items() if k not in names},
-        extensions={k: v for k, v in snapshot.extensions.items() if k not in names},
-        requirements={k: v for k, v in snapshot.requirements.items() if k not in names},
+        packages=_omitting(snapshot.packages, names),
+        extensions=_omitting(snapshot.extensions, names),
+        requirements=_omitting(snapshot.requirements, names),
         model_support={} if "transformers" in names else snapshot.model_support,
         unlisted=tuple(sorted({*snapshot.unlisted, *names})),
     )
+
+
+def fitting_builds(snapshot: Snapshot) -> list[TorchBuild]:
+    """Return the official builds of torch that run on every GPU of the machine.
+
+    Those of the installed release come first, and then the others from the newest down.
+    """
+    builds = list(torch_builds.official_builds(snapshot.python))
+    if not snapshot.driver.gpus:
+        versions = dict.fromkeys(build.version for build in builds)
+        builds = [TorchBuild(version, "cpu") for version in versions]
+    installed_minor = minor(snapshot.torch.version if snapshot.torch else "")
+    builds.sort(key=lambda build: minor(build.version) != installed_minor)
+    return [build for build in builds if _runs_on_every_gpu(build, snapshot.driver)]
+
+
+def suits_python(snapshot: Snapshot) -> bool:
+    """Say whether the snapshot's transformers can be installed for its Python."""
+    oldest_python = floor("python", snapshot.packages.get("transformers", "0"))
+    return snapshot.python is None or within(snapshot.python, f">={oldest_python}")
+
+
+def _runs_on_every_gpu(build: TorchBuild, driver: Driver) -> bool:
+    return not any(list(torch_faults(build, driver, gpu)) for gpu in driver.gpus)
+
+
+def _must_assume_torch(snapshot: Snapshot, absent: Sequence[Gpu], pins: Mapping[str, str]) -> bool:
+    """Say whether the question is about some other torch than any that is installed or pinned."""
+    torch = snapshot.torch
+    if "torch" in pins:
+        return False
+    if torch is None:
+        # Only a plain look at a real environment should report that torch is missing.
+        return bool(absent or pins) or not snapshot.on_disk
+    # Someone with a CPU build who asks about a GPU would install a build for that GPU.
+    return not all(vendor_named(gpu.vendor).is_target_of(torch) for gpu in absent)
+
+
+def _with_assumed_torch(snapshot: Snapshot) -> Snapshot:
+    """Return the snapshot with the torch that its user would most likely install."""
+    builds = fitting_builds(snapshot) or list(torch_builds.official_builds(None))
+    # Whatever was built for the old torch would be installed afresh with the new one.
+    packages = _omitting(snapshot.packages, {"torchvision", "torchaudio"})
+    supposed = with_torch(replace(snapshot, packages=packages), builds[0])
+    return _assuming(supposed, f"torch is {builds[0].label}")
+
+
+def _with_extensions_in_doubt(snapshot: Snapshot, build: TorchBuild) -> Snapshot:
+    """Mark every compiled package as unchecked, since it was built for another torch than this."""
+    doubt = f"was not checked against torch {public(build.version)}, and may need a rebuild"
+    extensions = dict(snapshot.extensions)
+    for name in sorted(COMPILED.keys() & snapshot.packages.keys()):
+        kernels = extensions[name].kernels if name in extensions else ()
+        extensions[name] = Extension(kernels, doubt=doubt)
+    return replace(snapshot, extensions=extensions)
+
+
+def _assuming(snapshot: Snapshot, assumption: str) -> Snapshot:
+    """Record an assumption, which the output will state."""
+    return replace(snapshot, assumptions=(*snapshot.assumptions, assumption))
+
+
+def _omitting(by_package: Mapping[str, _Value], names: set[str]) -> dict[str, _Value]:
+    return {name: value for name, value in by_package.items() if name not in names}

@@ -1,4 +1,8 @@
-"""Tables of what is known, and pure rules over them."""
+"""What compat knows without looking at a machine: tables of facts, and pure rules over them.
+
+Each table is a TOML file in this folder, with a header that explains its rows and gives their
+sources. Most have a module of the same name that turns the rows into answers.
+"""
 
 import sys
 from functools import cache
@@ -15,4 +19,6 @@ __all__ = ["table", "tomllib"]
 
 @cache
 def table(name: str) -> dict[str, Any]:
-    return tomllib.loads((Path(__file__).parent / f"{name}.toml").read_text(encoding="utf-8"))
+    """Return the contents of `NAME.toml` in this folder. All callers share it, so none edits it."""
+    path = Path(__file__).parent / f"{name}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8"))

@@ -1,4 +1,9 @@
-"""The attention paths, and the rules by which each refuses a call."""
+"""The attention paths, and the rules by which each of them refuses a call.
+
+An *attention path* is one way to compute attention, such as eager, sdpa or flash-attn 2. A *call*
+is what a path is asked to compute, and on what device. A *rule* describes calls that some releases
+of a path cannot serve. The paths and their rules are read from attention.toml.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,26 +11,27 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
-
-from compat.facts import table
-from compat.facts.torch_builds import kernel_names
+from compat.facts import table, torch_builds
 from compat_harness.versions import within
 
+# What a call can need beyond plain causal attention. "gqa" is grouped-query attention.
 FEATURES = (
     "sliding_window", "alibi", "softcap", "sinks", "gqa",
     "attn_mask", "dropout", "paged_kv", "deterministic",
 )  # fmt: skip
 
+# One range of versions or numbers, or a list of ranges of which any one must hold.
+Ranges = str | list[str]
+
 
 class Standing(str, Enum):
-    """In order: of several that apply, the first is the verdict."""
+    """How a path fares with a call. Where several apply, the one listed first is the verdict."""
 
-    UNSUPPORTED = "unsupported"
-    WRONG_OUTPUT = "wrong-output"
-    BROKEN = "broken"
-    UNKNOWN = "unknown"
-    MISSING = "missing"
+    UNSUPPORTED = "unsupported"  # it refuses the call
+    WRONG_OUTPUT = "wrong-output"  # it runs, and silently returns wrong numbers
+    BROKEN = "broken"  # it could serve the call, but this installation of it cannot run
+    UNKNOWN = "unknown"  # the sources do not say
+    MISSING = "missing"  # its package is not installed
     RUNS = "runs"
 
     def __str__(self) -> str:
@@ -34,62 +40,88 @@ class Standing(str, Enum):
 
 @dataclass(frozen=True)
 class Call:
-    """What a kernel is asked to do, and where. `capability` is None on a CPU."""
+    """What an attention kernel is asked to compute, and where."""
 
-    capability: str | None
+    capability: str | None  # the GPU's architecture; None on a CPU, or for an unknown GPU
     dtype: str
     head_dim: int
-    uneven: bool = False
+    uneven: bool = False  # V has another head dim than Q and K
     features: frozenset[str] = frozenset()
-    train: bool = False
+    train: bool = False  # a backward pass is needed too
     system: str = "linux"
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One reason for a path to refuse a call. It applies when every condition that it sets holds.
+
+    `reason` may use `{capability}` and `{head_dim}`, which are filled in from the call.
+    """
+
     reason: str
     status: str = Standing.UNSUPPORTED.value
-    dropped_in: str | list[str] | None = None
-    version: str | list[str] = ""
-    before: str | None = None
-    capability: str | list[str] | None = None
-    head_dim: str | list[str] = ""
-    dtype: list[str] | None = None
-    system: list[str] | None = None
-    features: list[str] = field(default_factory=list)
-    unaligned: int | None = None
-    uneven: bool | None = None
-    train: bool | None = None
+    # The transformers releases that leave the feature out without a word, instead of refusing.
+    dropped_in: Ranges | None = None
+
+    # The conditions. `version` is that of the path's package; the others are about the call.
+    version: Ranges = ""
+    capability: Ranges | None = None
     cpu: bool | None = None
+    system: list[str] | None = None
+    dtype: list[str] | None = None
+    features: list[str] = field(default_factory=list)
+    train: bool | None = None
+    head_dim: Ranges = ""
+    unaligned: int | None = None  # the head dim is no multiple of this
+    uneven: bool | None = None
 
     def applies(self, version: str, call: Call) -> bool:
+        """Say whether the rule holds for this call to this version of the path's package."""
         return (
-            call.features.issuperset(self.features)
-            and self.uneven in (None, call.uneven)
-            and self.train in (None, call.train)
-            and self.cpu in (None, call.capability is None)
-            and call.dtype in (self.dtype or [call.dtype])
-            and call.system in (self.system or [call.system])
-            and not (self.unaligned and call.head_dim % self.unaligned == 0)
+            self._matches_work(call)
+            and self._matches_shape(call)
+            and self._matches_device(call)
             and within(version, self.version)
-            and within(call.head_dim, self.head_dim)
-            and (self.before is None or _is_before(version, self.before))
-            and (
-                self.capability is None
-                or (call.capability is not None and within(call.capability, self.capability))
-            )
         )
 
+    def _matches_work(self, call: Call) -> bool:
+        if self.dtype and call.dtype not in self.dtype:
+            return False
+        return call.features.issuperset(self.features) and self.train in (None, call.train)
 
-def _is_before(version: str, limit: str) -> bool:
-    try:
-        return Version(version) < Version(limit)
-    except InvalidVersion:
-        return False
+    def _matches_shape(self, call: Call) -> bool:
+        if self.unaligned and call.head_dim % self.unaligned == 0:
+            return False
+        return self.uneven in (None, call.uneven) and within(call.head_dim, self.head_dim)
+
+    def _matches_device(self, call: Call) -> bool:
+        if self.system and call.system not in self.system:
+            return False
+        if call.capability is None:
+            return self.cpu is not False and self.capability is None
+        if self.cpu:
+            return False
+        return self.capability is None or within(call.capability, self.capability)
 
 
 @dataclass(frozen=True)
 class AttentionPath:
+    """One way to compute attention.
+
+    Attributes:
+        name: As in `attn_implementation`, where transformers can select it.
+        package: The distribution that provides it.
+        rules: Its reasons to refuse a call.
+        source: Where the rules were read from.
+        cpu: Whether it can run without a GPU.
+        provides: The versions of the package that have it. Empty means all.
+        usual: The version to assume when the package is not installed.
+        newest: The last release whose source was read. Later ones are not vouched for.
+        kernels: For each range of versions, the architectures that a default build compiles.
+        install: How to get it, in words, if no installer can.
+        note: A remark that goes with every verdict on it.
+    """
+
     name: str
     package: str
     rules: tuple[Rule, ...]
@@ -102,28 +134,42 @@ class AttentionPath:
     install: str | None = None
     note: str | None = None
 
+    @property
+    def comes_with_torch(self) -> bool:
+        """Whether it is part of torch, so that nothing more has to be installed for it."""
+        return self.package == "torch"
+
+    @property
+    def is_sdpa_backend(self) -> bool:
+        """Whether it is one of the kernels that torch's sdpa chooses among."""
+        return self.name.startswith("sdpa_")
+
     def refusals(self, version: str, call: Call) -> Iterator[Rule]:
+        """Yield every rule that holds for this call to this version of the package."""
         return (rule for rule in self.rules if rule.applies(version, call))
 
     def usual_kernels(self, version: str) -> tuple[str, ...]:
-        lists = (text for wanted, text in self.kernels.items() if within(version, wanted))
-        return kernel_names(next(lists, ""))
+        """Return the kernel targets of this version's default build, or () if none are listed."""
+        for versions, architectures in self.kernels.items():
+            if within(version, versions):
+                return torch_builds.kernel_names(architectures)
+        return ()
 
 
 @cache
 def paths() -> dict[str, AttentionPath]:
-    rows: dict[str, Any] = table("attention")
-    newest_torch = table("torch_builds")["release"][-1]["version"]
-    found = {}
-    for name, row in rows.items():
-        parent = rows.get(row.get("inherits"), {"rules": []})
-        fields = {
-            **parent,
-            **row,
-            "rules": tuple(Rule(**r) for r in row["rules"] + parent["rules"]),
-        }
-        fields.pop("inherits", None)
-        if fields["package"] == "torch":
-            fields.update(usual=newest_torch, newest=newest_torch)
-        found[name] = AttentionPath(name, **fields)
-    return found
+    """Return every attention path by name, in the order of attention.toml."""
+    rows = table("attention")
+    return {name: _path_from_row(name, rows) for name in rows}
+
+
+def _path_from_row(name: str, rows: dict[str, Any]) -> AttentionPath:
+    """Build one path. A row that `inherits` takes the other row's fields, and adds its rules."""
+    row = dict(rows[name])
+    parent = rows[row.pop("inherits")] if "inherits" in row else {"rules": []}
+    fields = {**parent, **row}
+    fields["rules"] = tuple(Rule(**rule) for rule in row["rules"] + parent["rules"])
+    if fields["package"] == "torch":
+        # Taken from torch's own table, so that a new release of torch is added in one place.
+        fields["usual"] = fields["newest"] = torch_builds.newest_release()
+    return AttentionPath(name, **fields)

@@ -1,41 +1,86 @@
-"""GPU names and aliases."""
+"""Recognises a GPU by its name.
+
+gpus.toml lists GPUs under short *aliases*, such as `t4`, and gpu_names.toml has patterns for whole
+product lines. A *capability* is the vendor's name for a GPU's architecture, such as "7.5".
+"""
 
 import re
+from dataclasses import dataclass
 
 from compat.facts import table
-from compat_harness.versions import release
+from compat.facts.vendors import DEFAULT_VENDOR, VENDORS
+
+_MIB_PER_GIB = 1024
+# Older drivers leave the brand words out of a name, so they never count in a comparison.
+_BRANDS_AND_PUNCTUATION = re.compile(r"nvidia|geforce|tesla|[^a-z0-9]")
+# The patterns for product lines expect "rtx 4090", however the user separated the two parts.
+_SERIES_AND_SEPARATOR = re.compile(r"([rg]tx)[ _-]*")
 
 
-def _plain(name: str) -> str:
-    """Older drivers leave the brand words out."""
-    return re.sub(r"nvidia|geforce|tesla|[^a-z0-9]", "", name.lower())
+@dataclass(frozen=True)
+class GpuKind:
+    """What a name says about a GPU. `capability` is None if the name was not recognised."""
+
+    name: str
+    capability: str | None
+    vendor: str = DEFAULT_VENDOR.name
+    memory_mib: int | None = None
 
 
-def alias_of(name: str) -> str:
-    """The short name that results use for a GPU, whether or not the table has it."""
-    plain = _plain(name)
-    return next((a for a, row in table("gpus").items() if _plain(row["name"]) == plain), plain)
+def look_up(name: str) -> GpuKind:
+    """Return the GPU that an alias, a product name, or an architecture such as `sm_86` names."""
+    return _by_architecture(name) or _by_alias_or_full_name(name) or _by_product_line(name)
 
 
 def identify(name: str) -> tuple[str, str | None]:
-    """The full name and the compute capability of an alias, a product name, `sm_86` or `8.6`."""
-    text = name.strip().lower()
-    if number := re.fullmatch(r"(?:sm_?(\d{1,2})(\d)[af]?|(\d{1,2})\.(\d))", text):
-        major, minor = filter(None, number.groups())
-        return f"sm_{major}{minor}", f"{int(major)}.{minor}"
-    plain = _plain(name)
+    """Return the full name and the capability of the GPU that `look_up` finds."""
+    kind = look_up(name)
+    return kind.name, kind.capability
+
+
+def alias_of(name: str) -> str:
+    """Return the short name that results use for a GPU, whether or not the table lists it."""
+    comparable_name = _comparable(name)
     for alias, row in table("gpus").items():
-        if plain in (_plain(alias), _plain(row["name"])):
-            return row["name"], row["capability"]
-    spaced = re.sub(r"([rg]tx)[ _-]*", r"\1 ", text)
-    lines = table("gpu_names")["lines"]
-    return name.strip(), next((cc for pattern, cc in lines if re.search(pattern, spaced)), None)
-
-
-def is_newer_than_tables(capability: str) -> bool:
-    return release(capability) > max(release(row["capability"]) for row in table("gpus").values())
+        if _comparable(row["name"]) == comparable_name:
+            return alias
+    return comparable_name
 
 
 def architecture_of(capability: str | None) -> str | None:
-    rows = (row for row in table("gpus").values() if row["capability"] == capability)
-    return next((str(row["architecture"]) for row in rows), None)
+    """Return the name of a capability's generation, such as "Turing" for 7.5, if it is listed."""
+    for row in table("gpus").values():
+        if row["capability"] == capability:
+            return str(row["architecture"])
+    return None
+
+
+def _by_architecture(name: str) -> GpuKind | None:
+    for vendor in VENDORS.values():
+        capability = vendor.parse_architecture(name.strip().lower())
+        if capability:
+            return GpuKind(vendor.architecture_name(capability), capability, vendor.name)
+    return None
+
+
+def _by_alias_or_full_name(name: str) -> GpuKind | None:
+    comparable_name = _comparable(name)
+    for alias, row in table("gpus").items():
+        if comparable_name in (_comparable(alias), _comparable(row["name"])):
+            vendor = row.get("vendor", DEFAULT_VENDOR.name)
+            return GpuKind(row["name"], row["capability"], vendor, row["memory_gib"] * _MIB_PER_GIB)
+    return None
+
+
+def _by_product_line(name: str) -> GpuKind:
+    """Return a GPU that has the name as it was given, and its line's capability if it has one."""
+    spaced_name = _SERIES_AND_SEPARATOR.sub(r"\1 ", name.strip().lower())
+    for pattern, capability in table("gpu_names")["lines"]:
+        if re.search(pattern, spaced_name):
+            return GpuKind(name.strip(), capability)
+    return GpuKind(name.strip(), None)
+
+
+def _comparable(name: str) -> str:
+    """Return "rtx3090" for "NVIDIA GeForce RTX 3090"."""
+    return _BRANDS_AND_PUNCTUATION.sub("", name.lower())

@@ -1,28 +1,56 @@
-"""What a model's config says about its attention."""
+"""Works out from a model's config what the model needs of an attention kernel.
+
+The input is the contents of a Hugging Face config.json. Models spell the same setting in many ways,
+and a config can come from anywhere, so several keys are tried and a value of the wrong type counts
+as absent. models.toml supplies what a config leaves out. A *family* is a short name, such as
+"gemma3", that stands for one usual checkpoint.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from compat.facts import table
 
+Config = Mapping[str, Any]
+
+# Each accepted spelling of a dtype, with torch's name for it.
 DTYPES = {
     **dict.fromkeys(["float32", "fp32", "float"], "float32"),
     **dict.fromkeys(["float16", "fp16", "half"], "float16"),
     **dict.fromkeys(["bfloat16", "bf16"], "bfloat16"),
 }
-_DECIMAL = re.compile(r"[0-9]{1,12}(\.[0-9]+)?")
-_NESTED = ("thinker_config", "text_config", "llm_config", "language_config", "decoder")
-_HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads")
-_WIDTH = ("hidden_size", "n_embd", "n_embed", "d_model", "dim")
-_KV_HEADS = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "kv_n_heads")
-_DROPOUT = ("attention_dropout", "attn_pdrop", "attention_probs_dropout_prob")
+
+# The keys under which a composite model keeps its text model, from the outside in.
+_NESTED_CONFIG_KEYS = ("thinker_config", "text_config", "llm_config", "language_config", "decoder")
+_HEAD_COUNT_KEYS = (
+    "num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads",
+)  # fmt: skip
+_KV_HEAD_COUNT_KEYS = ("num_key_value_heads", "num_kv_heads", "n_head_kv", "kv_n_heads")
+_HEAD_DIM_KEYS = ("head_dim", "kv_channels", "d_kv", "attention_head_dim")
+_WIDTH_KEYS = ("hidden_size", "n_embd", "n_embed", "d_model", "dim")
+_DROPOUT_KEYS = ("attention_dropout", "attn_pdrop", "attention_probs_dropout_prob")
+
+_NUMBER_AS_TEXT = re.compile(r"[0-9]{1,12}(\.[0-9]+)?")
+_IMPLAUSIBLY_LARGE = 2**40
+_BAICHUAN_7B_WIDTH = 4096
 
 
 @dataclass(frozen=True)
 class Model:
-    """`model_types` has the outer type first and, for a composite model, the text model's last."""
+    """What a model's config says about its attention.
+
+    Attributes:
+        name: What to call it in output.
+        model_types: The config's own type first. For a composite model, the text model's is last.
+        head_dim: The largest of any layer, or None if the config does not say.
+        uneven: Whether V has another head dim than Q and K.
+        features: What its attention needs, such as "sliding_window".
+        dtype: The dtype in which its weights were saved.
+        remote_code: Whether the checkpoint brings modelling code of its own.
+        rope_type: The kind of RoPE scaling, if it has any.
+    """
 
     name: str
     model_types: tuple[str, ...]
@@ -35,104 +63,162 @@ class Model:
 
     @property
     def family(self) -> str:
-        """Its name among the known defects."""
-        kind = self.model_types[-1]
-        if kind == "falcon" and "alibi" in self.features:
-            return "falcon-alibi"
-        return next((name for name, row in families().items() if row["model_type"] == kind), kind)
+        """The name that defects.toml has for it: its family if it has one, else its type."""
+        text_type = self.model_types[-1]
+        if text_type == "falcon" and "alibi" in self.features:
+            return "falcon-alibi"  # the two Falcon families share one type
+        for name, config in families().items():
+            if config["model_type"] == text_type:
+                return name
+        return text_type
 
     def is_listed(self, key: str) -> bool:
-        return not set(table("models")[key]).isdisjoint(self.model_types)
+        """Say whether a list in models.toml, such as "overflows_float16", has one of its types."""
+        return _is_listed(self.model_types, key)
 
 
 def dtype_named(name: object) -> str | None:
+    """Return torch's name for a dtype or a spelling of one, or None if it is not one of ours."""
     return DTYPES.get(str(name).strip().lower().removeprefix("torch."))
 
 
 def families() -> dict[str, Any]:
+    """Return each family's name, with the config of its usual full-size checkpoint."""
     return dict(table("models")["families"])
 
 
-def from_config(name: str, config: Mapping[str, Any]) -> Model:
-    levels = [config]
-    for key in _NESTED:
-        if isinstance(levels[-1].get(key), Mapping):
-            levels.append(levels[-1][key])
-    types = tuple(
-        dict.fromkeys(str(each["model_type"]) for each in levels if each.get("model_type"))
-    )
-    text = {**table("models")["defaults"].get(types[-1], {}), **levels[-1]}
-    if isinstance(text.get("attn_config"), Mapping):  # MPT and DBRX
-        text.update(text["attn_config"])
-    head_dim = _head_dim(text)
-    dtypes = (dtype_named(each.get(key)) for each in levels for key in ("dtype", "torch_dtype"))
-    rope = text.get("rope_scaling")
-    needs = {
-        "sliding_window": _has_window(text),
-        "softcap": _number(text, "attn_logit_softcapping"),
-        "alibi": _has_alibi(types[-1], text),
-        "sinks": not set(table("models")["sinks"]).isdisjoint(types),
-        "gqa": _has_grouped_heads(text),
-        "dropout": _number(text, *_DROPOUT),
-    }
+def from_config(name: str, config: Config) -> Model:
+    """Return what a config says about the model. The config must have a `model_type`."""
+    levels = _nested_configs(config)
+    stated_types = [str(level["model_type"]) for level in levels if level.get("model_type")]
+    model_types = tuple(dict.fromkeys(stated_types))
+    settings = _text_settings(model_types[-1], levels[-1])
+    head_dim = _largest_head_dim(settings)
     return Model(
         name=name,
-        model_types=types,
+        model_types=model_types,
         head_dim=head_dim,
-        uneven=_number(text, "v_head_dim") not in (0, head_dim),
-        features=frozenset(feature for feature, needed in needs.items() if needed),
-        dtype=next(filter(None, dtypes), None),
+        uneven=_positive_number(settings, "v_head_dim") not in (0, head_dim),
+        features=_features(model_types, settings),
+        dtype=_saved_dtype(levels),
         remote_code=bool(config.get("auto_map")),
-        rope_type=str(rope.get("rope_type", rope.get("type")))
-        if isinstance(rope, Mapping)
-        else None,
+        rope_type=_rope_type(settings),
     )
 
 
-def _number(config: Mapping[str, Any], *keys: str) -> float:
-    """The first of these that is a positive number, else 0."""
-    values: list[Any] = [config.get(key) for key in keys]
-    values = [float(v) if isinstance(v, str) and _DECIMAL.fullmatch(v) else v for v in values]
-    return next((v for v in values if type(v) in (int, float) and 0 < v < 2**40), 0)
+def _nested_configs(config: Config) -> list[Config]:
+    """Return the config, then each config inside it, down to that of the text model."""
+    levels = [config]
+    for key in _NESTED_CONFIG_KEYS:
+        inner = levels[-1].get(key)
+        if isinstance(inner, Mapping):
+            levels.append(inner)
+    return levels
 
 
-def _head_dim(text: Mapping[str, Any]) -> int | None:
-    """The largest of any layer, since one path must serve them all."""
-    heads = _number(text, *_HEADS)
-    usual = (
-        _number(text, "qk_nope_head_dim")
-        and _number(text, "qk_nope_head_dim") + _number(text, "qk_rope_head_dim")
-    ) or _number(text, "head_dim", "kv_channels", "d_kv", "attention_head_dim")
-    layers = text.get("per_layer_config")
-    others = [
-        _number(layer, "head_dim")
-        for layer in (layers.values() if isinstance(layers, Mapping) else ())
-        if isinstance(layer, Mapping)
+def _text_settings(model_type: str, text_config: Config) -> Config:
+    """Return the text model's settings as one flat mapping, with its type's defaults filled in."""
+    settings = {**table("models")["defaults"].get(model_type, {}), **text_config}
+    if isinstance(settings.get("attn_config"), Mapping):  # MPT and DBRX
+        settings.update(settings["attn_config"])
+    return settings
+
+
+def _saved_dtype(levels: Sequence[Config]) -> str | None:
+    """Return the dtype of the outermost config that states one."""
+    for level in levels:
+        dtype = dtype_named(level.get("dtype")) or dtype_named(level.get("torch_dtype"))
+        if dtype:
+            return dtype
+    return None
+
+
+def _rope_type(settings: Config) -> str | None:
+    scaling = settings.get("rope_scaling")
+    if not isinstance(scaling, Mapping):
+        return None
+    return str(scaling.get("rope_type", scaling.get("type")))
+
+
+def _largest_head_dim(settings: Config) -> int | None:
+    """Return the largest head dim of any layer, since one attention path must serve them all."""
+    per_layer = settings.get("per_layer_config")
+    layers = per_layer.values() if isinstance(per_layer, Mapping) else ()
+    special_dims = [
+        _positive_number(layer, "head_dim") for layer in layers if isinstance(layer, Mapping)
     ]
-    usual = usual or (heads and _number(text, *_WIDTH) // heads)
-    return int(max(usual, *(others or [_number(text, "global_head_dim")]))) or None
+    if not special_dims:
+        special_dims = [_positive_number(settings, "global_head_dim")]
+    return int(max(_usual_head_dim(settings), *special_dims)) or None
 
 
-def _has_window(text: Mapping[str, Any]) -> bool:
-    window, layers = _number(text, "sliding_window"), text.get("layer_types")
-    if isinstance(layers, list) and "sliding_attention" not in layers:
+def _usual_head_dim(settings: Config) -> float:
+    """Return the head dim of an ordinary layer, or 0 if the config does not say."""
+    # DeepSeek's heads have a part with rotary positions and a part without.
+    without_positions = _positive_number(settings, "qk_nope_head_dim")
+    if without_positions:
+        return without_positions + _positive_number(settings, "qk_rope_head_dim")
+    stated = _positive_number(settings, *_HEAD_DIM_KEYS)
+    if stated:
+        return stated
+    heads = _positive_number(settings, *_HEAD_COUNT_KEYS)
+    return _positive_number(settings, *_WIDTH_KEYS) // heads if heads else 0
+
+
+def _features(model_types: Sequence[str], settings: Config) -> frozenset[str]:
+    """Return what the model needs beyond plain causal attention."""
+    is_needed = {
+        "sliding_window": _has_sliding_window(settings),
+        "softcap": _positive_number(settings, "attn_logit_softcapping") > 0,
+        "alibi": _has_alibi(model_types[-1], settings),
+        "sinks": _is_listed(model_types, "sinks"),
+        "gqa": _has_grouped_heads(settings),
+        "dropout": _positive_number(settings, *_DROPOUT_KEYS) > 0,
+    }
+    return frozenset(feature for feature, needed in is_needed.items() if needed)
+
+
+def _has_sliding_window(settings: Config) -> bool:
+    """Say whether any layer has a window that a sequence can outgrow."""
+    window = _positive_number(settings, "sliding_window")
+    if not window or settings.get("use_sliding_window") is False:
         return False
-    longest = _number(text, "max_position_embeddings") or window + 1
-    return text.get("use_sliding_window") is not False and 0 < window < longest
+    layer_types = settings.get("layer_types")
+    if isinstance(layer_types, list) and "sliding_attention" not in layer_types:
+        return False
+    longest_sequence = _positive_number(settings, "max_position_embeddings")
+    return not longest_sequence or window < longest_sequence
 
 
-def _has_alibi(model_type: str, text: Mapping[str, Any]) -> bool:
+def _has_alibi(model_type: str, settings: Config) -> bool:
     if model_type == "baichuan":
         # No key says so: the 7B models use rotary positions, and the wider 13B ones use ALiBi.
-        first_7b = text.get("architectures") == ["BaiChuanForCausalLM"]
-        return not first_7b and text.get("hidden_size") != 4096
-    return (
-        bool(text.get("alibi") or text.get("use_alibi"))
-        or text.get("position_embedding_type") == "alibi"
-    )
-
-
-def _has_grouped_heads(text: Mapping[str, Any]) -> bool:
-    if text.get("multi_query") or text.get("multi_query_attention"):
+        is_first_7b = settings.get("architectures") == ["BaiChuanForCausalLM"]
+        return not is_first_7b and settings.get("hidden_size") != _BAICHUAN_7B_WIDTH
+    if settings.get("alibi") or settings.get("use_alibi"):
         return True
-    return 0 < _number(text, *_KV_HEADS) < _number(text, *_HEADS)
+    return settings.get("position_embedding_type") == "alibi"
+
+
+def _has_grouped_heads(settings: Config) -> bool:
+    """Say whether several query heads share one head of keys and values."""
+    if settings.get("multi_query") or settings.get("multi_query_attention"):
+        return True
+    kv_heads = _positive_number(settings, *_KV_HEAD_COUNT_KEYS)
+    return 0 < kv_heads < _positive_number(settings, *_HEAD_COUNT_KEYS)
+
+
+def _is_listed(model_types: Sequence[str], key: str) -> bool:
+    return not set(table("models")[key]).isdisjoint(model_types)
+
+
+def _positive_number(settings: Config, *keys: str) -> float:
+    """Return the value of the first of these keys that holds a positive number, or else 0."""
+    for key in keys:
+        value: Any = settings.get(key)
+        if isinstance(value, str) and _NUMBER_AS_TEXT.fullmatch(value):
+            value = float(value)
+        # `isinstance` would take True for the number 1.
+        if type(value) in (int, float) and 0 < value < _IMPLAUSIBLY_LARGE:
+            return float(value)
+    return 0

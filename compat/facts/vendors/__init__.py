@@ -5,6 +5,7 @@ General code never compares architectures itself. It asks the GPU's vendor, as i
 answers the `Vendor` protocol, list it in `VENDORS`, and give its GPUs rows in gpus.toml.
 """
 
+from compat.errors import InputError, unknown
 from compat.facts.vendors.nvidia import Nvidia
 from compat.facts.vendors.protocol import Vendor
 
@@ -17,4 +18,6 @@ VENDORS: dict[str, Vendor] = {vendor.name: vendor for vendor in (DEFAULT_VENDOR,
 
 def vendor_named(name: str) -> Vendor:
     """Return the vendor that a GPU's `vendor` field names, such as "nvidia"."""
+    if name not in VENDORS:  # a pasted report can name any
+        raise InputError(unknown("GPU vendor", name, VENDORS))
     return VENDORS[name]

@@ -163,8 +163,7 @@ class _KernelTarget:
             return True  # the driver compiles plain PTX for any later GPU
         if self.capability in _JETSONS or _runs_only_its_own_code(gpu, cuda):
             return False
-        is_same_generation = self.capability[0] == gpu[0]
-        return is_same_generation
+        return self.capability[0] == gpu[0]  # the major number is the generation
 
 
 def _parse_targets(kernels: Iterable[str]) -> list[_KernelTarget]:

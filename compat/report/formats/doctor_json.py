@@ -1,45 +1,83 @@
-"""The doctor's answer as JSON."""
+"""Renders the doctor's diagnosis as the document that `compat doctor --json` prints.
+
+docs/doctor.md describes the keys, which are a public contract. `machine` holds the whole snapshot
+that was diagnosed, so that `compat doctor --from` can read the document back.
+"""
 
 from dataclasses import asdict
 from typing import Any
 
-from compat.doctor.model import Answer, Diagnosis
+from compat.doctor.model import Answer, Diagnosis, Finding, Verdict, Workload
+from compat.facts.vendors import DEFAULT_VENDOR
+from compat.machine.snapshot import Gpu, Snapshot
+
+JsonObject = dict[str, Any]
 
 
-def document(diagnosis: Diagnosis) -> dict[str, Any]:
-    workload, answers = diagnosis.workload, diagnosis.answers
+def document(diagnosis: Diagnosis) -> JsonObject:
+    """Return the diagnosis as plain data. It has a `cpu` key only on a machine with no GPU."""
+    devices: JsonObject = {"gpus": []}
+    for answer in diagnosis.answers:
+        if answer.gpu:
+            devices["gpus"].append({**_gpu(answer.gpu), **_answer(answer)})
+        else:
+            devices["cpu"] = _answer(answer)
     return {
-        "gpus": [{**asdict(each.gpu), **_answer(each)} for each in answers if each.gpu],
-        **({} if answers[0].gpu else {"cpu": _answer(answers[0])}),
-        "findings": [
-            {"code": f.code, "severity": f.severity, "message": f.message, "fix": f.fix}
-            for f in diagnosis.findings
-        ],
+        **devices,
+        "findings": [_finding(finding) for finding in diagnosis.findings],
         "install": diagnosis.install,
         "assumptions": diagnosis.assumptions,
-        "workload": {
-            "model": workload.model and workload.model.name,
-            "head_dim": workload.known_head_dim,
-            "features": sorted(workload.needs),
-            "train": workload.train,
-        },
-        "machine": asdict(diagnosis.snapshot),
+        "workload": _workload(diagnosis.workload),
+        "machine": _machine(diagnosis.snapshot),
     }
 
 
-def _answer(answer: Answer) -> dict[str, Any]:
+def _answer(answer: Answer) -> JsonObject:
     return {
         "dtype": answer.dtype,
-        "attention": [
-            {
-                "path": v.path,
-                "status": v.status,
-                "evidence": v.evidence,
-                "reason": v.reason,
-                "fix": v.fix,
-            }
-            for v in answer.verdicts
-        ],
-        "recommended": answer.recommended and asdict(answer.recommended),
+        "attention": [_verdict(verdict) for verdict in answer.verdicts],
+        "recommended": asdict(answer.recommended) if answer.recommended else None,
         "arguments": answer.arguments,
     }
+
+
+def _verdict(verdict: Verdict) -> JsonObject:
+    return {
+        "path": verdict.path,
+        "status": verdict.status,
+        "evidence": verdict.evidence,
+        "reason": verdict.reason,
+        "fix": verdict.fix,
+    }
+
+
+def _finding(finding: Finding) -> JsonObject:
+    return {
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "fix": finding.fix,
+    }
+
+
+def _workload(workload: Workload) -> JsonObject:
+    return {
+        "model": workload.model.name if workload.model else None,
+        "head_dim": workload.known_head_dim,
+        "features": sorted(workload.needs),
+        "train": workload.train,
+    }
+
+
+def _machine(snapshot: Snapshot) -> JsonObject:
+    machine = asdict(snapshot)
+    machine["driver"]["gpus"] = [_gpu(gpu) for gpu in snapshot.driver.gpus]
+    return machine
+
+
+def _gpu(gpu: Gpu) -> JsonObject:
+    """Return a GPU's fields. As in the tables, a GPU that names no vendor is the default one's."""
+    fields = asdict(gpu)
+    if gpu.vendor == DEFAULT_VENDOR.name:
+        del fields["vendor"]
+    return fields

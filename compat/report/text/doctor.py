@@ -1,43 +1,130 @@
-"""The doctor's answer as text: one screen by default, or everything."""
+"""Renders the doctor's diagnosis as text: one screen, everything, or a bug report.
 
+A diagnosis has an *answer* for each GPU, with a *verdict* on each attention path, and *findings*
+about the machine as a whole. Each form leads with what to type. Commands are never wrapped, so that
+they can be pasted; all other text fits 80 columns.
+"""
+
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from compat.doctor.model import Answer, Diagnosis, Finding, Severity, Verdict
 from compat.facts.attention import Standing, paths
 from compat.machine.packages import is_ml
-from compat.machine.snapshot import Gpu
+from compat.machine.snapshot import Gpu, Snapshot
 
-WIDTH, HEIGHT = 80, 23  # a 24-line terminal, less the prompt
+WIDTH = 80
+HEIGHT = 23  # a 24-line terminal, less the prompt
+
+# The columns at which the text starts, after each kind of label.
+_HEADER_INDENT = 8
+_FINDING_INDENT = 9
+_PATH_NAME_WIDTH = 18
+_PATH_GROUP_INDENT = 19
+_PATH_REASON_INDENT = 33
+_BULLET_INDENT = 4
+
+_MIB_PER_GIB = 1024
+# The paths that people choose between.
 _MAIN_PATHS = ("eager", "sdpa", "flash_attention_2")
 _MAIN_PACKAGES = ("torch", "transformers", "flash-attn")
 
 
-def _wrapped(label: str, text: str, indent: int, most: int | None = None) -> list[str]:
-    return textwrap.wrap(
-        text,
-        WIDTH,
-        initial_indent=label.ljust(indent),
-        subsequent_indent=" " * indent,
-        max_lines=most,
-        placeholder=" ...",
-        break_on_hyphens=False,
+@dataclass(frozen=True)
+class _Layout:
+    """How much the one-screen form shows."""
+
+    findings_shown: int
+    lines_per_reason: int
+    lines_per_finding: int = 4
+    names_refused_paths: bool = False  # otherwise they are only counted
+
+
+def brief(diagnosis: Diagnosis) -> list[str]:
+    """Return the lines of the default form, cut down until they fit one screen."""
+    notable = [finding for finding in diagnosis.findings if finding.severity is not Severity.INFO]
+    # Answers for different GPUs cannot share a screen, so nothing is gained by cutting them.
+    has_different_gpus = len(set(diagnosis.answers)) > 1
+    for layout in _layouts_from_fullest(len(notable)):
+        lines = _brief_lines(diagnosis, notable, layout)
+        if has_different_gpus or _screen_rows(lines) <= HEIGHT:
+            break
+    return lines
+
+
+def verbose(diagnosis: Diagnosis) -> list[str]:
+    """Return the lines of the form that has every reason, every fix and every finding."""
+    lines = []
+    for answer, gpu_count in Counter(diagnosis.answers).items():
+        lines += _header(diagnosis, answer, gpu_count, max_lines=None)
+        for verdict in answer.verdicts:
+            lines += _verdict_in_full(verdict)
+        lines.append("")
+    for finding in diagnosis.findings:
+        lines += _finding_lines(finding, shown_install=None, max_lines=None)
+    lines += _kernel_lines(diagnosis.snapshot)
+    lines.append(_evidence_note(diagnosis))
+    return lines
+
+
+def markdown(diagnosis: Diagnosis) -> str:
+    """Return a bug report: the brief form, with everything else folded away beneath it."""
+    details = [*verbose(diagnosis), "", *_environment_lines(diagnosis.snapshot)]
+    return (
+        f"### compat doctor\n\n{_fenced(brief(diagnosis))}\n\n"
+        "<details><summary>Every reason, and the environment</summary>\n\n"
+        f"{_fenced(details)}\n\n</details>"
     )
 
 
-def _rows(lines: list[str]) -> int:
-    return sum(max(-(-len(line) // WIDTH), 1) for line in lines)
+def _layouts_from_fullest(finding_count: int) -> Iterator[_Layout]:
+    """Yield ever shorter layouts. Text is shortened first, and findings are left out last."""
+    yield _Layout(finding_count, lines_per_reason=3, names_refused_paths=True)
+    for lines_per_reason in (3, 2, 1):
+        yield _Layout(finding_count, lines_per_reason)
+    for findings_shown in range(finding_count, -1, -1):
+        yield _Layout(findings_shown, lines_per_reason=1, lines_per_finding=3)
 
 
-def _described(gpu: Gpu) -> str:
-    memory = f"{gpu.memory_mib / 1024:.0f} GiB" if gpu.memory_mib else None
-    notes = [gpu.capability, memory, "unified memory" * gpu.unified_memory, "MIG slice" * gpu.mig]
-    return f"{gpu.name} ({', '.join(filter(None, notes)) or 'unknown kind'})"
+def _brief_lines(diagnosis: Diagnosis, notable: list[Finding], layout: _Layout) -> list[str]:
+    """Return the default form in one layout, whether or not it fits the screen."""
+    lines = []
+    for answer, gpu_count in Counter(diagnosis.answers).items():
+        lines += _header(diagnosis, answer, gpu_count, layout.lines_per_reason)
+        lines += [*_path_summary(answer, layout), ""]
+    for finding in notable[: layout.findings_shown]:
+        lines += _finding_lines(finding, diagnosis.install, layout.lines_per_finding)
+
+    pointer = "--verbose has every reason"
+    left_out = len(diagnosis.findings) - layout.findings_shown
+    if left_out:
+        pointer += f" and {left_out} more {'finding' if left_out == 1 else 'findings'}"
+    return lines + _wrapped("", f"{_evidence_note(diagnosis)} {pointer}.", indent=0)
+
+
+def _header(
+    diagnosis: Diagnosis, answer: Answer, gpu_count: int, max_lines: int | None
+) -> list[str]:
+    """Return what to type, and then what the answer is about."""
+    snapshot = diagnosis.snapshot
+    origin = f"{snapshot.origin} (Python {snapshot.python})" if snapshot.python else snapshot.origin
+    subject = {
+        "Read": origin,
+        "With": _describe_packages(snapshot),
+        "Model": _describe_workload(diagnosis, answer),
+        "Assumed": "; ".join(diagnosis.assumptions),
+    }
+    lines = [*_advice(diagnosis, answer), ""]
+    lines += _wrapped("GPU", _describe_device(snapshot, answer.gpu, gpu_count), _HEADER_INDENT)
+    for label, text in subject.items():
+        lines += _wrapped(label, text, _HEADER_INDENT, max_lines)
+    return [*lines, ""]
 
 
 def _advice(diagnosis: Diagnosis, answer: Answer) -> list[str]:
-    """Never wrapped, so that it can be pasted."""
     if answer.arguments is None:
         return ["No attention path is known to work here."]
     if diagnosis.install:
@@ -45,140 +132,162 @@ def _advice(diagnosis: Diagnosis, answer: Answer) -> list[str]:
     return [f"Use   {answer.arguments}"]
 
 
-def _device(diagnosis: Diagnosis, answer: Answer, count: int) -> list[str]:
-    driver = diagnosis.snapshot.driver
-    if answer.gpu is None:
-        return ["GPU     none; answering for the CPU"]
-    words = [f"{count} x " * (count > 1) + _described(answer.gpu)]
-    words += [f"driver {driver.version}"] * bool(driver.version)
-    words += [f"CUDA {driver.cuda}"] * bool(driver.cuda)
-    return _wrapped("GPU", ", ".join(words + ["WSL"] * diagnosis.snapshot.wsl), 8)
+def _describe_device(snapshot: Snapshot, gpu: Gpu | None, gpu_count: int) -> str:
+    if gpu is None:
+        return "none; answering for the CPU"
+    parts = [f"{gpu_count} x {_describe_gpu(gpu)}" if gpu_count > 1 else _describe_gpu(gpu)]
+    if snapshot.driver.version:
+        parts.append(f"driver {snapshot.driver.version}")
+    if snapshot.driver.cuda:
+        parts.append(f"CUDA {snapshot.driver.cuda}")
+    if snapshot.wsl:
+        parts.append("WSL")
+    return ", ".join(parts)
 
 
-def _context(diagnosis: Diagnosis, answer: Answer, most: int | None) -> list[str]:
-    snapshot, workload = diagnosis.snapshot, diagnosis.workload
-    versions = [f"{n} {snapshot.packages[n]}" for n in _MAIN_PACKAGES if n in snapshot.packages]
-    python = f" (Python {snapshot.python})" if snapshot.python else ""
-    traits = [answer.dtype, *sorted(workload.needs), *["training"] * workload.train]
-    if workload.known_head_dim:
-        traits.insert(0, f"head dim {workload.known_head_dim}")
-    model = workload.model.name if workload.model else "any"
-    return [
-        *_wrapped("Read", snapshot.origin + python, 8, most),
-        *_wrapped("With", ", ".join(versions) or "no torch and no transformers", 8, most),
-        *_wrapped("Model", f"{model}: {', '.join(traits)}", 8, most),
-        *_wrapped("Assumed", "; ".join(diagnosis.assumptions), 8, most),
-    ]
+def _describe_gpu(gpu: Gpu) -> str:
+    """Return a phrase such as "Tesla T4 (7.5, 16 GiB)"."""
+    notes = [gpu.capability] if gpu.capability else []
+    if gpu.memory_mib:
+        notes.append(f"{gpu.memory_mib / _MIB_PER_GIB:.0f} GiB")
+    if gpu.unified_memory:
+        notes.append("unified memory")
+    if gpu.mig:
+        notes.append("MIG slice")
+    return f"{gpu.name} ({', '.join(notes) or 'unknown kind'})"
+
+
+def _describe_packages(snapshot: Snapshot) -> str:
+    installed = snapshot.packages
+    versions = [f"{name} {installed[name]}" for name in _MAIN_PACKAGES if name in installed]
+    return ", ".join(versions) or "no torch and no transformers"
+
+
+def _describe_workload(diagnosis: Diagnosis, answer: Answer) -> str:
+    workload = diagnosis.workload
+    traits = [f"head dim {workload.known_head_dim}"] if workload.known_head_dim else []
+    traits += [answer.dtype, *sorted(workload.needs)]
+    if workload.train:
+        traits.append("training")
+    model_name = workload.model.name if workload.model else "any"
+    return f"{model_name}: {', '.join(traits)}"
+
+
+def _path_summary(answer: Answer, layout: _Layout) -> list[str]:
+    """Return a line for each path that deserves one, and then the others grouped by status."""
+    lines = []
+    others_by_status: dict[str, list[str]] = {}
+    for verdict in answer.verdicts:
+        if _deserves_a_line(verdict):
+            label = f"{verdict.path:<{_PATH_NAME_WIDTH}} {_status(verdict)}"
+            reason = "" if verdict.runs else verdict.reasons[0].text
+            wrapped = _wrapped(label, reason, _PATH_REASON_INDENT, layout.lines_per_reason)
+            lines += wrapped or [label]
+        else:
+            others_by_status.setdefault(_status(verdict), []).append(verdict.path)
+    return lines + _grouped_paths(others_by_status, layout)
+
+
+def _deserves_a_line(verdict: Verdict) -> bool:
+    """Say whether this is a main path, or one whose own package is installed and broken."""
+    if verdict.path in _MAIN_PATHS:
+        return True
+    return verdict.status is Standing.BROKEN and not paths()[verdict.path].comes_with_torch
+
+
+def _grouped_paths(paths_by_status: dict[str, list[str]], layout: _Layout) -> list[str]:
+    """Return the paths that run by name, and then the refused ones by name or as counts."""
+    running = [status for status in paths_by_status if status.startswith(Standing.RUNS.value)]
+    refused = [status for status in paths_by_status if status not in running]
+    lines = []
+    for status in running + refused if layout.names_refused_paths else running:
+        names = ", ".join(paths_by_status[status])
+        lines += _wrapped(f"Also {status}: ", names, _PATH_GROUP_INDENT)
+    if not layout.names_refused_paths:
+        counts = ", ".join(f"{len(paths_by_status[status])} {status}" for status in refused)
+        lines += _wrapped("The others:", counts, _PATH_GROUP_INDENT)
+    return lines
+
+
+def _verdict_in_full(verdict: Verdict) -> list[str]:
+    lines = [f"{verdict.path}: {_status(verdict)}"]
+    for reason in verdict.reasons:
+        lines += _wrapped("  -", reason.text, _BULLET_INDENT)
+    if verdict.fix:
+        lines.append(f"    fix: {verdict.fix}")
+    return lines
 
 
 def _status(verdict: Verdict) -> str:
-    return verdict.status.value + "*" * (verdict.evidence == "measured")
+    """Return the verdict's status, with a star if it was measured and not predicted."""
+    return f"{verdict.status}*" if verdict.evidence == "measured" else str(verdict.status)
 
 
-def _path_lines(answer: Answer, most: int, *, name_refused: bool) -> Iterator[str]:
-    """The paths that people choose between get a line each; the rest are grouped by status."""
-    others: dict[str, list[str]] = {}
-    for verdict in answer.verdicts:
-        is_news = verdict.status is Standing.BROKEN and paths()[verdict.path].package != "torch"
-        if verdict.path in _MAIN_PATHS or is_news:
-            label = f"{verdict.path:<18} {_status(verdict)}"
-            reason = verdict.reasons[0].text if verdict.status is not Standing.RUNS else ""
-            yield from _wrapped(label, reason, 33, most) or [label]
-        else:
-            others.setdefault(_status(verdict), []).append(verdict.path)
-    refused = []
-    for status, names in sorted(others.items(), key=lambda item: not item[0].startswith("runs")):
-        if name_refused or status.startswith("runs"):
-            yield from _wrapped(f"Also {status}: ", ", ".join(names), 19)
-        else:
-            refused.append(f"{len(names)} {status}")
-    yield from _wrapped("The others:", ", ".join(refused), 19)
+def _finding_lines(finding: Finding, shown_install: str | None, max_lines: int | None) -> list[str]:
+    """Return a finding and its fix, without repeating the command that heads the screen."""
+    lines = _wrapped(f"{finding.severity}:", finding.message, _FINDING_INDENT, max_lines)
+    if finding.fix == shown_install:
+        return lines
+    fix = finding.fix.removesuffix(f", or: {shown_install}")
+    if "pip " in fix:  # a command has to stay on one line
+        return [*lines, f"    fix: {fix}"]
+    return lines + _wrapped("    fix:", fix, _FINDING_INDENT, max_lines)
 
 
-def _finding_lines(finding: Finding, install: str | None, most: int | None) -> list[str]:
-    lines = _wrapped(f"{finding.severity}:", finding.message, 9, most)
-    if finding.fix != install:
-        fix = finding.fix.removesuffix(f", or: {install}")
-        lines += [f"    fix: {fix}"] if "pip " in fix else _wrapped("    fix:", fix, 9, most)
+def _kernel_lines(snapshot: Snapshot) -> list[str]:
+    """Return the GPU architectures that torch and each compiled package were built for."""
+    lines = []
+    for package, build in {"torch": snapshot.torch, **snapshot.extensions}.items():
+        if build and build.kernels:
+            lines += _wrapped("Kernels", f"{package}: {', '.join(build.kernels)}", _FINDING_INDENT)
     return lines
 
 
-def _evidence(diagnosis: Diagnosis) -> str:
-    if any(v.evidence == "measured" for answer in diagnosis.answers for v in answer.verdicts):
-        return "* Measured: the kernel ran, on tiny tensors. The rest is predicted."
+def _evidence_note(diagnosis: Diagnosis) -> str:
+    for answer in diagnosis.answers:
+        if any(verdict.evidence == "measured" for verdict in answer.verdicts):
+            return "* Measured: the kernel ran, on tiny tensors. The rest is predicted."
     return "All predicted: nothing ran."
 
 
-def brief(diagnosis: Diagnosis) -> list[str]:
-    """For one GPU, text is shortened and then findings are left out until it fits the screen."""
-    notable = [each for each in diagnosis.findings if each.severity is not Severity.INFO]
-    several = len(set(diagnosis.answers)) > 1
-    every = len(notable)
-    # Whether to name each refused path; lines for a reason, and for a finding; findings shown.
-    layouts = [
-        (True, 3, 4, every),
-        (False, 3, 4, every),
-        (False, 2, 4, every),
-        (False, 1, 4, every),
-    ]
-    layouts += [(False, 1, 3, shown) for shown in range(every, -1, -1)]
-    for name_refused, most, most_for_finding, shown in layouts:
-        lines = []
-        for answer, count in Counter(diagnosis.answers).items():
-            lines += [*_advice(diagnosis, answer), "", *_device(diagnosis, answer, count)]
-            lines += [*_context(diagnosis, answer, most), ""]
-            lines += [*_path_lines(answer, most, name_refused=name_refused), ""]
-        for finding in notable[:shown]:
-            lines += _finding_lines(finding, diagnosis.install, most_for_finding)
-        rest = len(diagnosis.findings) - shown
-        more = f" and {rest} more finding{'s' * (rest > 1)}" if rest else ""
-        lines += _wrapped("", f"{_evidence(diagnosis)} --verbose has every reason{more}.", 0)
-        if several or _rows(lines) <= HEIGHT:
-            break
-    return lines
-
-
-def verbose(diagnosis: Diagnosis) -> list[str]:
-    lines = []
-    for answer, count in Counter(diagnosis.answers).items():
-        lines += [*_advice(diagnosis, answer), "", *_device(diagnosis, answer, count)]
-        lines += [*_context(diagnosis, answer, None), ""]
-        for verdict in answer.verdicts:
-            lines.append(f"{verdict.path}: {_status(verdict)}")
-            lines += [line for each in verdict.reasons for line in _wrapped("  -", each.text, 4)]
-            lines += [f"    fix: {verdict.fix}"] * bool(verdict.fix)
-        lines.append("")
-    for finding in diagnosis.findings:
-        lines += _finding_lines(finding, None, None)
-    snapshot = diagnosis.snapshot
-    built = {"torch": snapshot.torch, **snapshot.extensions}
-    for name, kernels in ((name, each.kernels) for name, each in built.items() if each):
-        lines += _wrapped("Kernels", f"{name}: {', '.join(kernels)}", 9) if kernels else []
-    return [*lines, _evidence(diagnosis)]
-
-
-def markdown(diagnosis: Diagnosis) -> str:
-    """For a bug report. `--from` reads it back. All text sits in fences that it cannot close."""
-    snapshot = diagnosis.snapshot
+def _environment_lines(snapshot: Snapshot) -> list[str]:
+    """Describe the machine with the labels that `compat doctor --from` reads back."""
     facts = {
         "Platform": " ".join(filter(None, [snapshot.system, snapshot.machine])),
-        "Libc version": snapshot.glibc and f"glibc-{snapshot.glibc}",
+        "Libc version": f"glibc-{snapshot.glibc}" if snapshot.glibc else None,
         "Python version": snapshot.python,
         "Driver Version": snapshot.driver.version,
         "CUDA Version": snapshot.driver.cuda,
-        **{f"GPU {n}": _described(gpu) for n, gpu in enumerate(snapshot.driver.gpus)},
     }
-    details = [f"{key}: {value}" for key, value in facts.items() if value]
-    details += [f"{name}=={v}" for name, v in snapshot.packages.items() if is_ml(name)]
-    return (
-        f"### compat doctor\n\n{_fenced(brief(diagnosis))}\n\n"
-        "<details><summary>Every reason, and the environment</summary>\n\n"
-        f"{_fenced([*verbose(diagnosis), '', *details])}\n\n</details>"
+    for index, gpu in enumerate(snapshot.driver.gpus):
+        facts[f"GPU {index}"] = _describe_gpu(gpu)
+    lines = [f"{label}: {value}" for label, value in facts.items() if value]
+    pins = [f"{name}=={version}" for name, version in snapshot.packages.items() if is_ml(name)]
+    return lines + pins
+
+
+def _wrapped(label: str, text: str, indent: int, max_lines: int | None = None) -> list[str]:
+    """Return text wrapped to the right of its label. Empty text gives no lines at all."""
+    return textwrap.wrap(
+        text,
+        WIDTH,
+        initial_indent=label.ljust(indent),
+        subsequent_indent=" " * indent,
+        max_lines=max_lines,
+        placeholder=" ...",
+        break_on_hyphens=False,
     )
 
 
+def _screen_rows(lines: list[str]) -> int:
+    """Return how many rows the lines fill, counting those that the terminal itself wraps."""
+    return sum(max(math.ceil(len(line) / WIDTH), 1) for line in lines)
+
+
 def _fenced(lines: list[str]) -> str:
-    text, fence = "\n".join(lines), "```"
+    """Return the lines as a Markdown code block, whose fence no text inside it can close."""
+    text = "\n".join(lines)
+    fence = "```"
     while fence in text:
         fence += "`"
     return f"{fence}text\n{text}\n{fence}"

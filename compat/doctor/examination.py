@@ -1,0 +1,95 @@
+"""Reads a machine, real or pasted, and has it diagnosed.
+
+This is the doctor's edge: it reads files, asks the GPU driver and starts probes, and hands the
+resulting *snapshot* to `diagnose`, which only computes. `gpu_names` and `pins` are the values of
+`--gpu` and `--with`, which replace parts of the snapshot.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from compat.doctor import whatif
+from compat.doctor.diagnosis import Probe, diagnose
+from compat.doctor.model import Diagnosis, Verdict, Workload
+from compat.doctor.reasons.candidate import Candidate
+from compat.files import publishable
+from compat.machine import interpreter, local, nvml
+from compat.machine.snapshot import Driver, Gpu
+
+
+def examine_pasted(
+    source: str, workload: Workload, gpu_names: Sequence[str], pins: Sequence[str]
+) -> Diagnosis:
+    """Diagnose the machine that a file of pasted output describes. "-" is standard input."""
+    from compat.machine import pasted  # imported late, to keep the usual run quick
+
+    absent_gpus = [whatif.absent_gpu(name) for name in gpu_names]
+    versions = whatif.parse_pins(pins)
+    return diagnose(whatif.apply_overrides(pasted.read(source), absent_gpus, versions), workload)
+
+
+def examine_environment(
+    python: str | None,
+    workload: Workload,
+    gpu_names: Sequence[str],
+    pins: Sequence[str],
+    *,
+    probe: bool,
+    on_probe: Callable[[str], None],
+) -> Diagnosis:
+    """Diagnose an environment on this machine: that of `python`, or else the active one.
+
+    With `probe`, each installed attention path is also run. `on_probe` is told its name first.
+    """
+    absent_gpus = [whatif.absent_gpu(name) for name in gpu_names]
+    versions = whatif.parse_pins(pins)
+    environment = interpreter.inspect(interpreter.users_python() if python is None else python)
+    # The real GPUs do not matter when the question is about others.
+    driver, selectors = (Driver(), ()) if absent_gpus else nvml.read()
+    snapshot = local.read(environment, workload.model_types, driver)
+    snapshot = replace(snapshot, origin=publishable(snapshot.origin))
+    snapshot = whatif.apply_overrides(snapshot, absent_gpus, versions)
+
+    run_probe: Probe | None = None
+    if probe:
+        selector_of = _first_selectors(driver.gpus, selectors)
+        run_probe = partial(_probed_verdict, environment.executable, selector_of, on_probe)
+    named_python = None if environment.is_the_shells else publishable(str(environment.executable))
+    return diagnose(snapshot, workload, named_python, run_probe)
+
+
+def _first_selectors(gpus: Sequence[Gpu], selectors: Sequence[str]) -> dict[Gpu, str]:
+    """Return the id that confines a process to each GPU. Of identical GPUs, the first is used."""
+    selector_of: dict[Gpu, str] = {}
+    for gpu, selector in zip(gpus, selectors, strict=True):
+        selector_of.setdefault(gpu, selector)
+    return selector_of
+
+
+def _probed_verdict(
+    python: Path,
+    selector_of: Mapping[Gpu, str],
+    on_probe: Callable[[str], None],
+    candidate: Candidate,
+    predicted: Verdict,
+) -> Verdict:
+    """Run the path's kernel in a child process, and correct the prediction by what happened."""
+    # Imported late, to keep a run without --probe quick.
+    from compat.doctor.measured import merged
+    from compat.machine import probe
+
+    if not _can_be_probed(candidate):
+        return predicted
+    on_probe(candidate.path.name)
+    selector = selector_of[candidate.gpu] if candidate.gpu else None
+    seen = probe.observe(python, selector, candidate.path.name, candidate.call)
+    return merged(predicted, seen, candidate.call)
+
+
+def _can_be_probed(candidate: Candidate) -> bool:
+    if candidate.snapshot.torch is None or not candidate.installed_version:
+        return False
+    # Even with no GPU, a separate package can show whether it imports.
+    return candidate.suits_device or not candidate.path.comes_with_torch

@@ -1,0 +1,55 @@
+"""Findings about a model that the snapshot's release of transformers cannot load.
+
+A config names its architecture in `model_type`. compat/facts/model_support.json says which releases
+of transformers have each type, so a finding can name the release to move to.
+"""
+
+from collections.abc import Iterator
+
+from compat.doctor import library
+from compat.doctor.model import Finding, Severity
+from compat.facts import model_support
+from compat.facts.models import Model
+from compat.machine.snapshot import Snapshot
+from compat_harness.versions import minor, release
+
+
+def findings(snapshot: Snapshot, model: Model | None) -> Iterator[Finding]:
+    """Yield a finding if transformers rejects the model's config, or is known to lack its type."""
+    if model is None:
+        return
+    refusal = library.config_refusal(snapshot, model)
+    if refusal:
+        yield Finding("model-unknown", Severity.ERROR, refusal)
+    elif library.knows(snapshot, model) is False:
+        yield _unknown_type(model, library.version_of(snapshot))
+
+
+def _unknown_type(model: Model, transformers: str) -> Finding:
+    """Report that this release lacks the model's type, and say where the model can be had."""
+    model_type = model.model_types[0]
+    problem = f"transformers {transformers} does not know the model type {model_type}"
+    if model.remote_code:
+        fix = "read the model's own code, and if you trust it pass trust_remote_code=True"
+        return Finding("model-needs-remote-code", Severity.WARNING, problem, fix)
+
+    releases = _releases_with(model_type)
+    if not releases:
+        oldest, newest = minor(model_support.releases()[0]), model_support.newest_release()
+        message = f"{problem}, nor does any release from {oldest} to {newest}"
+        fix = "try a newer transformers, or the library that the model's page names"
+        return Finding("model-unknown", Severity.ERROR, message, fix)
+
+    later = [version for version in releases if release(version) > release(transformers)]
+    where = f"{minor(later[0])} added it" if later else f"{releases[-1]} is the last with it"
+    return Finding("model-unknown", Severity.ERROR, f"{problem}; {where}")
+
+
+def _releases_with(model_type: str) -> list[str]:
+    """Return the releases of transformers that have a model type, oldest first."""
+    releases = []
+    for version in model_support.releases():
+        support = model_support.support(model_type, version)
+        if support and support.known:
+            releases.append(version)
+    return releases

@@ -1,0 +1,118 @@
+"""Finds the fix for an attention path that does not run.
+
+Single changes are tried on a copy of the situation: another dtype, installing the path's package,
+or the newest transformers. One is offered only if the path then passes the same rules that refused
+it. Failing that, the fix is to use the recommended path instead.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from compat.doctor import flash_checks, library, whatif
+from compat.doctor.fix import Fix, Installer, move_packages, rebuild_package
+from compat.doctor.model import Recommendation, Verdict, Workload
+from compat.doctor.situation import Situation
+from compat.facts import model_support
+from compat.facts.attention import AttentionPath, Standing, paths
+from compat.machine.snapshot import Snapshot
+from compat_harness.versions import release
+
+_AFTER_THE_INSTALL = "(after the recommended install)"
+
+
+@dataclass(frozen=True)
+class PathFixer:
+    """Writes the fixes for the verdicts on one device."""
+
+    now: Situation
+    install: str | None  # the command that the doctor recommends for the whole machine
+    after_install: Situation  # the same as `now` if there is no such command
+    recommended: Recommendation | None
+    installer: Installer
+
+    def fix_for(self, verdict: Verdict) -> str | None:
+        """Return what to do about a verdict, or None if the path runs."""
+        if verdict.runs:
+            return None
+        if verdict.status is Standing.UNKNOWN:
+            return verdict.reasons[0].fix or "try it, with compat doctor --probe on that machine"
+        return self._cure(verdict.path) or self._alternative(verdict)
+
+    def _cure(self, path: str) -> str | None:
+        """Return what would make the path itself run, if the rules know of anything."""
+        if self.now.verdict(path).runs:
+            return None  # a probe failed where the rules saw no fault, so they know no cure
+        change = _change_that_works(self.now, path)
+        if change:
+            return change.text(self.installer)
+        if not self.install:
+            return None
+        if self.after_install.verdict(path).runs:
+            return self.install
+        change = _change_that_works(self.after_install, path)
+        return f"{change.text(self.installer)} {_AFTER_THE_INSTALL}" if change else None
+
+    def _alternative(self, verdict: Verdict) -> str:
+        """Return what to do about a path that cannot be made to run."""
+        if self.recommended is None:
+            return verdict.reasons[0].fix or "none is known; see the findings"
+        advice = f'use attn_implementation="{self.recommended.attn_implementation}"'
+        return f"{advice} {_AFTER_THE_INSTALL}" if self.install else advice
+
+
+def _change_that_works(situation: Situation, name: str) -> Fix | None:
+    """Return the first single change after which the path of this name runs."""
+    for fix, outcome in _single_changes(situation, paths()[name]):
+        if outcome.verdict(name).runs:
+            return fix
+    return None
+
+
+def _single_changes(situation: Situation, path: AttentionPath) -> Iterator[tuple[Fix, Situation]]:
+    """Yield each change worth trying with the situation that it leads to, the cheapest first."""
+    snapshot, workload = situation.snapshot, situation.workload
+    for dtype in _dtypes_to_try(situation):
+        outcome = replace(situation, workload=replace(workload, dtype=dtype))
+        yield Fix(words=f"use dtype {dtype}"), outcome
+
+    installation = _installation_of(path, snapshot)
+    if installation:
+        with_package = whatif.with_packages(snapshot, {path.package: path.usual})
+        yield installation, replace(situation, snapshot=with_package)
+
+    newest = model_support.newest_release()
+    if workload.model and release(library.version_of(snapshot)) < release(newest):
+        upgraded = whatif.with_packages(snapshot, {"transformers": newest})
+        if whatif.suits_python(upgraded):
+            upgrade = move_packages(snapshot, {"transformers": f"=={newest}"})
+            yield upgrade, replace(situation, snapshot=upgraded)
+
+
+def _dtypes_to_try(situation: Situation) -> list[str]:
+    """Return the GPU's own best dtype and float16, leaving out one that would ruin the model."""
+    if situation.gpu is None:
+        return []
+    best_for_gpu = Workload().dtype_on(situation.gpu)
+    dtypes = list(dict.fromkeys([best_for_gpu, "float16"]))
+    if situation.workload.overflows_float16:
+        dtypes.remove("float16")
+    return dtypes
+
+
+def _installation_of(path: AttentionPath, snapshot: Snapshot) -> Fix | None:
+    """Return how to install the usual release of the path's package, if it can be installed."""
+    package = path.package
+    if path.comes_with_torch:
+        return None
+    if path.install:
+        return Fix(words=path.install)
+    if package == "flash-attn":
+        can_build = flash_checks.can_build(snapshot, path.usual)
+        return rebuild_package(snapshot, package, path.usual) if can_build else None
+    if package == "xformers":
+        # Most of its releases pin one torch, so the resolver picks the release. It would keep an
+        # installed one, which therefore has to go first.
+        installation = move_packages(snapshot, {package: f"<={path.usual}"})
+        is_installed = package in snapshot.packages
+        return replace(installation, removals=(package,)) if is_installed else installation
+    return move_packages(snapshot, {package: f"=={path.usual}"})

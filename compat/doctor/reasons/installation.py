@@ -1,0 +1,99 @@
+"""Reasons that lie in how an attention path's package is installed on this machine.
+
+The package may be absent or unable to load, torch may be unable to use the GPU, or the binaries may
+hold no code for it. A binary lists its *kernel targets*, such as `sm_80`; the GPU's vendor says
+which of them the GPU runs. Where no binary was read, the package's version has to do.
+"""
+
+from collections.abc import Iterator
+
+from compat.doctor import flash_checks
+from compat.doctor.model import Reason
+from compat.doctor.platform_checks import torch_faults
+from compat.doctor.reasons.candidate import Candidate
+from compat.facts.attention import Standing
+from compat.facts.vendors import Vendor, vendor_named
+
+
+def reasons(candidate: Candidate) -> Iterator[Reason]:
+    """Yield everything about the installed packages that stands in the path's way."""
+    if candidate.installed_version:
+        yield from _torch_and_load_faults(candidate)
+    elif candidate.suits_device:
+        yield Reason(Standing.MISSING, _describe_absence(candidate))
+
+    gpu = candidate.gpu
+    if gpu and gpu.capability:
+        yield from _doubts_about_the_build(candidate, gpu.capability)
+        yield from _kernel_faults(candidate, vendor_named(gpu.vendor), gpu.capability)
+
+
+def load_faults(candidate: Candidate) -> tuple[str, ...]:
+    """Return why the path's package cannot be imported. An absent package has no such faults."""
+    if not candidate.installed_version:
+        return ()
+    return flash_checks.load_faults(candidate.snapshot, candidate.path.package)
+
+
+def _describe_absence(candidate: Candidate) -> str:
+    package, snapshot = candidate.path.package, candidate.snapshot
+    version_without_the_path = snapshot.packages.get(package)
+    if version_without_the_path:
+        return f"{package} {version_without_the_path} lacks it"
+    # A pasted report may simply have left the package out.
+    return f"{package} is not installed" if snapshot.on_disk else f"{package} is not listed"
+
+
+def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
+    """Yield why an installed package cannot load, or why the torch beneath it cannot run."""
+    snapshot = candidate.snapshot
+    for fault in load_faults(candidate):
+        yield Reason(Standing.BROKEN, fault)
+    if snapshot.torch is None:
+        yield Reason(Standing.MISSING, "torch is not installed")
+        return
+    for finding in torch_faults(snapshot.torch, snapshot.driver, candidate.gpu):
+        standing = Standing.BROKEN if finding.is_error else Standing.UNKNOWN
+        yield Reason(standing, finding.message, finding.fix)
+
+
+def _doubts_about_the_build(candidate: Candidate, capability: str) -> Iterator[Reason]:
+    """Yield why the installed package may have been built for another torch or another GPU."""
+    package, snapshot = candidate.path.package, candidate.snapshot
+    if not candidate.installed_version:
+        return
+    extension = snapshot.extensions.get(package)
+    if extension and extension.doubt:
+        yield Reason(Standing.UNKNOWN, f"{package} {extension.doubt}")
+    # A package that a what-if put in place is taken to be the right build.
+    elif not extension and package not in snapshot.unlisted:
+        for doubt in flash_checks.doubts_from_versions(snapshot, package, capability):
+            yield Reason(Standing.UNKNOWN, doubt)
+
+
+def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[Reason]:
+    """Yield why the GPU cannot run the path's compiled code, or why its driver may not load it."""
+    torch, driver = candidate.snapshot.torch, candidate.snapshot.driver
+    own_kernels = _own_kernels(candidate)
+    torch_kernels = torch.kernels if torch else ()
+    kernel = vendor.kernel_for(own_kernels or torch_kernels, capability, torch)
+    if kernel:
+        doubt = vendor.driver_doubt(kernel, driver, torch)
+        if doubt:
+            yield Reason(Standing.UNKNOWN, doubt, f"update the {vendor.brand} driver")
+    elif own_kernels:  # that torch's own do not fit is one of torch's faults
+        standing = Standing.BROKEN if candidate.installed_version else Standing.UNSUPPORTED
+        wanted, held = vendor.describe_capability(capability), vendor.describe_kernels(own_kernels)
+        yield Reason(standing, f"no kernel image for {wanted}, only {held}")
+
+
+def _own_kernels(candidate: Candidate) -> tuple[str, ...]:
+    """Return the kernel targets of the path's own binary: as read, or else as usually built."""
+    path = candidate.path
+    if not path.kernels:
+        # This includes xformers, whose binary holds only some of the kernels that it calls.
+        return ()
+    extension = candidate.snapshot.extensions.get(path.package)
+    if candidate.installed_version and extension and extension.kernels:
+        return extension.kernels
+    return path.usual_kernels(candidate.version)

@@ -1,0 +1,93 @@
+"""Reasons that lie in an attention kernel's own limits, such as its dtypes and head dims.
+
+They come from the rules in compat/facts/attention.toml. Those were read from each package's source
+up to some release, so this module also says when a package or a GPU is newer than the rules.
+"""
+
+from collections.abc import Iterator
+
+from compat.doctor import library
+from compat.doctor.model import Reason
+from compat.doctor.reasons.candidate import Candidate
+from compat.facts import defects
+from compat.facts.attention import Rule, Standing
+from compat.facts.vendors import VENDORS, vendor_named
+from compat.machine.snapshot import Gpu
+from compat_harness.versions import minor, release, within
+
+# These need no kernel of their own, so they run on any GPU that torch runs on.
+_PATHS_FOR_ANY_GPU = ("eager", "sdpa", "sdpa_math")
+
+
+def reasons(candidate: Candidate) -> Iterator[Reason]:
+    """Yield what the path's rules say about the call, and how far they can be trusted."""
+    path, gpu, version = candidate.path, candidate.gpu, candidate.version
+    if not candidate.suits_device:
+        brands = " or ".join(vendor.brand for vendor in VENDORS.values())
+        yield Reason(Standing.UNSUPPORTED, f"needs an {brands} GPU")
+        return
+    if gpu and gpu.capability is None:
+        term = vendor_named(gpu.vendor).capability_term
+        yield Reason(Standing.UNKNOWN, f"the GPU's {term} is not known")
+
+    if _is_beyond_the_rules(candidate):
+        yield Reason(Standing.UNKNOWN, f"{path.package} {version} is newer than compat's tables")
+        return
+    if _is_unlisted_gpu(gpu) and path.name not in _PATHS_FOR_ANY_GPU:
+        yield Reason(Standing.UNKNOWN, "this GPU is newer than compat's tables")
+
+    yield from _refusals(candidate)
+    if _is_unread_release(candidate):
+        assumption = f"{path.package} {minor(version)} acts as {minor(path.newest)}"
+        yield Reason(Standing.RUNS, f"assuming that {assumption}")
+    if path.note:
+        yield Reason(Standing.RUNS, path.note)
+
+
+def _is_unlisted_gpu(gpu: Gpu | None) -> bool:
+    """Say whether the GPU is of a newer architecture than any that the tables list."""
+    if gpu is None or not gpu.capability:
+        return False
+    return vendor_named(gpu.vendor).is_newer_than_tables(gpu.capability)
+
+
+def _is_unread_release(candidate: Candidate) -> bool:
+    """Say whether the package is a later minor release than the last whose source was read."""
+    return release(candidate.version)[:2] > release(candidate.path.newest)[:2]
+
+
+def _is_beyond_the_rules(candidate: Candidate) -> bool:
+    """Say whether the package is so new that the rules of its last known release prove nothing."""
+    if release(candidate.version)[0] > release(candidate.path.newest)[0]:
+        return True
+    # A later minor release seldom changes its limits, except to take in a new GPU.
+    return _is_unread_release(candidate) and _is_unlisted_gpu(candidate.gpu)
+
+
+def _refusals(candidate: Candidate) -> Iterator[Reason]:
+    """Yield one reason for each rule that the call breaks."""
+    call = candidate.call
+    is_unknown_gpu = candidate.gpu is not None and candidate.gpu.capability is None
+    for rule in candidate.path.refusals(candidate.version, call):
+        if is_unknown_gpu and rule.cpu is not None:
+            continue  # a call with no capability looks to the rule like a call on a CPU
+        text = rule.reason.format(capability=call.capability, head_dim=call.head_dim)
+        if _transformers_hides(rule, candidate):
+            yield Reason(Standing.WRONG_OUTPUT, f"{text}, and transformers silently does without")
+        else:
+            yield Reason(Standing(rule.status), text)
+
+
+def _transformers_hides(rule: Rule, candidate: Candidate) -> bool:
+    """Say whether transformers leaves out the feature that the kernel lacks, and raises nothing."""
+    snapshot, workload = candidate.snapshot, candidate.workload
+    implementation = library.implementation_of(candidate.path)
+    if workload.model is None or implementation is None:
+        return False  # the user calls the kernel directly
+    if rule.dropped_in is not None:
+        return within(library.version_of(snapshot), rule.dropped_in)
+    if not rule.features:
+        return False
+    packages = library.packages_with_transformers(snapshot)
+    reaching = defects.matching(packages, workload.model.family, implementation, workload.needs)
+    return any(rule.features == [defect.drops] for defect in reaching)

@@ -1,0 +1,104 @@
+"""Reasons that lie in how transformers uses an attention path for one model.
+
+A kernel that could serve a model may still be refused by transformers, or be called wrongly by it.
+An *implementation* is a value of `attn_implementation`. A workload with no model is a direct call
+to the kernel, so none of these reasons holds for it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from compat.doctor import library
+from compat.doctor.model import Finding, Reason
+from compat.doctor.reasons.candidate import Candidate
+from compat.facts import defects
+from compat.facts.attention import Standing
+from compat.facts.models import Model
+from compat.machine.snapshot import Snapshot
+
+
+def reasons(candidate: Candidate, fatal_findings: Sequence[Finding]) -> Iterator[Reason]:
+    """Yield what transformers does with the path. `fatal_findings` stop it loading any model."""
+    model = candidate.workload.model
+    if model is None:
+        return
+    implementation = library.implementation_of(candidate.path)
+    if implementation is None:
+        yield Reason(Standing.RUNS, "transformers cannot select it, so this is for a direct call")
+        return
+    yield from _for_model(candidate.snapshot, model, implementation, candidate.workload.needs)
+    for finding in fatal_findings:
+        yield _reason(Standing.BROKEN, f"transformers cannot load a model: {finding.message}")
+
+
+def _for_model(
+    snapshot: Snapshot, model: Model, implementation: str, needs: frozenset[str]
+) -> Iterator[Reason]:
+    """Yield whether transformers has the model, selects the path for it, and calls it rightly."""
+    version, model_type = library.version_of(snapshot), model.model_types[0]
+    is_known = library.knows(snapshot, model)
+    if not is_known and model.remote_code:
+        standing = Standing.RUNS if implementation == "eager" else Standing.UNKNOWN
+        text = "the model's own code, which was not read, decides whether it takes this path"
+        yield _reason(standing, text)
+        return
+    if is_known is False:
+        text = f"transformers {version} does not know the model type {model_type}"
+        yield _reason(Standing.UNSUPPORTED, text)
+        return
+    if is_known is None:
+        text = f"whether transformers {version} has {model_type} is not known"
+        yield _reason(Standing.UNKNOWN, text)
+
+    yield from _refusals(snapshot, model, implementation)
+    if library.IMPLEMENTATIONS[implementation].flag == "flash" and "alibi" in needs:
+        yield _reason(Standing.UNSUPPORTED, "transformers passes no ALiBi slopes to flash-attn")
+    yield from _silent_defects(snapshot, model, implementation, needs)
+
+
+def _refusals(snapshot: Snapshot, model: Model, implementation: str) -> Iterator[Reason]:
+    """Yield why transformers would refuse to load the model with this implementation."""
+    config_refusal = library.config_refusal(snapshot, model)
+    if config_refusal:
+        yield _reason(Standing.UNSUPPORTED, config_refusal)
+    selection_refusals = library.selection_refusals(snapshot, implementation)
+    for refusal in selection_refusals:
+        yield _reason(Standing.UNSUPPORTED, refusal)
+    flag = library.IMPLEMENTATIONS[implementation].flag
+    if flag and not selection_refusals and library.knows(snapshot, model):
+        yield from _flag_refusal(snapshot, model, flag)
+
+
+def _flag_refusal(snapshot: Snapshot, model: Model, flag: str) -> Iterator[Reason]:
+    """Yield a reason unless the model's classes declare, by this flag, that they take the path."""
+    version, model_type = library.version_of(snapshot), model.model_types[0]
+    # A composite model that computes its flag takes it from its text model, so all types count.
+    supports = [library.support(snapshot, nested_type) for nested_type in model.model_types]
+    declared = [getattr(support, flag) for support in supports if support and support.known]
+    if False in declared:
+        text = f"transformers {version} does not allow it for {model_type}"
+        yield _reason(Standing.UNSUPPORTED, text)
+    elif True not in declared:
+        text = f"transformers' source does not settle whether {model_type} takes it"
+        yield _reason(Standing.UNKNOWN, text)
+
+
+def _silent_defects(
+    snapshot: Snapshot, model: Model, implementation: str, needs: frozenset[str]
+) -> Iterator[Reason]:
+    """Yield the known defects that give this model wrong numbers without raising anything."""
+    version = library.version_of(snapshot)
+    packages = library.packages_with_transformers(snapshot)
+    reaching = defects.matching(packages, model.family, implementation, needs)
+    silent = [defect for defect in reaching if defect.gives_wrong_output]
+    for defect in silent:
+        if defect.effect:
+            yield _reason(Standing.WRONG_OUTPUT, f"transformers {version} {defect.effect}")
+    # "Known defect" claims a measurement, so it is said only where there was one.
+    for defect in silent:
+        if defect.was_measured_for(packages, model.family, implementation):
+            text = f"known defect of transformers {version}: {defect.reason}"
+            yield _reason(Standing.WRONG_OUTPUT, text)
+
+
+def _reason(standing: Standing, text: str) -> Reason:
+    return Reason(standing, text, in_transformers=True)

@@ -1,0 +1,83 @@
+"""Which releases of flash-attn and xformers can be had for which torch.
+
+Both packages are compiled against one release of torch. Installing flash-attn fetches a prebuilt
+wheel if there is one for the machine's torch, CUDA and Python, and otherwise compiles it. These
+functions answer from versions alone, by the rows of flash_wheels.toml.
+"""
+
+import re
+from typing import Any
+
+from compat.facts import table
+from compat.facts.torch_builds import TorchBuild
+from compat_harness.versions import within
+
+# The tag in a prebuilt wheel's version, as in 2.7.4.post1+cu12torch2.6cxx11abiFALSE.
+_BUILD_TAG = re.compile(r"\+cu(?P<cuda_major>\d\d)\d?torch(?P<torch>\d\.\d+)")
+
+
+def can_build(flash_attn: str, torch_version: str) -> bool:
+    """Say whether this release of flash-attn compiles against this release of torch."""
+    unbuildable = _table()["unbuildable"]
+    return not (
+        within(flash_attn, unbuildable["version"]) and within(torch_version, unbuildable["torch"])
+    )
+
+
+def has_wheel(
+    flash_attn: str, torch: TorchBuild, system: str, machine: str | None, python: str | None
+) -> bool:
+    """Say whether a prebuilt wheel is known. An unknown Python or machine is taken to suit it."""
+    if not torch.cuda or system != "linux" or machine == "aarch64":
+        return False
+    return any(
+        within(flash_attn, wheels["version"])
+        and within(torch.version, wheels["torch"])
+        and within(torch.cuda, wheels["cuda"])
+        and (python is None or within(python, wheels["python"]))
+        for wheels in _table()["wheels"]
+    )
+
+
+def build_tag_mismatch(version: str, torch: TorchBuild) -> str | None:
+    """Return how the build tag in a package's version differs from this torch, if it does."""
+    tag = _BUILD_TAG.search(version)
+    if tag is None or (tag["torch"], int(tag["cuda_major"])) == torch.abi:
+        return None
+    built_for = f"torch {tag['torch']} with CUDA {tag['cuda_major']}"
+    return f"built for {built_for}, and this is {torch.label}"
+
+
+def missing_kernels(flash_attn: str, capability: str) -> str | None:
+    """Return why this release's prebuilt wheels cannot run on the GPU, if they cannot."""
+    row = _table()["missing_kernels"]
+    if within(flash_attn, row["version"]) and within(capability, row["capability"]):
+        return str(row["reason"])
+    return None
+
+
+def separate_extensions(flash_attn: str) -> dict[str, str]:
+    """Return the modules that this release builds separately, each with its folder in csrc/."""
+    return {
+        module: row["folder"]
+        for module, row in _table()["extensions"].items()
+        if within(flash_attn, row["version"])
+    }
+
+
+def torch_for_xformers(xformers: str) -> list[str]:
+    """Return the ranges of torch that this xformers is released for, or [] if none is listed."""
+    return _ranges_for(xformers, _table()["xformers_torch"])
+
+
+def flash_attn_for_xformers(xformers: str) -> list[str]:
+    """Return the ranges of flash-attn that this xformers insists on, or [] if it takes any."""
+    return _ranges_for(xformers, _table()["xformers_flash_attn"])
+
+
+def _ranges_for(xformers: str, rows: dict[str, str]) -> list[str]:
+    return [wanted for releases, wanted in rows.items() if within(xformers, releases)]
+
+
+def _table() -> dict[str, Any]:
+    return table("flash_wheels")
