@@ -38,6 +38,7 @@ def _table_by_gpu() -> str:
 
 
 def _table_by_feature() -> str:
+    """Return the table of paths by feature, with one more column for the backward pass."""
     workloads = {feature: Workload(features=frozenset([feature])) for feature in FEATURES}
     workloads["backward"] = Workload(train=True)
     rows = {}

@@ -115,6 +115,7 @@ class Fix:
         return "\n".join(part for part in (self.command(installer), self.words) if part)
 
     def _install_command(self, installer: Installer) -> str:
+        """Return the step that installs the requirements."""
         words = [*self.arguments, *self.requirements]
         if self.arguments == (NO_BUILD_ISOLATION,):
             # This is the order in flash-attn's own instructions, which users will recognise.

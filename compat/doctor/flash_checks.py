@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from compat.doctor.model import Finding, Severity
 from compat.facts import flash_wheels
 from compat.facts.attention import paths
-from compat.facts.vendors import vendor_named
+from compat.facts.vendors import Vendor, vendor_named
 from compat.machine.snapshot import Snapshot
 from compat_harness.versions import minor, public, release, within
 
@@ -52,7 +52,7 @@ def load_faults(snapshot: Snapshot, package: str) -> tuple[str, ...]:
     return (mismatch,) if mismatch else ()
 
 
-def doubts_from_versions(snapshot: Snapshot, package: str, capability: str) -> Iterator[str]:
+def doubts_from_versions(snapshot: Snapshot, package: str, vendor: Vendor, capability: str) -> Iterator[str]:
     """Yield why a package whose binary was not read may not suit this torch or this GPU."""
     version, torch = snapshot.packages[package], snapshot.packages.get("torch", "0")
     if package == "flash-attn":
@@ -60,7 +60,7 @@ def doubts_from_versions(snapshot: Snapshot, package: str, capability: str) -> I
             yield (
                 f"it does not build for torch {minor(torch)}, so this copy may be for another torch"
             )
-        missing_kernels = flash_wheels.missing_kernels(version, capability)
+        missing_kernels = flash_wheels.missing_kernels(version, vendor, capability)
         if missing_kernels:
             yield missing_kernels
     elif package == "xformers":
@@ -92,6 +92,7 @@ def _has_gpu_for_flash_attn(snapshot: Snapshot) -> bool:
 
 
 def _packages_that_cannot_load(snapshot: Snapshot) -> Iterator[Finding]:
+    """Yield an error for each attention package that is installed and cannot be imported."""
     transformers = snapshot.packages.get("transformers", "0")
     flash_attn_is_always_imported = bool(snapshot.driver.gpus) and within(
         transformers, _TRANSFORMERS_THAT_IMPORT_FLASH_ATTN
@@ -109,6 +110,7 @@ def _packages_that_cannot_load(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _xformers_rejecting_flash_attn(snapshot: Snapshot) -> Iterator[Finding]:
+    """Yield a warning if the installed xformers insists on another release of flash-attn."""
     xformers, flash_attn = snapshot.packages.get("xformers"), snapshot.packages.get("flash-attn")
     if not xformers or not flash_attn:
         return

@@ -31,6 +31,7 @@ def merged(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
 
 
 def _after_failure(predicted: Verdict, seen: Observation) -> Verdict:
+    """Return a measured verdict that leads with the probe's own error."""
     status = _STANDING_OF_FAILURE[seen.result]
     if predicted.status in _FAILING and status is not Standing.BROKEN:
         # A prediction that foresaw the failure knows its kind better than an error's text does.
@@ -41,6 +42,7 @@ def _after_failure(predicted: Verdict, seen: Observation) -> Verdict:
 
 
 def _after_pass(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
+    """Return a measured `runs`, unless the prediction rests on what the probe did not try."""
     untested = sorted(call.features - PROBED_FEATURES)
     if call.uneven:
         untested.append("uneven head dims")

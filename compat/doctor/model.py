@@ -12,7 +12,7 @@ from typing import Literal
 from compat.errors import ExitCode
 from compat.facts.attention import Call, Standing
 from compat.facts.models import Model
-from compat.facts.vendors import vendor_named
+from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
 
 # Assumed when neither the user nor a model gives a head dim.
@@ -85,6 +85,7 @@ class Workload:
             features=self.needs,
             train=self.train,
             system=system,
+            vendor=gpu.vendor if gpu else DEFAULT_VENDOR.name,
         )
 
 

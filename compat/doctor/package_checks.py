@@ -139,6 +139,7 @@ def _pair_finding(row: Mapping[str, Any], snapshot: Snapshot, train: bool) -> Fi
 
 
 def _torch_too_old(snapshot: Snapshot) -> Iterator[Finding]:
+    """Yield an error if transformers would ignore the installed torch for being too old."""
     transformers, torch = snapshot.packages.get("transformers"), snapshot.torch
     if not transformers or not torch:
         return

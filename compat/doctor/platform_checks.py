@@ -12,7 +12,7 @@ from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import Vendor, vendor_named
 from compat.machine.snapshot import Driver, Gpu, Snapshot
 
-# The makers of GPUs that have no vendor module yet, by the accelerator of their torch build.
+# The makers of GPUs that have no vendor module, by the accelerator of their torch build.
 _UNCOVERED_ACCELERATORS = {"rocm": "AMD (ROCm)", "xpu": "Intel (XPU)"}
 
 
@@ -110,6 +110,7 @@ def _uncovered_accelerator(torch: TorchBuild, system: str) -> Iterator[Finding]:
 
 
 def _unknown_architecture(gpu: Gpu) -> Iterator[Finding]:
+    """Yield a warning if the tables cannot speak for this GPU."""
     vendor = vendor_named(gpu.vendor)
     if gpu.capability is None:
         message = f"the {vendor.capability_term} of {gpu.name} is not known"

@@ -19,7 +19,7 @@ from compat.errors import InputError, unknown
 from compat.facts import gpus, table, torch_builds
 from compat.facts.attention import paths
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
+from compat.facts.vendors import DEFAULT_VENDOR, Vendor, vendor_named
 from compat.machine.binaries import COMPILED
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Extension, Gpu, Snapshot
@@ -115,7 +115,7 @@ def fitting_builds(snapshot: Snapshot) -> list[TorchBuild]:
 
     Those of the installed release come first, and then the others from the newest down.
     """
-    builds = list(torch_builds.official_builds(snapshot.python))
+    builds = list(_vendor_of(snapshot).official_builds(snapshot.python))
     if not snapshot.driver.gpus:
         versions = dict.fromkeys(build.version for build in builds)
         builds = [TorchBuild(version, "cpu") for version in versions]
@@ -128,6 +128,12 @@ def suits_python(snapshot: Snapshot) -> bool:
     """Say whether the snapshot's transformers can be installed for its Python."""
     oldest_python = floor("python", snapshot.packages.get("transformers", "0"))
     return snapshot.python is None or within(snapshot.python, f">={oldest_python}")
+
+
+def _vendor_of(snapshot: Snapshot) -> Vendor:
+    """Return the maker of the machine's GPUs, or the default vendor if it has none."""
+    machine_gpus = snapshot.driver.gpus
+    return vendor_named(machine_gpus[0].vendor) if machine_gpus else DEFAULT_VENDOR
 
 
 def _runs_on_every_gpu(build: TorchBuild, driver: Driver) -> bool:
@@ -148,7 +154,7 @@ def _must_assume_torch(snapshot: Snapshot, absent: Sequence[Gpu], pins: Mapping[
 
 def _with_assumed_torch(snapshot: Snapshot) -> Snapshot:
     """Return the snapshot with the torch that its user would most likely install."""
-    builds = fitting_builds(snapshot) or list(torch_builds.official_builds(None))
+    builds = fitting_builds(snapshot) or list(_vendor_of(snapshot).official_builds(None))
     # Whatever was built for the old torch would be installed afresh with the new one.
     packages = _omitting(snapshot.packages, {"torchvision", "torchaudio"})
     supposed = with_torch(replace(snapshot, packages=packages), builds[0])

@@ -5,13 +5,14 @@ is what a path is asked to compute, and on what device. A *rule* describes calls
 of a path cannot serve. The paths and their rules are read from attention.toml.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cache
 from typing import Any
 
 from compat.facts import table, torch_builds
+from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat_harness.versions import within
 
 # What a call can need beyond plain causal attention. "gqa" is grouped-query attention.
@@ -49,6 +50,7 @@ class Call:
     features: frozenset[str] = frozenset()
     train: bool = False  # a backward pass is needed too
     system: str = "linux"
+    vendor: str = DEFAULT_VENDOR.name  # whose architecture `capability` is
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Rule:
 
     # The conditions. `version` is that of the path's package; the others are about the call.
     version: Ranges = ""
+    vendor: str | None = None  # a rule that sets only `capability` is about the default vendor
     capability: Ranges | None = None
     cpu: bool | None = None
     system: list[str] | None = None
@@ -95,13 +98,21 @@ class Rule:
         return self.uneven in (None, call.uneven) and within(call.head_dim, self.head_dim)
 
     def _matches_device(self, call: Call) -> bool:
+        """Say whether the call is on a system and a device that the rule is about."""
         if self.system and call.system not in self.system:
             return False
+        is_about_certain_gpus = self.vendor is not None or self.capability is not None
         if call.capability is None:
-            return self.cpu is not False and self.capability is None
+            return self.cpu is not False and not is_about_certain_gpus
         if self.cpu:
             return False
-        return self.capability is None or within(call.capability, self.capability)
+        if not is_about_certain_gpus:
+            return True
+        # One vendor's capabilities mean nothing for another's GPUs.
+        vendor = vendor_named(self.vendor or DEFAULT_VENDOR.name)
+        if call.vendor != vendor.name:
+            return False
+        return self.capability is None or vendor.capability_within(call.capability, self.capability)
 
 
 @dataclass(frozen=True)
@@ -114,10 +125,12 @@ class AttentionPath:
         rules: Its reasons to refuse a call.
         source: Where the rules were read from.
         cpu: Whether it can run without a GPU.
+        vendors: The makers of the GPUs for which its rules were read.
         provides: The versions of the package that have it. Empty means all.
         usual: The version to assume when the package is not installed.
         newest: The last release whose source was read. Later ones are not vouched for.
-        kernels: For each range of versions, the architectures that a default build compiles.
+        kernels: For each range of versions, the architectures that a default build compiles for
+            the default vendor's GPUs.
         install: How to get it, in words, if no installer can.
         note: A remark that goes with every verdict on it.
     """
@@ -127,6 +140,7 @@ class AttentionPath:
     rules: tuple[Rule, ...]
     source: str = ""
     cpu: bool = False
+    vendors: Sequence[str] = (DEFAULT_VENDOR.name,)
     provides: str = ""
     usual: str = ""
     newest: str = ""

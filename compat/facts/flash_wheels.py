@@ -10,6 +10,7 @@ from typing import Any
 
 from compat.facts import table
 from compat.facts.torch_builds import TorchBuild
+from compat.facts.vendors import Vendor
 from compat_harness.versions import within
 
 # The tag in a prebuilt wheel's version, as in 2.7.4.post1+cu12torch2.6cxx11abiFALSE.
@@ -48,12 +49,12 @@ def build_tag_mismatch(version: str, torch: TorchBuild) -> str | None:
     return f"built for {built_for}, and this is {torch.label}"
 
 
-def missing_kernels(flash_attn: str, capability: str) -> str | None:
+def missing_kernels(flash_attn: str, vendor: Vendor, capability: str) -> str | None:
     """Return why this release's prebuilt wheels cannot run on the GPU, if they cannot."""
     row = _table()["missing_kernels"]
-    if within(flash_attn, row["version"]) and within(capability, row["capability"]):
-        return str(row["reason"])
-    return None
+    if row["vendor"] != vendor.name or not within(flash_attn, row["version"]):
+        return None
+    return row["reason"] if vendor.capability_within(capability, row["capability"]) else None
 
 
 def separate_extensions(flash_attn: str) -> dict[str, str]:

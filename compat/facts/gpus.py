@@ -11,8 +11,7 @@ from compat.facts import table
 from compat.facts.vendors import DEFAULT_VENDOR, VENDORS
 
 _MIB_PER_GIB = 1024
-# Older drivers leave the brand words out of a name, so they never count in a comparison.
-_BRANDS_AND_PUNCTUATION = re.compile(r"nvidia|geforce|tesla|[^a-z0-9]")
+_PUNCTUATION = re.compile(r"[^a-z0-9]")
 # The patterns for product lines expect "rtx 4090", however the user separated the two parts.
 _SERIES_AND_SEPARATOR = re.compile(r"([rg]tx)[ _-]*")
 
@@ -75,12 +74,18 @@ def _by_alias_or_full_name(name: str) -> GpuKind | None:
 def _by_product_line(name: str) -> GpuKind:
     """Return a GPU that has the name as it was given, and its line's capability if it has one."""
     spaced_name = _SERIES_AND_SEPARATOR.sub(r"\1 ", name.strip().lower())
-    for pattern, capability in table("gpu_names")["lines"]:
-        if re.search(pattern, spaced_name):
-            return GpuKind(name.strip(), capability)
+    for vendor_name, product_lines in table("gpu_names").items():
+        for pattern, capability in product_lines:
+            if re.search(pattern, spaced_name):
+                return GpuKind(name.strip(), capability, vendor_name)
     return GpuKind(name.strip(), None)
 
 
 def _comparable(name: str) -> str:
     """Return "rtx3090" for "NVIDIA GeForce RTX 3090"."""
-    return _BRANDS_AND_PUNCTUATION.sub("", name.lower())
+    name = name.lower()
+    # Older drivers leave the brand words out of a name, so they never count in a comparison.
+    for vendor in VENDORS.values():
+        for word in vendor.brand_words:
+            name = name.replace(word, "")
+    return _PUNCTUATION.sub("", name)

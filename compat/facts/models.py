@@ -191,6 +191,7 @@ def _has_sliding_window(settings: Config) -> bool:
 
 
 def _has_alibi(model_type: str, settings: Config) -> bool:
+    """Say whether the model marks positions by ALiBi, a bias on the attention scores."""
     if model_type == "baichuan":
         # No key says so: the 7B models use rotary positions, and the wider 13B ones use ALiBi.
         is_first_7b = settings.get("architectures") == ["BaiChuanForCausalLM"]

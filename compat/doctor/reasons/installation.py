@@ -12,7 +12,7 @@ from compat.doctor.model import Reason
 from compat.doctor.platform_checks import torch_faults
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts.attention import Standing
-from compat.facts.vendors import Vendor, vendor_named
+from compat.facts.vendors import DEFAULT_VENDOR, Vendor, vendor_named
 
 
 def reasons(candidate: Candidate) -> Iterator[Reason]:
@@ -24,8 +24,9 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
 
     gpu = candidate.gpu
     if gpu and gpu.capability:
-        yield from _doubts_about_the_build(candidate, gpu.capability)
-        yield from _kernel_faults(candidate, vendor_named(gpu.vendor), gpu.capability)
+        vendor = vendor_named(gpu.vendor)
+        yield from _doubts_about_the_build(candidate, vendor, gpu.capability)
+        yield from _kernel_faults(candidate, vendor, gpu.capability)
 
 
 def load_faults(candidate: Candidate) -> tuple[str, ...]:
@@ -57,7 +58,7 @@ def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
         yield Reason(standing, finding.message, finding.fix)
 
 
-def _doubts_about_the_build(candidate: Candidate, capability: str) -> Iterator[Reason]:
+def _doubts_about_the_build(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[Reason]:
     """Yield why the installed package may have been built for another torch or another GPU."""
     package, snapshot = candidate.path.package, candidate.snapshot
     if not candidate.installed_version:
@@ -67,14 +68,14 @@ def _doubts_about_the_build(candidate: Candidate, capability: str) -> Iterator[R
         yield Reason(Standing.UNKNOWN, f"{package} {extension.doubt}")
     # A package that a what-if put in place is taken to be the right build.
     elif not extension and package not in snapshot.unlisted:
-        for doubt in flash_checks.doubts_from_versions(snapshot, package, capability):
+        for doubt in flash_checks.doubts_from_versions(snapshot, package, vendor, capability):
             yield Reason(Standing.UNKNOWN, doubt)
 
 
 def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[Reason]:
     """Yield why the GPU cannot run the path's compiled code, or why its driver may not load it."""
     torch, driver = candidate.snapshot.torch, candidate.snapshot.driver
-    own_kernels = _own_kernels(candidate)
+    own_kernels = _own_kernels(candidate, vendor)
     torch_kernels = torch.kernels if torch else ()
     kernel = vendor.kernel_for(own_kernels or torch_kernels, capability, torch)
     if kernel:
@@ -87,7 +88,7 @@ def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Ite
         yield Reason(standing, f"no kernel image for {wanted}, only {held}")
 
 
-def _own_kernels(candidate: Candidate) -> tuple[str, ...]:
+def _own_kernels(candidate: Candidate, vendor: Vendor) -> tuple[str, ...]:
     """Return the kernel targets of the path's own binary: as read, or else as usually built."""
     path = candidate.path
     if not path.kernels:
@@ -96,4 +97,5 @@ def _own_kernels(candidate: Candidate) -> tuple[str, ...]:
     extension = candidate.snapshot.extensions.get(path.package)
     if candidate.installed_version and extension and extension.kernels:
         return extension.kernels
-    return path.usual_kernels(candidate.version)
+    # The table lists the usual targets only for the default vendor's GPUs.
+    return path.usual_kernels(candidate.version) if vendor is DEFAULT_VENDOR else ()

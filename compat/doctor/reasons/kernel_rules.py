@@ -11,7 +11,7 @@ from compat.doctor.model import Reason
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts import defects
 from compat.facts.attention import Rule, Standing
-from compat.facts.vendors import VENDORS, vendor_named
+from compat.facts.vendors import vendor_named
 from compat.machine.snapshot import Gpu
 from compat_harness.versions import minor, release, within
 
@@ -23,8 +23,12 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
     """Yield what the path's rules say about the call, and how far they can be trusted."""
     path, gpu, version = candidate.path, candidate.gpu, candidate.version
     if not candidate.suits_device:
-        brands = " or ".join(vendor.brand for vendor in VENDORS.values())
+        brands = " or ".join(vendor_named(name).brand for name in path.vendors)
         yield Reason(Standing.UNSUPPORTED, f"needs an {brands} GPU")
+        return
+    if gpu and gpu.vendor not in path.vendors and path.name not in _PATHS_FOR_ANY_GPU:
+        brand = vendor_named(gpu.vendor).brand
+        yield Reason(Standing.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
         return
     if gpu and gpu.capability is None:
         term = vendor_named(gpu.vendor).capability_term

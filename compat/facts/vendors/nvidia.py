@@ -8,10 +8,10 @@ Sources: torch 2.14.1's torch/cuda/__init__.py, and NVIDIA's CUDA compatibility 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from compat.facts import table
+from compat.facts import table, torch_builds
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors.protocol import DriverVersions
 from compat_harness.versions import release, within
@@ -42,6 +42,8 @@ class Nvidia:
 
     name = "nvidia"
     brand = "NVIDIA"
+    brand_words: tuple[str, ...] = ("nvidia", "geforce", "tesla")
+    toolkit = "CUDA"
     capability_term = "compute capability"
     example_architecture = "sm_86"
 
@@ -60,6 +62,10 @@ class Nvidia:
     def describe_capability(self, capability: str) -> str:
         """Return a phrase such as "compute capability 8.6"."""
         return f"{self.capability_term} {capability}"
+
+    def capability_within(self, capability: str, ranges: str | Sequence[str]) -> bool:
+        """Compare a compute capability as if it were a version, with ranges such as ">=8.6,<9"."""
+        return within(capability, ranges)
 
     def is_newer_than_tables(self, capability: str) -> bool:
         """Say whether the capability is above that of every NVIDIA GPU in gpus.toml."""
@@ -86,6 +92,10 @@ class Nvidia:
     def prefers_flash_attention_3(self, capability: str | None) -> bool:
         """Say whether the GPU is a Hopper, for which flash-attn 3 was written."""
         return capability == _HOPPER
+
+    def official_builds(self, python: str | None) -> Iterable[TorchBuild]:
+        """Return the CUDA builds that torch_builds.toml lists, the newest release first."""
+        return torch_builds.official_builds(python)
 
     def is_target_of(self, torch: TorchBuild) -> bool:
         """Say whether this is a CUDA build of torch."""

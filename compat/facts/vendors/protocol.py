@@ -7,7 +7,7 @@ Each vendor answers them in a module of this folder. Two terms are used througho
 - A *kernel target* names what a binary's GPU code was compiled for, such as "sm_86".
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from compat.facts.torch_builds import TorchBuild
@@ -30,6 +30,8 @@ class Vendor(Protocol):
 
     name: str  # as a GPU's `vendor` field has it, such as "nvidia"
     brand: str  # as people write it, such as "NVIDIA"
+    brand_words: tuple[str, ...]  # those that a GPU's name may or may not have, such as "geforce"
+    toolkit: str  # what its GPUs are programmed with, such as "CUDA"
     capability_term: str  # what the vendor calls a capability, such as "compute capability"
     example_architecture: str  # one that `parse_architecture` takes, for error messages
 
@@ -43,6 +45,9 @@ class Vendor(Protocol):
 
     def describe_capability(self, capability: str) -> str:
         """Return the capability as a phrase, such as "compute capability 8.6"."""
+
+    def capability_within(self, capability: str, ranges: str | Sequence[str]) -> bool:
+        """Say whether the capability lies in any of the ranges that a row of a table gives."""
 
     def is_newer_than_tables(self, capability: str) -> bool:
         """Say whether the architecture is newer than every GPU that compat lists."""
@@ -65,6 +70,9 @@ class Vendor(Protocol):
         """Say whether flash-attn 3 is faster on this GPU than flash-attn 2."""
 
     # Which compiled code runs on a GPU
+
+    def official_builds(self, python: str | None) -> Iterable[TorchBuild]:
+        """Return PyTorch's builds for these GPUs, the best first. None means any Python."""
 
     def is_target_of(self, torch: TorchBuild) -> bool:
         """Say whether this build of torch is made for the vendor's GPUs at all."""

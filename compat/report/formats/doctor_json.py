@@ -42,6 +42,7 @@ def _answer(answer: Answer) -> JsonObject:
 
 
 def _verdict(verdict: Verdict) -> JsonObject:
+    """Return a verdict's keys, with all its reasons joined in one string."""
     return {
         "path": verdict.path,
         "status": verdict.status,

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from compat.doctor.model import Answer, Diagnosis, Finding, Severity, Verdict
 from compat.facts.attention import Standing, paths
+from compat.facts.vendors import vendor_named
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Gpu, Snapshot
 
@@ -133,13 +134,14 @@ def _advice(diagnosis: Diagnosis, answer: Answer) -> list[str]:
 
 
 def _describe_device(snapshot: Snapshot, gpu: Gpu | None, gpu_count: int) -> str:
+    """Return the GPU and its driver as one line."""
     if gpu is None:
         return "none; answering for the CPU"
     parts = [f"{gpu_count} x {_describe_gpu(gpu)}" if gpu_count > 1 else _describe_gpu(gpu)]
     if snapshot.driver.version:
         parts.append(f"driver {snapshot.driver.version}")
     if snapshot.driver.cuda:
-        parts.append(f"CUDA {snapshot.driver.cuda}")
+        parts.append(f"{vendor_named(gpu.vendor).toolkit} {snapshot.driver.cuda}")
     if snapshot.wsl:
         parts.append("WSL")
     return ", ".join(parts)
@@ -164,6 +166,7 @@ def _describe_packages(snapshot: Snapshot) -> str:
 
 
 def _describe_workload(diagnosis: Diagnosis, answer: Answer) -> str:
+    """Return a line such as "llama: head dim 128, bfloat16, gqa"."""
     workload = diagnosis.workload
     traits = [f"head dim {workload.known_head_dim}"] if workload.known_head_dim else []
     traits += [answer.dtype, *sorted(workload.needs)]
@@ -272,7 +275,7 @@ def _wrapped(label: str, text: str, indent: int, max_lines: int | None = None) -
         text,
         WIDTH,
         initial_indent=label.ljust(indent),
-        subsequent_indent=" " * indent,
+        subsequent_indent="".ljust(indent),
         max_lines=max_lines,
         placeholder=" ...",
         break_on_hyphens=False,
