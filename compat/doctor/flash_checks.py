@@ -52,7 +52,9 @@ def load_faults(snapshot: Snapshot, package: str) -> tuple[str, ...]:
     return (mismatch,) if mismatch else ()
 
 
-def doubts_from_versions(snapshot: Snapshot, package: str, vendor: Vendor, capability: str) -> Iterator[str]:
+def doubts_from_versions(
+    snapshot: Snapshot, package: str, vendor: Vendor, capability: str
+) -> Iterator[str]:
     """Yield why a package whose binary was not read may not suit this torch or this GPU."""
     version, torch = snapshot.packages[package], snapshot.packages.get("torch", "0")
     if package == "flash-attn":
@@ -115,7 +117,7 @@ def _xformers_rejecting_flash_attn(snapshot: Snapshot) -> Iterator[Finding]:
     if not xformers or not flash_attn:
         return
     for accepted in flash_wheels.flash_attn_for_xformers(xformers):
-        if not within(flash_attn, accepted):
+        if not flash_wheels.release_within(flash_attn, accepted):
             message = (
                 f"xformers {xformers} accepts flash-attn {accepted}; "
                 f'with {flash_attn} it may raise "Requires Flash-Attention version"'

@@ -11,17 +11,27 @@ from typing import Any
 from compat.facts import table
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import Vendor
-from compat_harness.versions import within
+from compat_harness.versions import release, within
 
 # The tag in a prebuilt wheel's version, as in 2.7.4.post1+cu12torch2.6cxx11abiFALSE.
 _BUILD_TAG = re.compile(r"\+cu(?P<cuda_major>\d\d)\d?torch(?P<torch>\d\.\d+)")
+
+
+def release_within(version: str, ranges: str) -> bool:
+    """Say whether a version of flash-attn or xformers is in one of the table's ranges.
+
+    Both projects publish many releases only as post-releases, such as 2.7.4.post1. The table does
+    not tell those apart, so "==2.7.4" and "<=2.7.4" have to cover them.
+    """
+    return within(".".join(str(number) for number in release(version)), ranges)
 
 
 def can_build(flash_attn: str, torch_version: str) -> bool:
     """Say whether this release of flash-attn compiles against this release of torch."""
     unbuildable = _table()["unbuildable"]
     return not (
-        within(flash_attn, unbuildable["version"]) and within(torch_version, unbuildable["torch"])
+        release_within(flash_attn, unbuildable["version"])
+        and within(torch_version, unbuildable["torch"])
     )
 
 
@@ -32,7 +42,7 @@ def has_wheel(
     if not torch.cuda or system != "linux" or machine == "aarch64":
         return False
     return any(
-        within(flash_attn, wheels["version"])
+        release_within(flash_attn, wheels["version"])
         and within(torch.version, wheels["torch"])
         and within(torch.cuda, wheels["cuda"])
         and (python is None or within(python, wheels["python"]))
@@ -52,7 +62,7 @@ def build_tag_mismatch(version: str, torch: TorchBuild) -> str | None:
 def missing_kernels(flash_attn: str, vendor: Vendor, capability: str) -> str | None:
     """Return why this release's prebuilt wheels cannot run on the GPU, if they cannot."""
     row = _table()["missing_kernels"]
-    if row["vendor"] != vendor.name or not within(flash_attn, row["version"]):
+    if row["vendor"] != vendor.name or not release_within(flash_attn, row["version"]):
         return None
     return row["reason"] if vendor.capability_within(capability, row["capability"]) else None
 
@@ -62,7 +72,7 @@ def separate_extensions(flash_attn: str) -> dict[str, str]:
     return {
         module: row["folder"]
         for module, row in _table()["extensions"].items()
-        if within(flash_attn, row["version"])
+        if release_within(flash_attn, row["version"])
     }
 
 
@@ -77,7 +87,7 @@ def flash_attn_for_xformers(xformers: str) -> list[str]:
 
 
 def _ranges_for(xformers: str, rows: dict[str, str]) -> list[str]:
-    return [wanted for releases, wanted in rows.items() if within(xformers, releases)]
+    return [wanted for releases, wanted in rows.items() if release_within(xformers, releases)]
 
 
 def _table() -> dict[str, Any]:

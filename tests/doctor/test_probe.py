@@ -27,7 +27,8 @@ def test_a_probe_measures_and_shows_the_real_import_error(compat, real_python):
         "doctor", *arguments, PYTHONPATH=Path("site").absolute(), CUDA_VISIBLE_DEVICES=""
     )
     verdicts = by_path(json.loads(result.stdout)["cpu"])
-    assert {path: v["status"] for path, v in verdicts.items() if v["evidence"] == "measured"} == {
+    measured = [verdict for verdict in verdicts.values() if verdict["evidence"] == "measured"]
+    assert {verdict["path"]: verdict["status"] for verdict in measured} == {
         "eager": "runs",
         "sdpa": "wrong-output",
         "sdpa_flash": "wrong-output",

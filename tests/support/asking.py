@@ -5,7 +5,7 @@ from compat.machine.snapshot import Driver, Snapshot
 
 
 def ask(gpu, pins="", model=None, dtype=None, head_dim=None, features="", train=False, **machine):
-    """`driver=(version, cuda)` makes the GPU one that is present."""
+    """Return a diagnosis. With `driver=(version, cuda)`, the GPU is present and not a what-if."""
     driver = machine.pop("driver", None)
     gpus = [whatif.absent_gpu(name) for name in gpu.split()]
     snapshot = Snapshot("test", **machine)
@@ -17,8 +17,10 @@ def ask(gpu, pins="", model=None, dtype=None, head_dim=None, features="", train=
 
 
 def codes(diagnosed, severity):
+    """Return the codes of the findings that have this severity."""
     return [finding.code for finding in diagnosed.findings if finding.severity == severity]
 
 
 def by_path(device):
+    """Return the verdicts on one device of the doctor's JSON, by attention path."""
     return {verdict["path"]: verdict for verdict in device["attention"]}

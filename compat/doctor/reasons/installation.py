@@ -58,7 +58,9 @@ def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
         yield Reason(standing, finding.message, finding.fix)
 
 
-def _doubts_about_the_build(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[Reason]:
+def _doubts_about_the_build(
+    candidate: Candidate, vendor: Vendor, capability: str
+) -> Iterator[Reason]:
     """Yield why the installed package may have been built for another torch or another GPU."""
     package, snapshot = candidate.path.package, candidate.snapshot
     if not candidate.installed_version:

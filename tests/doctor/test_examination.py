@@ -1,4 +1,4 @@
-"""Environments on disk, with small real shared libraries built here."""
+"""The doctor on environments on disk, with small real shared libraries that gcc builds."""
 
 import io
 import json
@@ -26,7 +26,8 @@ GONE = "_ZN3c104impl3cow23materialize_cow_storageERNS_11StorageImplE"
 
 def fat_binary(*architectures):
     entries = b"".join(
-        struct.pack("<HHIQ12xI32x", 2, 257, 64, 8, a) + bytes(8) for a in architectures
+        struct.pack("<HHIQ12xI32x", 2, 257, 64, 8, architecture) + bytes(8)
+        for architecture in architectures
     )
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
 
@@ -34,7 +35,8 @@ def fat_binary(*architectures):
 def build(path, defines=(), calls=(), cuda=b"", link=()):
     source = [f"void {name}(void) {{}}" for name in defines]
     source += [
-        f"void {name}(void); void use_{n}(void) {{ {name}(); }}" for n, name in enumerate(calls)
+        f"void {name}(void); void use_{index}(void) {{ {name}(); }}"
+        for index, name in enumerate(calls)
     ]
     if cuda:
         values = ",".join(map(str, cuda))
@@ -184,7 +186,7 @@ def test_unmet_requirements_and_shared_import_packages(environment):
     environment.install("triton", "3.4.0")
     environment.install("pytorch-triton", "3.0.0", files={"triton/__init__.py": ""})
     verdicts, found = environment.doctor("t4", "--model=llama")
-    assert {code: each["message"] for code, each in found.items()} == {
+    assert {code: finding["message"] for code, finding in found.items()} == {
         "unmet-requirement": "transformers 4.57.6 requires tokenizers>=0.22, "
         "but 0.19.1 is installed",
         "duplicate-package": "pytorch-triton==3.0.0 and triton==3.4.0 each provide `triton`, "
@@ -199,9 +201,10 @@ def test_the_answer_says_what_was_read_and_survives_its_own_json(environment, co
     assert "Read    ./env (Python" in compat(*asked, "--python", environment.folder).stdout
     first = compat(*asked, "--json", VIRTUAL_ENV=environment.folder)
     second = compat("doctor", "--from", "-", "--model=gemma2", "--json", stdin=first.stdout)
-    before, after = (by_path(json.loads(each.stdout)["gpus"][0]) for each in (first, second))
+    before, after = (by_path(json.loads(run.stdout)["gpus"][0]) for run in (first, second))
     assert (first.returncode, second.returncode) == (1, 1)
-    assert [v["reason"] for v in before.values()] == [v["reason"] for v in after.values()]
+    assert list(before) == list(after)
+    assert [before[path]["reason"] for path in before] == [after[path]["reason"] for path in after]
 
 
 def test_the_bug_report_names_no_place_and_reads_back(environment, compat):
@@ -229,7 +232,7 @@ def test_the_bug_report_names_no_place_and_reads_back(environment, compat):
         ("--from nowhere.txt", "No such file"),
     ],
 )
-def test_bad_usage(compat, arguments, message):
+def test_bad_usage_exits_with_2_and_says_what_is_wrong(compat, arguments, message):
     result = compat("doctor", *arguments.split())
     assert (result.returncode, result.stdout, message in result.stderr) == (2, "", True)
 
