@@ -15,7 +15,7 @@ from compat.doctor.diagnosis import Probe, diagnose
 from compat.doctor.model import Diagnosis, Verdict, Workload
 from compat.doctor.reasons.candidate import Candidate
 from compat.files import publishable
-from compat.machine import interpreter, local, nvml
+from compat.machine import gpus, interpreter, local
 from compat.machine.snapshot import Driver, Gpu
 
 
@@ -47,7 +47,7 @@ def examine_environment(
     versions = whatif.parse_pins(pins)
     environment = interpreter.inspect(interpreter.users_python() if python is None else python)
     # The real GPUs do not matter when the question is about others.
-    driver, selectors = (Driver(), ()) if absent_gpus else nvml.read()
+    driver, selectors = (Driver(), ()) if absent_gpus else gpus.read()
     snapshot = local.read(environment, workload.model_types, driver)
     snapshot = replace(snapshot, origin=publishable(snapshot.origin))
     snapshot = whatif.apply_overrides(snapshot, absent_gpus, versions)
@@ -60,10 +60,10 @@ def examine_environment(
     return diagnose(snapshot, workload, named_python, run_probe)
 
 
-def _first_selectors(gpus: Sequence[Gpu], selectors: Sequence[str]) -> dict[Gpu, str]:
+def _first_selectors(present: Sequence[Gpu], selectors: Sequence[str]) -> dict[Gpu, str]:
     """Return the id that confines a process to each GPU. Of identical GPUs, the first is used."""
     selector_of: dict[Gpu, str] = {}
-    for gpu, selector in zip(gpus, selectors, strict=True):
+    for gpu, selector in zip(present, selectors, strict=True):
         selector_of.setdefault(gpu, selector)
     return selector_of
 

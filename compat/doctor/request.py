@@ -13,7 +13,7 @@ from compat.doctor.situation import Situation
 from compat.errors import InputError, unknown
 from compat.facts import models
 from compat.facts.attention import FEATURES, paths
-from compat.machine import interpreter, local, model_config, nvml
+from compat.machine import gpus, interpreter, local, model_config
 from compat.machine.snapshot import Driver, Gpu
 
 
@@ -39,7 +39,7 @@ def workload(
 
 def recommend(wanted: Workload, device: int | str) -> Recommendation | None:
     """Return the best path for a workload in the running Python, on a GPU's index or on "cpu"."""
-    driver = Driver() if device == "cpu" else nvml.read()[0]
+    driver = Driver() if device == "cpu" else gpus.read().driver
     gpu = _gpu_at(device, driver)
     snapshot = local.read(interpreter.current(), wanted.model_types, driver)
     return Situation(snapshot, wanted, gpu).recommend()

@@ -4,6 +4,7 @@ General code never compares architectures itself. It asks the GPU's vendor, as i
 `vendor_named(gpu.vendor).has_bfloat16(gpu.capability)`. To add a vendor, write a module that
 answers the `Vendor` protocol, list it in `VENDORS`, and give its GPUs rows in gpus.toml. Its GPUs
 then get eager and sdpa. Any other path is "unknown" there until attention.toml names the vendor.
+Reading such GPUs from a real machine is the job of compat/machine/gpus.py.
 """
 
 from compat.errors import InputError, unknown
