@@ -143,7 +143,7 @@ def _would_upgrade_help(clue: Clue, flag: str, first_allowing: str) -> bool:
     """Say whether the release that refused the path may be older than the first to allow it."""
     allowed_from = release(minor(first_allowing))
     # A release that can refuse a path is no older than the path itself.
-    if allowed_from <= release(IMPLEMENTATIONS[_PATH_OF_FLAG[flag]][1]):
+    if allowed_from <= release(IMPLEMENTATIONS[_PATH_OF_FLAG[flag]].first_release):
         return False
     stated = clue.stated_version("transformers")
     return not stated or release(minor(stated)) < allowed_from

@@ -275,7 +275,7 @@ def _wrapped(label: str, text: str, indent: int, max_lines: int | None = None) -
         text,
         WIDTH,
         initial_indent=label.ljust(indent),
-        subsequent_indent="".ljust(indent),
+        subsequent_indent=" " * indent,
         max_lines=max_lines,
         placeholder=" ...",
         break_on_hyphens=False,
