@@ -123,8 +123,8 @@ def _mentioned_gpus(log: Log) -> list[Gpu]:
 def _gpu_named(name: str) -> Gpu:
     """Return the GPU with this name, which stays as the log spells it."""
     # A DGX Spark is a computer, and the tables know it by its GPU.
-    _, capability = gpus.identify(re.sub("(?i)dgx spark", "gb10", name))
-    return Gpu(name, capability)
+    kind = gpus.look_up(re.sub("(?i)dgx spark", "gb10", name))
+    return Gpu(name, kind.capability, vendor=kind.vendor)
 
 
 def _torch_build(log: Log, snapshot: Snapshot) -> TorchBuild | None:

@@ -13,7 +13,7 @@ from compat.explain.model import Diagnosis
 from compat.facts import torch_builds
 from compat.facts.gpus import architecture_of
 from compat.facts.torch_builds import TorchBuild
-from compat.facts.vendors import DEFAULT_VENDOR, Vendor
+from compat.facts.vendors import DEFAULT_VENDOR, Vendor, vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
 from compat_harness.versions import release, within
 
@@ -26,7 +26,7 @@ _RECENT_TORCH = ">=2.7"
 
 def vendor_of(gpu: Gpu | None) -> Vendor:
     """Return the GPU's vendor, or the usual one if the log names no GPU."""
-    return DEFAULT_VENDOR
+    return vendor_named(gpu.vendor) if gpu else DEFAULT_VENDOR
 
 
 def gpu_in_words(gpu: Gpu | None) -> str:
