@@ -1,4 +1,4 @@
-"""Exit codes, and the errors that are shown as a message instead of a traceback."""
+"""The exit codes, and the errors that the user sees as a message instead of a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,8 @@ from enum import IntEnum
 
 
 class ExitCode(IntEnum):
+    """What a command's exit status means. Users' scripts depend on these numbers."""
+
     FINE = 0
     PROBLEM_FOUND = 1
     BAD_INPUT = 2
@@ -13,11 +15,13 @@ class ExitCode(IntEnum):
 
 
 class CompatError(Exception):
+    """The base of every expected error. The command line prints it and exits with its code."""
+
     exit_code = ExitCode.COULD_NOT_TELL
 
 
 class InputError(CompatError):
-    """Something that the user wrote or named is wrong. One problem per line."""
+    """Something that the user wrote or named is wrong. The message has one problem per line."""
 
     exit_code = ExitCode.BAD_INPUT
 
@@ -27,8 +31,11 @@ class UnavailableError(CompatError):
 
 
 def unknown(kind: str, value: str, choices: Iterable[str]) -> str:
-    """The message for a name that is not one of `choices`."""
+    """Return the message for a name that is not one of `choices`.
+
+    For example: `unknown family "lama"; did you mean "llama"?`
+    """
     choices = list(choices)
-    close = get_close_matches(value.lower(), choices, n=1)
-    hint = f'did you mean "{close[0]}"?' if close else f"choose from {', '.join(choices)}"
+    closest = get_close_matches(value.lower(), choices, n=1)
+    hint = f'did you mean "{closest[0]}"?' if closest else f"choose from {', '.join(choices)}"
     return f'unknown {kind} "{value}"; {hint}'

@@ -1,4 +1,8 @@
-"""Reading users' files within a limit, and writing ours whole or not at all."""
+"""Finds and reads the user's files, and writes compat's own.
+
+Every read has a size limit, and fails with a message that names the file. Every write is whole or
+not at all, so that an interrupted run never leaves half a file.
+"""
 
 import gzip
 import json
@@ -6,87 +10,104 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 from compat.errors import InputError
 
-_NOT_SOURCE = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
+_STANDARD_INPUT = "-"
+_MEGABYTE = 2**20
+_INSTALLED_CODE_FOLDERS = {"__pycache__", "node_modules", "site-packages", "dist-packages"}
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def read_bytes(path: Path, limit_mb: int) -> bytes:
-    """`-` is standard input. A `.gz` file is unpacked."""
-    too_large = InputError(f"{path}: larger than the limit of {limit_mb} MB")
+    """Return a file's content. The path `-` is standard input, and a `.gz` file is unpacked."""
     try:
-        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-            if str(path) != "-" and path.stat().st_size > limit_mb * 2**20:
-                raise too_large
-            source = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
-            data = source.read(limit_mb * 2**20 + 1)
+        data = _read_within(path, limit_mb * _MEGABYTE)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    if len(data) > limit_mb * 2**20:
-        raise too_large
+    if data is None:
+        raise InputError(f"{path}: larger than the limit of {limit_mb} MB")
     return data
 
 
-def read_output(path: Path, limit_mb: int) -> str:
-    """What a command printed. PowerShell saves that as UTF-16, and a stray byte does no harm."""
-    data = read_bytes(path, limit_mb)
-    return data.decode(json.detect_encoding(data), errors="replace")
+def _read_within(path: Path, limit: int) -> bytes | None:
+    """Return the content, or None if it is longer than `limit` bytes."""
+    # The size of a pipe or of packed data is not known beforehand, so one byte too many is read.
+    if str(path) == _STANDARD_INPUT:
+        data = sys.stdin.buffer.read(limit + 1)
+    else:
+        with path.open("rb") as file:
+            if path.stat().st_size > limit:
+                return None
+            source = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
+            data = source.read(limit + 1)
+    return data if len(data) <= limit else None
 
 
 def read_text(path: Path, limit_mb: int) -> str:
+    """Return the text of a UTF-8 file, without the byte order mark that some editors add."""
     try:
         return read_bytes(path, limit_mb).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
 
 
-def cache_root() -> Path:
-    from platformdirs import user_cache_path
-
-    given = os.environ.get("COMPAT_CACHE_DIR")
-    return Path(given).expanduser().absolute() if given else user_cache_path("compat")
+def read_output(path: Path, limit_mb: int) -> str:
+    """Return the saved output of a command, in which a stray byte does no harm."""
+    data = read_bytes(path, limit_mb)
+    encoding = json.detect_encoding(data)  # PowerShell saves output as UTF-16
+    return data.decode(encoding, errors="replace")
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """A failure part-way leaves the earlier file as it was."""
+    """Write a file and its folders. A failure part-way leaves the earlier file as it was."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        draft.write_bytes(data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def cache_root() -> Path:
+    """Return the folder for everything that compat caches."""
+    from platformdirs import user_cache_path  # imported late, to keep start-up fast
+
+    chosen = os.environ.get("COMPAT_CACHE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("compat")
+
+
 def publishable(path: str) -> str:
-    """A path that works from the current folder, and names no home folder."""
+    """Return the path from `.` or `~` where it can, so that it does not show the user's name."""
     if not Path(path).is_absolute():
         return path
     for base, label in ((Path.cwd(), "."), (Path.home(), "~")):
-        if base.name and Path(path).is_relative_to(base):
-            return f"{label}/{Path(path).relative_to(base).as_posix()}".removesuffix("/.")
+        is_root = not base.name  # as in many containers; every path lies under that
+        if not is_root and Path(path).is_relative_to(base):
+            inside = Path(path).relative_to(base).as_posix()
+            return label if inside == "." else f"{label}/{inside}"
     return path
 
 
 def source_files(folder: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
+    """Yield the files of a project that have one of these suffixes, always in the same order."""
+    for parent, subfolders, names in os.walk(folder):
         here = Path(parent)
-        folders[:] = sorted(each for each in folders if not _is_foreign(here / each))
-        yield from (
-            here / name
-            for name in sorted(names)
-            if name.lower().endswith(suffixes) and os.path.isfile(here / name)
-        )
+        # Changing the list in place tells os.walk where to go next.
+        subfolders[:] = sorted(name for name in subfolders if not _is_generated(here / name))
+        for name in sorted(names):
+            if name.lower().endswith(suffixes) and os.path.isfile(here / name):
+                yield here / name
 
 
-def _is_foreign(folder: Path) -> bool:
-    """Environments, and what tools leave behind."""
-    return (
-        folder.name.startswith(".")
-        or folder.name in _NOT_SOURCE
-        or any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
-        or (folder.name == "build" and any(folder.glob("lib*")))
-    )
+def _is_generated(folder: Path) -> bool:
+    """Say whether a folder is an environment or a tool's output, and not the project's source."""
+    if folder.name.startswith(".") or folder.name in _INSTALLED_CODE_FOLDERS:
+        return True
+    if any(os.path.exists(folder / marker) for marker in _ENVIRONMENT_MARKERS):
+        return True
+    # setuptools copies the source into build/lib. Another folder named "build" may be real code.
+    return folder.name == "build" and any(folder.glob("lib*"))

@@ -1,1 +1,1 @@
-"""The results file: its model, and how it is read, written and merged."""
+"""The results of a sweep: their model, their file, and keeping private text out of both."""

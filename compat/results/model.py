@@ -1,7 +1,14 @@
-"""What a sweep found."""
+"""The results of a sweep, and how the results of several are merged.
+
+A *cell* is one check of one model in one environment. *Pins* are the exact versions of the matrix's
+axes. A *red* cell gave wrong numbers or an error; a *known* entry marks it as expected.
+
+The fields here are the keys of `results.json`, which `docs/results.md` describes. Files from
+earlier releases must still open, so a new field needs a default, and none may be renamed.
+"""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,22 +21,26 @@ MAX_SHARDS = 256  # the most jobs that a GitHub matrix may have
 
 @dataclass(frozen=True)
 class Environment:
+    """One set of installed packages, and the machine on which its cells ran."""
+
     id: str
-    session: str
+    session: str  # the name of its nox session and of its log
     pins: dict[str, str]
-    packages: dict[str, str] = field(default_factory=dict)
+    packages: dict[str, str] = field(default_factory=dict)  # everything that was installed
     python: str | None = None
     platform: str | None = None
-    device: str = "cpu"
-    gpu: str | None = None
+    device: str = "cpu"  # or a GPU's alias, such as "a100"
+    gpu: str | None = None  # the GPU's full name
     driver: str | None = None
-    revisions: dict[str, str] = field(default_factory=dict)
-    rerun: tuple[str, ...] = ()
-    overridden: tuple[str, ...] = ()
+    revisions: dict[str, str] = field(default_factory=dict)  # which weights ran, by family
+    rerun: tuple[str, ...] = ()  # the arguments of `compat run` that select it again
+    overridden: tuple[str, ...] = ()  # the declared version bounds that the pins overrode
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What `compat explain` makes of a cell's error."""
+
     code: str
     culprit: str
     confidence: str
@@ -37,9 +48,11 @@ class Diagnosis:
     fix: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True)  # slots, since a sweep can have a million of them
 class Cell:
-    environment: str
+    """The outcome of one check, or of one of the project's own tests."""
+
+    environment: str  # the `id` of an `Environment`
     pins: dict[str, str]
     family: str
     attention: str
@@ -47,26 +60,30 @@ class Cell:
     device: str
     check: str
     status: Status
-    evidence: Literal["measured", "emulated"]
-    detail: str
-    known: str | None = None
+    evidence: Literal["measured", "emulated"]  # emulated: flash-attn's kernels were stood in for
+    detail: str  # one line: the difference and its tolerance, or the exception
+    known: str | None = None  # the reason given by the known entry that covers it
     difference: float | None = None
     tolerance: float | None = None
     traceback: str | None = None
-    known_by: Literal["matrix", "compat"] | None = None
+    known_by: Literal["matrix", "compat"] | None = None  # "compat" is a shipped defect
     diagnosis: Diagnosis | None = None
 
     @property
     def case(self) -> Case:
+        """Return what was checked, apart from where."""
         return Case(self.family, self.attention, self.dtype, self.check)
 
     @property
     def is_unexpected(self) -> bool:
+        """Say whether the cell is red, with no known entry to excuse it."""
         return self.status.is_red and self.known is None
 
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
+    """The doctor's verdict on an attention path, for a GPU on which nothing was run."""
+
     pins: dict[str, str]
     gpu: str
     family: str
@@ -76,80 +93,110 @@ class Prediction:
 
     @property
     def key(self) -> object:
+        """Return a value that is equal for two predictions about the same thing."""
         return (frozenset(self.pins.items()), self.gpu, self.family, self.attention)
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One part of a plan, which has `count` parts on each of its `runners`.
+    """One part of a plan that was split between CI jobs.
 
-    An `index` of 0 fills no place: the part ran on the wrong device.
+    A *runner* is a kind of device. Every runner runs the whole plan, in `count` parts.
     """
 
-    plan: str
-    index: int
+    plan: str  # a hash of the whole plan
+    index: int  # from 1. A part that ran on the wrong device has 0, and so fills no place.
     count: int
-    runner: str = ""
+    runner: str = ""  # empty if the plan names no runners
     runners: tuple[str, ...] = ("",)
 
 
 @dataclass(frozen=True)
 class Results:
-    tool: str
-    created: str
+    """Everything that one sweep found, or that several found between them."""
+
+    tool: str  # compat's version
+    created: str  # the time in UTC, in ISO format
     environments: tuple[Environment, ...]
     cells: tuple[Cell, ...]
-    stale: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()  # the reasons of known entries whose cells all pass
     predictions: tuple[Prediction, ...] = ()
-    shards: tuple[Shard, ...] = ()
-    merged: bool = False
-
-    @property
-    def missing_shards(self) -> list[str]:
-        """Parts of different plans do not make up for each other."""
-        present = {(each.plan, each.count, each.runner, each.index) for each in self.shards}
-        plans = dict.fromkeys((each.plan, each.count, each.runners) for each in self.shards)
-        return [
-            f"{index}/{count}" + f" on {runner}" * bool(runner) + f" of plan {plan}" * several
-            for several in [len(plans) > 1]
-            for plan, count, runners in plans
-            for runner in runners
-            for index in range(1, min(count, MAX_SHARDS) + 1)
-            if (plan, count, runner, index) not in present
-        ]
+    shards: tuple[Shard, ...] = ()  # the parts that are here; none if the plan was not split
+    merged: bool = False  # it was made from several files
 
     @property
     def counts(self) -> Counter[Status]:
+        """Return how many cells have each status."""
         return Counter(cell.status for cell in self.cells)
 
     @property
+    def missing_shards(self) -> list[str]:
+        """Return a label, such as "2/4 on t4", for each part of a plan that is not here."""
+        return list(_missing_shards(self.shards))
+
+    @property
     def exit_code(self) -> ExitCode:
+        """Return the sweep's verdict. A real problem outranks a gap in what was run."""
         if any(cell.is_unexpected for cell in self.cells):
             return ExitCode.PROBLEM_FOUND
         counts = self.counts
-        if counts[Status.NOT_RUN] or self.missing_shards or not any(each.ran for each in counts):
+        nothing_ran = not any(status.ran for status in counts)
+        if nothing_ran or counts[Status.NOT_RUN] or self.missing_shards:
             return ExitCode.COULD_NOT_TELL
         return ExitCode.FINE
 
 
+def _missing_shards(shards: Sequence[Shard]) -> Iterator[str]:
+    """Yield a label for each absent part. A part of another plan does not fill a gap."""
+    present = {(shard.plan, shard.count, shard.runner, shard.index) for shard in shards}
+    plans = dict.fromkeys((shard.plan, shard.count, shard.runners) for shard in shards)
+    for plan, count, runners in plans:
+        of_plan = f" of plan {plan}" if len(plans) > 1 else ""
+        for runner in runners:
+            on_runner = f" on {runner}" if runner else ""
+            # The count comes from a file, so it is not trusted to be small.
+            for index in range(1, min(count, MAX_SHARDS) + 1):
+                if (plan, count, runner, index) not in present:
+                    yield f"{index}/{count}{on_runner}{of_plan}"
+
+
 def merge(parts: Iterable[Results]) -> Results:
-    """Of two results for one cell the later part's stands, unless it is `not-run`."""
+    """Combine results. Of two outcomes for one cell the later stands, unless it is `not-run`."""
     parts = list(parts)
-    environments = {each.id: each for part in parts for each in part.environments}
-    cells: dict[object, Cell] = {}
-    for cell in (cell for part in parts for cell in part.cells):
-        key = (frozenset(cell.pins.items()), cell.device, cell.case)
-        if key not in cells or cell.status is not Status.NOT_RUN:
-            cells[key] = cell
-    in_use = {cell.environment for cell in cells.values()}
-    still_red = {cell.known for cell in cells.values()}
+    cells = _latest_cells(parts)
+    predictions = {prediction.key: prediction for part in parts for prediction in part.predictions}
     return Results(
         tool=parts[-1].tool,
         created=max(part.created for part in parts),
-        environments=tuple(each for each in environments.values() if each.id in in_use),
-        cells=tuple(cells.values()),
-        stale=tuple(dict.fromkeys(s for part in parts for s in part.stale if s not in still_red)),
-        predictions=tuple({p.key: p for part in parts for p in part.predictions}.values()),
+        environments=_environments_of(cells, parts),
+        cells=cells,
+        stale=_still_stale(cells, parts),
+        predictions=tuple(predictions.values()),
         shards=tuple(dict.fromkeys(shard for part in parts for shard in part.shards)),
         merged=len(parts) > 1 or parts[0].merged,
     )
+
+
+def _latest_cells(parts: Sequence[Results]) -> tuple[Cell, ...]:
+    """Return the outcome that stands for each cell, in the order that the cells first appear."""
+    latest: dict[object, Cell] = {}
+    for part in parts:
+        for cell in part.cells:
+            key = (frozenset(cell.pins.items()), cell.device, cell.case)
+            if key not in latest or cell.status is not Status.NOT_RUN:
+                latest[key] = cell
+    return tuple(latest.values())
+
+
+def _environments_of(cells: Sequence[Cell], parts: Sequence[Results]) -> tuple[Environment, ...]:
+    """Return the environments that still have a cell after merging."""
+    by_id = {environment.id: environment for part in parts for environment in part.environments}
+    in_use = {cell.environment for cell in cells}
+    return tuple(environment for environment in by_id.values() if environment.id in in_use)
+
+
+def _still_stale(cells: Sequence[Cell], parts: Sequence[Results]) -> tuple[str, ...]:
+    """Return the stale known entries, less any that excuses a red cell in another part."""
+    needed = {cell.known for cell in cells}
+    stale = dict.fromkeys(reason for part in parts for reason in part.stale)
+    return tuple(reason for reason in stale if reason not in needed)

@@ -1,8 +1,9 @@
-"""`results.json` on disk."""
+"""Reads and writes `results.json`, the file in which a sweep's `Results` are kept."""
 
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -10,26 +11,54 @@ from compat.errors import InputError
 from compat.files import read_text, write_whole
 from compat.results.model import Results, merge
 
-SCHEMA = 1
+SCHEMA = 1  # a new key does not raise it, since readers ignore keys that they do not know
 FILE_NAME = "results.json"
 _LIMIT_MB = 1024
+_MOST_PROBLEMS_SHOWN = 10
 _ADAPTER = TypeAdapter(Results)
 
 
 def write(results: Results, path: Path) -> None:
+    """Write a results file, whole or not at all."""
     document = {"schema": SCHEMA, **_ADAPTER.dump_python(results, mode="json")}
     write_whole(path, json.dumps(document, indent=1) + "\n")
 
 
 def find(path: Path) -> list[Path]:
-    """A results file; a folder's own; or else those in its subfolders, as nox leaves them."""
+    """Return the results files that a path stands for.
+
+    A folder stands for its own file. If it has none, it stands for those in its subfolders, which
+    is where nox sessions and CI shards leave them.
+    """
     if not path.is_dir():
         return [path]
-    own = [each for each in (path / FILE_NAME, path / f"{FILE_NAME}.gz") if each.exists()]
-    return own[:1] or sorted(path.glob(f"*/{FILE_NAME}")) or [path / FILE_NAME]
+    for own in (path / FILE_NAME, path / f"{FILE_NAME}.gz"):
+        if own.exists():
+            return [own]
+    # With nothing found, reading the usual name gives the user a message that names it.
+    return sorted(path.glob(f"*/{FILE_NAME}")) or [path / FILE_NAME]
 
 
 def read(path: Path) -> Results:
+    """Read one results file. Raise `InputError` if it is anything else, or is damaged."""
+    document = _read_document(path)
+    try:
+        results = _ADAPTER.validate_python(document)
+    except ValidationError as error:
+        raise InputError(_describe_problems(path, error)) from error
+    listed = {environment.id for environment in results.environments}
+    if unlisted := {cell.environment for cell in results.cells} - listed:
+        raise InputError(f"{path}: cells name an environment that is not listed: {min(unlisted)}")
+    return results
+
+
+def read_merged(paths: Iterable[Path]) -> Results:
+    """Read and merge all the results that these files and folders stand for."""
+    return merge(read(file) for path in paths for file in find(path))
+
+
+def _read_document(path: Path) -> dict[str, Any]:
+    """Return a file's JSON, if it has the schema number that this release reads."""
     try:
         document = json.loads(read_text(path, _LIMIT_MB))
     except (ValueError, RecursionError) as error:
@@ -41,19 +70,13 @@ def read(path: Path) -> Results:
             f"{path}: has schema {document['schema']!r}, and this compat reads {SCHEMA}; "
             "upgrade compat"
         )
-    try:
-        results = _ADAPTER.validate_python(document)
-    except ValidationError as error:
-        problems = (
-            f"{path}: {'.'.join(map(str, each['loc']))}: {each['msg']}"
-            for each in error.errors()[:10]
-        )
-        raise InputError("\n".join(problems)) from error
-    listed = {environment.id for environment in results.environments}
-    if orphans := {cell.environment for cell in results.cells} - listed:
-        raise InputError(f"{path}: cells name an environment that is not listed: {min(orphans)}")
-    return results
+    return document
 
 
-def read_merged(paths: Iterable[Path]) -> Results:
-    return merge(read(file) for path in paths for file in find(path))
+def _describe_problems(path: Path, error: ValidationError) -> str:
+    """Return a line for each of the first problems, with the file and the key that it is in."""
+    lines = []
+    for problem in error.errors()[:_MOST_PROBLEMS_SHOWN]:
+        key = ".".join(map(str, problem["loc"]))
+        lines.append(f"{path}: {key}: {problem['msg']}")
+    return "\n".join(lines)

@@ -52,7 +52,7 @@ def test_merging_keeps_the_later_result_unless_it_did_not_run():
     first = results(cell("mismatch"), cell("pass", check="parity"))
     second = results(cell("pass"), cell("not-run", check="parity"), cell("error", release="4.2"))
     merged = merge([first, second])
-    assert [each.status for each in merged.cells] == ["pass", "pass", "error"]
+    assert [result.status for result in merged.cells] == ["pass", "pass", "error"]
     assert len(merged.environments) == 2
 
 
