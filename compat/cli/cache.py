@@ -1,4 +1,7 @@
-"""`compat cache`."""
+"""The `compat cache` command, which shows or frees the disk space that compat uses.
+
+Imports are inside the functions, so that other commands do not pay for them at start-up.
+"""
 
 from typing import Annotated
 
@@ -11,38 +14,61 @@ def cache(
     ] = False,
 ) -> None:
     """Show the disk that cached environments and releases use."""
+    if prune:
+        _prune()
+    else:
+        _show_totals()
+        _list_environments()
+
+
+def _prune() -> None:
+    """Empty the cache of all that is not in use, and say what was done."""
+    from compat.cli.output import answer
+    from compat.environments import cache
+    from compat.history import library
+
+    removed, busy = cache.prune()
+    library.prune()
+    answer(f"Environments removed: {removed}. In use, and so kept: {busy}.")
+    answer("Downloaded wheels stay in uv's own cache; `uv cache clean` removes those.")
+
+
+def _show_totals() -> None:
+    """Print the size of the whole cache, and of its main parts."""
     from rich.filesize import decimal
 
     from compat.cli.output import answer
-    from compat.environments import cache as store
+    from compat.environments import cache
     from compat.files import cache_root
-    from compat.history import library as history
+    from compat.history import library
 
-    if prune:
-        removed, busy = store.prune()
-        history.prune()
-        answer(f"Environments removed: {removed}. In use, and so kept: {busy}.")
-        answer("Downloaded wheels stay in uv's own cache; `uv cache clean` removes those.")
-        return
-    entries = store.entries()
-    total = store.usage(
-        [
-            store.wheel_store(),
-            store.flash_store(),
-            store.bytecode_store(),
-            *(entry.folder for entry in entries),
-        ]
-    )
-    releases = store.usage([history.store()]).own
-    answer(f"{decimal(total.own + total.shared + releases)} in {cache_root()}", "bold")
-    answer(f"Environments: {len(entries)}. Stored once, as hard links: {decimal(total.shared)}.")
-    if releases:
-        answer(f"Release history, for scan and explain: {decimal(releases)}.")
+    entries = cache.entries()
+    environments = cache.usage([*cache.shared_stores(), *(entry.folder for entry in entries)])
+    history = cache.usage([library.store()]).own
+    total = environments.own + environments.shared + history
+    answer(f"{decimal(total)} in {cache_root()}", "bold")
+    shared = decimal(environments.shared)
+    answer(f"Environments: {len(entries)}. Stored once, as hard links: {shared}.")
+    if history:
+        answer(f"Release history, for scan and explain: {decimal(history)}.")
+
+
+def _list_environments() -> None:
+    """Print a table with a row for each cached environment."""
+    from rich.filesize import decimal
+
+    from compat.cli.output import answer
+    from compat.environments import cache
+
+    entries = cache.entries()
     if entries:
         answer(f"\n{'own size':>9}  {'last used':<10}  pins")
     for entry in entries:
-        pins = entry.sealed("pins")
-        label = "unfinished" if pins is None else ", ".join(map(" ".join, pins.items()))
-        answer(
-            f"{decimal(store.usage([entry.folder]).own):>9}  {entry.last_used:%Y-%m-%d}  {label}"
-        )
+        size = decimal(cache.usage([entry.folder]).own)
+        answer(f"{size:>9}  {entry.last_used:%Y-%m-%d}  {_describe_pins(entry.sealed('pins'))}")
+
+
+def _describe_pins(pins: dict[str, str] | None) -> str:
+    if pins is None:  # they are written down only when the build is complete
+        return "unfinished"
+    return ", ".join(f"{name} {version}" for name, version in pins.items())

@@ -1,4 +1,9 @@
-"""`compat freeze`."""
+"""The `compat freeze` command, which adds a family of models to test.
+
+Freezing writes a tiny checkpoint, and its *goldens*: the outputs that every release must give.
+The *witnesses* are the transformers releases that have to agree on them. A *trait* is a feature of
+the family, such as a sliding window, that has to show in them.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,14 +17,16 @@ def freeze(
     python: Annotated[str, typer.Option(metavar="V", help="The Python to run it on.")] = "3.11",
 ) -> None:
     """Make a family's tiny checkpoint and goldens from its family.json."""
+    # Imported late, so that other commands do not pay for them at start-up.
     from compat.cli.output import answer, say
     from compat.environments.recipe import Recipe
     from compat.errors import InputError
-    from compat.matrix.values import is_exact
-    from compat.sweep import freeze as freezing
+    from compat.sweep.freeze import freeze
+    from compat_harness.versions import is_version
 
-    if not is_exact(torch):
+    if not is_version(torch):
         raise InputError(f"--torch {torch}: is not an exact version")
-    folder = folder.parent if folder.is_file() else folder
-    freezing.freeze(folder, Recipe({"torch": torch}, python=python), say)
+    if folder.is_file():  # the user named the family.json itself
+        folder = folder.parent
+    freeze(folder, Recipe({"torch": torch}, python=python), say)
     answer(f"Froze {folder}: all witnesses agree, and every trait shows.")

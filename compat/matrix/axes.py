@@ -1,7 +1,15 @@
-"""Turns the matrix's package axes into combinations of exact versions."""
+"""Expands the matrix's package axes into combinations of exact versions.
+
+An *axis* is one package in the matrix's `[packages]` table, with a list of *entries*. An entry is
+an exact version, a range, or one of three keywords:
+
+- "latest" is the newest release;
+- "installed" is the build in the user's own environment;
+- "contemporary" is the newest release on the day that the combination's transformers came out.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from itertools import product
@@ -9,79 +17,103 @@ from itertools import product
 from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
-from compat.matrix.values import CONTEMPORARY, INSTALLED, LATEST, is_exact
+from compat.matrix.values import CONTEMPORARY, INSTALLED, LATEST
 from compat.releases import selection
 from compat.releases.selection import Release
-from compat_harness.versions import specifier
+from compat_harness.versions import is_version, specifier
 
 MAX_ENVIRONMENTS = 5000
 
 
 @dataclass(frozen=True)
 class Combination:
+    """One exact version for every axis. It becomes one environment."""
+
     pins: dict[str, str]
-    borrowed: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()  # the packages whose entry was "installed"
 
 
 @dataclass(frozen=True)
 class Axes:
-    """`releases` and `installed` are called only for entries that are not exact."""
+    """The axes of a matrix, and the means to look up their entries.
 
-    entries: Mapping[str, tuple[str, ...]]
-    releases: Callable[[str], list[Release]]
-    installed: Callable[[str], str]
+    Neither function is called for an exact entry, so a matrix of those is planned offline.
+    """
+
+    entries: Mapping[str, tuple[str, ...]]  # by package
+    releases: Callable[[str], list[Release]]  # lists a package's releases
+    installed: Callable[[str], str]  # gives a package's version in the user's own environment
 
     def combinations(self) -> list[Combination]:
-        expanded = {name: self._expand(name) for name in self.entries}
-        if (count := math.prod(map(len, expanded.values()))) > MAX_ENVIRONMENTS:
+        """Return every distinct combination, with the last axis changing fastest."""
+        choices = {name: self._choices(name) for name in self.entries}
+        count = math.prod(len(versions) for versions in choices.values())
+        if count > MAX_ENVIRONMENTS:
             raise InputError(f"packages: {count} environments; the limit is {MAX_ENVIRONMENTS}")
-        unique: dict[tuple[str, ...], Combination] = {}
-        for choice in product(*expanded.values()):
-            combination = self._settle(dict(zip(expanded, choice, strict=True)))
-            unique.setdefault(tuple(combination.pins.values()), combination)
-        return list(unique.values())
 
-    def _expand(self, name: str) -> list[str]:
-        return list(
-            dict.fromkeys(v for entry in self.entries[name] for v in self._pick(name, entry))
-        )
+        # A keyword may come to a version that is also listed. The first of the two is kept.
+        by_versions: dict[tuple[str, ...], Combination] = {}
+        for chosen in product(*choices.values()):
+            combination = self._pin_keywords(dict(zip(choices, chosen, strict=True)))
+            by_versions.setdefault(tuple(combination.pins.values()), combination)
+        return list(by_versions.values())
 
-    def _pick(self, name: str, entry: str) -> Iterator[str]:
-        if entry in (CONTEMPORARY, INSTALLED) or is_exact(entry):
-            yield entry
-            return
+    def _choices(self, name: str) -> list[str]:
+        """Return one axis with its ranges and "latest" turned into versions, and no repeats."""
+        versions = []
+        for entry in self.entries[name]:
+            versions += self._expand(name, entry)
+        return list(dict.fromkeys(versions))
+
+    def _expand(self, name: str, entry: str) -> list[str]:
+        """Return the versions that one entry selects. Two keywords wait for `_pin_keywords`."""
+        if entry in (CONTEMPORARY, INSTALLED) or is_version(entry):
+            return [entry]
         wanted = specifier("*" if entry == LATEST else entry)
-        picked = selection.newest_patches(wanted, self.releases(name))
-        if not picked:
+        selected = selection.newest_patches(wanted, self.releases(name))
+        if not selected:
             raise InputError(f'packages.{name}: no release matches "{entry}"')
-        yield from (str(each.version) for each in (picked[-1:] if entry == LATEST else picked))
+        if entry == LATEST:
+            selected = selected[-1:]
+        return [str(release.version) for release in selected]
 
-    def _settle(self, choice: dict[str, str]) -> Combination:
-        borrowed = tuple(name for name, entry in choice.items() if entry == INSTALLED)
-        pins = {**choice, **{name: self.installed(name) for name in borrowed}}
-        for name, entry in choice.items():
+    def _pin_keywords(self, chosen: dict[str, str]) -> Combination:
+        """Replace "installed" and then "contemporary", which may take its date from the first."""
+        pins = dict(chosen)
+        borrowed = tuple(name for name, entry in chosen.items() if entry == INSTALLED)
+        for name in borrowed:
+            pins[name] = self.installed(name)
+        for name, entry in chosen.items():
             if entry == CONTEMPORARY:
                 pins[name] = self._contemporary(name, pins["transformers"])
         return Combination(pins, borrowed)
 
     def _contemporary(self, name: str, transformers: str) -> str:
-        dates = {each.version: each.published for each in self.releases("transformers")}
-        version = Version(Version(transformers).public)
-        if Version(transformers).local:  # built from a git ref, so it is today's
-            dates.setdefault(version, date.max)
-        if version not in dates:
-            raise InputError(
-                f'packages.{name}: "{CONTEMPORARY}" needs the date of transformers '
-                f"{transformers}, and the index has no such release"
-            )
-        if (day := dates[version]) is None:
-            raise UnavailableError(
-                f'the package index gives no upload dates, which "{CONTEMPORARY}" needs; '
-                f"pin {name} exactly"
-            )
+        """Return a package's newest version on the day of a transformers release."""
+        day = self._release_day(transformers, needed_by=name)
         release = selection.newest_on(day, self.releases(name))
         if release is None:
             raise InputError(
                 f"packages.{name}: had no release on {day}, the day of transformers {transformers}"
             )
         return str(release.version)
+
+    def _release_day(self, transformers: str, needed_by: str) -> date:
+        """Return the day on which a version of transformers was published."""
+        days = {release.version: release.published for release in self.releases("transformers")}
+        build = Version(transformers)
+        version = Version(build.public)
+        if version not in days:
+            if build.local:  # it was built from a git ref, so it is newer than every release
+                return date.max
+            raise InputError(
+                f'packages.{needed_by}: "{CONTEMPORARY}" needs the date of transformers '
+                f"{transformers}, and the index has no such release"
+            )
+        day = days[version]
+        if day is None:
+            raise UnavailableError(
+                f'the package index gives no upload dates, which "{CONTEMPORARY}" needs; '
+                f"pin {needed_by} exactly"
+            )
+        return day

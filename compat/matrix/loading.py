@@ -1,4 +1,8 @@
-"""Finds a matrix file, reads it, and reports all its problems at once."""
+"""Finds and reads a matrix file, applies the command line's overrides, and validates the result.
+
+A matrix is named by its path, or is one of the *shipped* matrices that come with compat, such as
+"default". An invalid one raises one error, with a line for every problem.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,18 +21,20 @@ from compat.matrix.schema import ExcludeEntry, Install, KnownEntry, ProjectTable
 from compat.releases.sources import Sources
 
 LOCAL_FILE = "compat.toml"
-STARTER = Path(__file__).with_name("starter.toml")
 _LIMIT_MB = 1
-_PACKAGE = Path(__file__).parents[1]
-# A checkout keeps the shipped matrices beside the package; a wheel, inside it.
-_SHIPPED = (_PACKAGE.parent / "matrices", _PACKAGE / "matrices")
-_TABLES: dict[object, type[BaseModel]] = {
+_PACKAGE_FOLDER = Path(__file__).parents[1]
+# A checkout keeps the shipped matrices beside the package. A wheel has them inside it.
+_SHIPPED_FOLDERS = (_PACKAGE_FOLDER.parent / "matrices", _PACKAGE_FOLDER / "matrices")
+_PIN_WITH_ADDRESS = re.compile(r"\s*(?P<name>\w[\w.-]*)\s*@\s*(?P<address>[a-z+]+://\S+)\s*")
+# The model of each nested table, from which a misspelt key gets its suggestion.
+_NESTED_TABLES: dict[object, type[BaseModel]] = {
     "install": Install,
     "project": ProjectTable,
     "exclude": ExcludeEntry,
     "known": KnownEntry,
 }
-_PLAIN_WORDS = {
+# pydantic's own messages for these problems speak of Python's types, and not of TOML's.
+_MESSAGES = {
     "missing": "is required",
     "tuple_type": "must be a list; a list of tables is headed with double brackets",
     "dict_type": "must be a table",
@@ -40,72 +46,78 @@ _PLAIN_WORDS = {
 class Overrides:
     """What the command line puts in place of the matrix's own values."""
 
-    pins: Sequence[str] = ()
-    keys: Mapping[str, Any] = field(default_factory=dict)
+    pins: Sequence[str] = ()  # each `--with`, as it was typed
+    keys: Mapping[str, Any] = field(default_factory=dict)  # by top-level key; None is "not given"
 
 
 @dataclass(frozen=True)
 class Matrix:
-    name: str
+    """A valid matrix, with the command line's overrides applied."""
+
+    name: str  # as the user named it: a path, or a shipped matrix
     path: Path
     settings: Settings
-    overridden: frozenset[str] = frozenset()
-    addresses: Mapping[str, str] = field(default_factory=dict)  # of packages taken from a ref
+    overridden: frozenset[str] = frozenset()  # the keys and packages that are not as in the file
+    addresses: Mapping[str, str] = field(default_factory=dict)  # of packages taken from a git ref
 
     @property
     def folder(self) -> Path:
+        """Return the folder from which the matrix's relative paths start."""
         return self.path.absolute().parent
 
     @property
     def is_shipped(self) -> bool:
-        """Whether it was named as one of compat's own, and not by its path."""
+        """Say whether it was named as one of compat's own, and not by its path."""
         return not Path(self.name).exists()
-
-    def pinned(self, versions: Mapping[str, str]) -> "Matrix":
-        """The same matrix, with one exact version for each of these packages."""
-        packages = {**self.settings.packages, **{name: (v,) for name, v in versions.items()}}
-        return self.with_axes(packages, versions)
-
-    def with_axes(self, packages: Mapping[str, tuple[str, ...]], moved: Iterable[str]) -> "Matrix":
-        settings = self.settings.model_copy(update={"packages": dict(packages)})
-        return replace(self, settings=settings, overridden=self.overridden | set(moved))
 
     @property
     def sources(self) -> Sources:
+        """Return where the matrix's packages are installed from."""
         install = self.settings.install
         return Sources(install.index, install.find_links, install.torch_backend)
 
+    def pinned(self, versions: Mapping[str, str]) -> "Matrix":
+        """Return the same matrix, with one exact version for each of these packages."""
+        exact_axes = {name: (version,) for name, version in versions.items()}
+        return self.with_axes({**self.settings.packages, **exact_axes}, moved=versions)
+
+    def with_axes(self, packages: Mapping[str, tuple[str, ...]], moved: Iterable[str]) -> "Matrix":
+        """Return the matrix with a new `[packages]` table, in which the axes `moved` changed."""
+        settings = self.settings.model_copy(update={"packages": dict(packages)})
+        return replace(self, settings=settings, overridden=self.overridden | set(moved))
+
 
 def load(name: str | None, overrides: Overrides | None = None) -> Matrix:
-    """`name` is a file or a shipped matrix; without one, `compat.toml`, else `default`."""
+    """Read a matrix by its path or shipped name. With no name, it is `compat.toml` or "default"."""
     name = name or (LOCAL_FILE if Path(LOCAL_FILE).is_file() else "default")
     path = _find(name)
-    try:
-        document = tomllib.loads(read_text(path, _LIMIT_MB))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{name}: not valid TOML: {error}") from error
-    if not document:
-        raise InputError(f"{name}: is empty; `compat init` writes a starter matrix")
-    folder = path.absolute().parent
-    settings = _validate(document, name, folder)
-    if overrides is None:
-        return Matrix(name, path, settings)
-    pins, addresses = parse_pins(overrides.pins)
-    keys = {key: value for key, value in overrides.keys.items() if value is not None}
-    if "families" in keys:
-        keys["families"] = [_from_here(each, settings) for each in keys["families"]]
-    changed = {**document, **keys, "packages": {**settings.packages, **pins}}
-    settings = _validate(changed, "command line", folder)
-    matrix = Matrix(name, path, settings, frozenset([*keys, *pins]))
-    for package, address in addresses.items():
-        ref = refs.settle(package, address, matrix.sources)
-        matrix = matrix.pinned({package: ref.version})
-        matrix = replace(matrix, addresses={**matrix.addresses, package: ref.address})
-    return matrix
+    document = _read_document(path, name)
+    # The file is validated alone first, so that its problems are not blamed on the command line.
+    matrix = Matrix(name, path, _validate(document, name, path.absolute().parent))
+    return matrix if overrides is None else _apply_overrides(matrix, document, overrides)
+
+
+def parse_pins(pins: Sequence[str]) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """Parse `--with` options into axis entries and addresses, each by package.
+
+    `PACKAGE==VERSION` gives an entry, and may be repeated. `PACKAGE @ ADDRESS` gives an address.
+    """
+    entries: dict[str, list[str]] = {}
+    addresses: dict[str, str] = {}
+    for pin in pins:
+        if match := _PIN_WITH_ADDRESS.fullmatch(pin):
+            addresses[canonicalize_name(match["name"])] = match["address"]
+            continue
+        name, separator, version = pin.partition("==")
+        if not separator:
+            raise InputError(f'"{pin}": write it as PACKAGE==VERSION, or "PACKAGE @ git+URL@REF"')
+        entries.setdefault(canonicalize_name(name.strip()), []).append(version)
+    return entries, addresses
 
 
 def _find(name: str) -> Path:
-    shipped = {path.stem: path for folder in _SHIPPED for path in folder.glob("*.toml")}
+    """Return the file that a name stands for. The user's own file outranks a shipped matrix."""
+    shipped = {path.stem: path for folder in _SHIPPED_FOLDERS for path in folder.glob("*.toml")}
     path = Path(name)
     if name.lower() in shipped and not path.is_file():
         return shipped[name.lower()]
@@ -114,41 +126,60 @@ def _find(name: str) -> Path:
     return path / LOCAL_FILE if path.is_dir() else path
 
 
-def parse_pins(pins: Sequence[str]) -> tuple[dict[str, list[str]], dict[str, str]]:
-    """The axis entries of each `PACKAGE==VERSION`, and the address of each `PACKAGE @ ADDRESS`."""
-    parsed: dict[str, list[str]] = {}
-    addresses: dict[str, str] = {}
-    for pin in pins:
-        if direct := re.fullmatch(r"\s*(\w[\w.-]*)\s*@\s*([a-z+]+://\S+)\s*", pin):
-            addresses[canonicalize_name(direct[1])] = direct[2]
-            continue
-        name, separator, version = pin.partition("==")
-        if not separator:
-            raise InputError(f'"{pin}": write it as PACKAGE==VERSION, or "PACKAGE @ git+URL@REF"')
-        parsed.setdefault(canonicalize_name(name.strip()), []).append(version)
-    return parsed, addresses
+def _read_document(path: Path, name: str) -> dict[str, Any]:
+    """Return the file's TOML, not yet validated."""
+    try:
+        document = tomllib.loads(read_text(path, _LIMIT_MB))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{name}: not valid TOML: {error}") from error
+    if not document:
+        raise InputError(f"{name}: is empty; `compat init` writes a starter matrix")
+    return document
 
 
-def _from_here(family: str, settings: Settings) -> str:
-    """A folder named on the command line is relative to the shell, not to the matrix."""
+def _apply_overrides(matrix: Matrix, document: dict[str, Any], overrides: Overrides) -> Matrix:
+    """Return the matrix with the command line's values, validated as if the file held them."""
+    axes, addresses = parse_pins(overrides.pins)
+    keys = {key: value for key, value in overrides.keys.items() if value is not None}
+    if "families" in keys:
+        keys["families"] = [_anchor_folder(name, matrix.settings) for name in keys["families"]]
+    changed = {**document, **keys, "packages": {**matrix.settings.packages, **axes}}
+    settings = _validate(changed, "command line", matrix.folder)
+    matrix = replace(matrix, settings=settings, overridden=frozenset([*keys, *axes]))
+
+    for package, address in addresses.items():
+        ref = refs.settle(package, address, matrix.sources)
+        matrix = matrix.pinned({package: ref.version})
+        matrix = replace(matrix, addresses={**matrix.addresses, package: ref.address})
+    return matrix
+
+
+def _anchor_folder(family: str, settings: Settings) -> str:
+    """Make a folder from the command line absolute, as it is relative to the shell's folder.
+
+    A family that the matrix itself lists keeps its spelling, and so its meaning there.
+    """
     is_new_folder = family not in settings.families and "/" in family and Path(family).is_dir()
     return str(Path(family).absolute()) if is_new_folder else family
 
 
-def _validate(document: dict[str, Any], name: str, folder: Path) -> Settings:
+def _validate(document: dict[str, Any], source: str, folder: Path) -> Settings:
+    """Return the document's settings, or raise with a line for each problem in `source`."""
     try:
         return Settings.model_validate(document, context={"folder": folder})
     except ValidationError as error:
-        problems = (f"{name}: {_describe(problem)}" for problem in error.errors())
+        problems = (f"{source}: {_describe(problem)}" for problem in error.errors())
         raise InputError("\n".join(problems)) from error
 
 
 def _describe(problem: Mapping[str, Any]) -> str:
+    """Word one of pydantic's problems, as in `exclude[0].family[0]: unknown family "lama"`."""
+    # pydantic adds the step "[key]" when a table's key, and not its value, is at fault.
     steps = [step for step in problem["loc"] if step != "[key]"]
     where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     if problem["type"] == "extra_forbidden":
-        table = _TABLES.get(steps[0], Settings) if len(steps) > 1 else Settings
+        table = _NESTED_TABLES.get(steps[0], Settings) if len(steps) > 1 else Settings
         message = unknown("key", steps[-1], table.model_fields)
     else:
-        message = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        message = _MESSAGES.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     return f"{where.lstrip('.')}: {message}" if where else message

@@ -1,4 +1,9 @@
-"""The kinds of value in a matrix file, each with its validation."""
+"""The kinds of value in a matrix file, as pydantic types that validate themselves.
+
+Each validator returns its value in one standard spelling, or raises a `ValueError` whose message
+reads on from the name of the key. A *pattern* is a value that selects cells, and may be a glob.
+The types are at the end of the file.
+"""
 
 import re
 from collections.abc import Callable, Collection
@@ -8,27 +13,34 @@ from typing import Annotated, Any, TypeVar
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationInfo,
-)
+from packaging.version import Version
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from compat.errors import unknown
 from compat.facts import gpus, table
 from compat.facts.models import dtype_named
+from compat.facts.vendors import DEFAULT_VENDOR
 from compat.machine.model_config import HUB_ID
+from compat_harness import checks
 from compat_harness.cells import ATTENTION_PATHS, DTYPES, Status
-from compat_harness.checks import check_names
 from compat_harness.families import CONFIG, shipped_as, shipped_families
-from compat_harness.versions import specifier
+from compat_harness.versions import is_version, specifier
 
+# The keywords that an axis may have in place of a version. `axes.py` gives their meanings.
 LATEST, CONTEMPORARY, INSTALLED = "latest", "contemporary", "installed"
+
+_GLOB_CHARACTER = re.compile(r"[*?\[]")
+_PACKAGE_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
+_START_OF_PATH = re.compile(r"[.~/\\]|[\w.-]+[/\\]|\w:\\")  # ".", "~", "/", "src/" or "C:\"
+_PART_OF_TEST_ID = re.compile(r"::|/|\.py")
+_SECONDS_IN_A_DAY = 86400
+
+
+# Text, lists and names
 
 
 def _text(value: Any) -> str:
+    """Accept text that is not blank."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         raise ValueError("is a number; put it in quotes, since TOML reads 4.40 as 4.4")
     if not isinstance(value, str) or not value.strip():
@@ -36,14 +48,12 @@ def _text(value: Any) -> str:
     return value.strip()
 
 
-def _one_of(kind: str, choices: Collection[str], *, globs: bool = False) -> Callable[[str], str]:
-    def validate(value: str) -> str:
-        name = dtype_named(value) or value.lower()
-        if name not in choices and not (globs and re.search(r"[*?\[]", name)):
-            raise ValueError(unknown(kind, value, choices))
-        return name
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
 
-    return validate
+
+def _without_repeats(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(values))
 
 
 def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -52,27 +62,65 @@ def _not_empty(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return values
 
 
+def _one_of(kind: str, choices: Collection[str], *, globs: bool = False) -> Callable[[str], str]:
+    """Return a validator that accepts one of `choices` in any case, or with `globs` any glob."""
+
+    def validate(value: str) -> str:
+        name = dtype_named(value) or value.lower()  # a dtype has short names too, such as "bf16"
+        if name in choices or (globs and _GLOB_CHARACTER.search(name)):
+            return name
+        raise ValueError(unknown(kind, value, choices))
+
+    return validate
+
+
+_check = _one_of("check", [*checks.check_names(), checks.ALL])
+_check_pattern = _one_of("check", checks.check_names(), globs=True)
+_attention_pattern = _one_of("attention path", ATTENTION_PATHS, globs=True)
+_status_pattern = _one_of("status", [status.value for status in Status], globs=True)
+_axis_keyword = _one_of("keyword", (LATEST, CONTEMPORARY, INSTALLED))
+
+
+def _expand_checks(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Spell out "all", and each check that has variants, as the cells that they stand for."""
+    return tuple(checks.expand(names))
+
+
+def _known_check(value: str) -> str:
+    """Accept a pattern for built-in checks, or the node id of one of the project's tests."""
+    return value if _PART_OF_TEST_ID.search(value) else _check_pattern(value)
+
+
+def _gpu(value: str) -> str:
+    """Accept a GPU's name or architecture, and return its alias, such as "a100" or "sm_86"."""
+    name, capability = gpus.identify(value)
+    if capability is None:
+        raise ValueError(unknown("GPU", value, table("gpus")))
+    alias = gpus.alias_of(name)
+    return alias if alias in table("gpus") else DEFAULT_VENDOR.architecture_name(capability)
+
+
+def _device(value: str) -> str:
+    return "cpu" if value.lower() == "cpu" else _gpu(value)
+
+
+# Packages and versions. These reach uv, so nothing that could be read as an option may pass.
+
+
 def _package_name(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", value, re.ASCII):
+    if not _PACKAGE_NAME.fullmatch(value):
         raise ValueError(f'"{value}" is not a package name')
     return canonicalize_name(value)
 
 
-def is_exact(entry: str) -> bool:
-    try:
-        Version(entry)
-    except InvalidVersion:
-        return False
-    return True
-
-
-def _exact(value: str) -> str:
-    if not is_exact(value):
+def _exact_version(value: str) -> str:
+    if not is_version(value):
         raise ValueError(f'"{value}" is not a version')
     return value
 
 
 def _version_pattern(value: str) -> str:
+    """Accept a version, a range, or a glob such as "4.44.*"."""
     try:
         specifier(value)
     except InvalidSpecifier:
@@ -81,56 +129,75 @@ def _version_pattern(value: str) -> str:
 
 
 def _axis_entry(value: str) -> str:
-    if is_exact(exact := value.removeprefix("==").strip()):
-        return str(Version(exact))
-    if value.isalpha():
-        return _one_of("keyword", (LATEST, CONTEMPORARY, INSTALLED))(value)
-    return _version_pattern(value)
+    """Accept an exact version, a keyword or a range."""
+    version = value.removeprefix("==").strip()
+    if is_version(version):
+        return str(Version(version))
+    return _axis_keyword(value) if value.isalpha() else _version_pattern(value)
 
 
-def _beside_matrix(value: str, info: ValidationInfo) -> Path:
+# Values that may be paths, which are relative to the matrix file
+
+
+def _matrix_folder(info: ValidationInfo) -> Path:
+    """Return the folder of the file that is being validated. `loading.py` passes it in."""
+    return Path((info.context or {}).get("folder", "."))
+
+
+def _as_path(value: str, info: ValidationInfo) -> Path:
+    """Return the path that a value names, whether or not it exists."""
     try:
-        path = Path((info.context or {}).get("folder", "."), Path(value).expanduser())
-        path.exists()
+        path = _matrix_folder(info) / Path(value).expanduser()
+        path.exists()  # an unusable path raises here, so that callers need not expect it to
     except (OSError, RuntimeError) as error:  # too long, forbidden, or under an unknown ~user
         raise ValueError(f'"{value}" cannot be read as a path') from error
     return path
 
 
+def _has_slash(value: str) -> bool:
+    return "/" in value or "\\" in value
+
+
 def _family(value: str, info: ValidationInfo) -> str:
-    if shipped_as(value, Path((info.context or {}).get("folder", "."))):
+    """Accept a shipped family, a folder that holds a model, or a Hub id."""
+    if shipped_as(value, _matrix_folder(info)):
         return value.lower()
-    folder = _beside_matrix(value, info)
-    if (folder / CONFIG).is_file() or (HUB_ID.fullmatch(value) and not folder.is_dir()):
+    folder = _as_path(value, info)
+    if (folder / CONFIG).is_file():
         return value
-    if folder.is_dir() or re.search(r"[/\\]", value):
+    if HUB_ID.fullmatch(value) and not folder.is_dir():
+        return value
+    if folder.is_dir() or _has_slash(value):
         raise ValueError(f'"{value}" is neither a Hub id nor a folder with a {CONFIG}')
     raise ValueError(unknown("family", value, shipped_families()))
 
 
 def _family_pattern(value: str, info: ValidationInfo) -> str:
-    """A typo here would silently match nothing. Hub ids and folders are taken as they are."""
-    if re.search(r"[/\\]", value) or _beside_matrix(value, info).is_dir():
+    """Accept any Hub id, folder or glob. A plain name must be shipped, so that typos show."""
+    if _has_slash(value) or _as_path(value, info).is_dir():
         return value
     return _one_of("family", shipped_families(), globs=True)(value)
 
 
 def _location(value: str, info: ValidationInfo) -> str:
+    """Accept an address or an existing path, and return it as an address."""
     if "://" in value:
         return value
-    path = _beside_matrix(value, info).absolute()
+    path = _as_path(value, info).absolute()
     if not path.exists():
         raise ValueError(f'"{value}" is neither an address nor a path that exists')
     return path.as_uri()
 
 
-def _requirement(value: str, info: ValidationInfo) -> str:
-    """A path becomes an address, so that it means the same from any folder."""
-    path, bracket, extras = value.partition("[")
-    if re.match(r"[.~/\\]|[\w.-]+[/\\]|\w:\\", value):
-        if not _beside_matrix(path, info).exists():
-            raise ValueError(f'"{path}" does not exist')
-        return _beside_matrix(path, info).resolve().as_uri() + bracket + extras
+def _installable(value: str, info: ValidationInfo) -> str:
+    """Accept a requirement, or a path with optional extras such as ".[test]"."""
+    if _START_OF_PATH.match(value):
+        location, bracket, extras = value.partition("[")
+        path = _as_path(location, info)
+        if not path.exists():
+            raise ValueError(f'"{location}" does not exist')
+        # As an address, it means the same whichever folder uv runs in.
+        return path.resolve().as_uri() + bracket + extras
     try:
         return str(Requirement(value))
     except InvalidRequirement:
@@ -138,70 +205,54 @@ def _requirement(value: str, info: ValidationInfo) -> str:
 
 
 def _test_path(value: str, info: ValidationInfo) -> str:
-    if value.startswith("-") or not _beside_matrix(value.partition("::")[0], info).exists():
+    """Accept a folder, a file or a node id for pytest, but nothing that it reads as an option."""
+    file = value.partition("::")[0]
+    if value.startswith("-") or not _as_path(file, info).exists():
         raise ValueError(f'"{value}" does not exist')
     return value
 
 
-def _gpu(value: str) -> str:
-    name, capability = gpus.identify(value)
-    if capability is None:
-        raise ValueError(unknown("GPU", value, table("gpus")))
-    alias = gpus.alias_of(name)
-    return alias if alias in table("gpus") else f"sm_{capability.replace('.', '')}"
-
-
-def _known_check(value: str) -> str:
-    """A built-in check, or the node id of a project's test."""
-    return (
-        value
-        if re.search(r"::|/|\.py", value)
-        else _one_of("check", check_names(), globs=True)(value)
-    )
-
-
 def _python(value: str, info: ValidationInfo) -> str:
+    """Accept a Python version for uv to find, or the path of an interpreter."""
     if value.startswith("-"):
         raise ValueError(f'"{value}" is not a Python version, such as "3.11", or a path')
-    return str(_beside_matrix(value, info).absolute()) if re.search(r"[/\\]", value) else value
+    return str(_as_path(value, info).absolute()) if _has_slash(value) else value
 
 
-Text = Annotated[str, BeforeValidator(_text)]
-Package = Annotated[str, AfterValidator(_package_name)]
-Location = Annotated[Text, AfterValidator(_location)]
-Family = Annotated[Text, AfterValidator(_family)]
-Attention = Annotated[Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS))]
-Dtype = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES))]
-Check = Annotated[Text, AfterValidator(_one_of("check", check_names()))]
-AxisEntry = Annotated[Text, AfterValidator(_axis_entry)]
-
-FamilyPattern = Annotated[Text, AfterValidator(_family_pattern)]
-VersionPattern = Annotated[Text, AfterValidator(_version_pattern)]
-AttentionPattern = Annotated[
-    Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS, globs=True))
-]
-DtypePattern = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES, globs=True))]
-CheckPattern = Annotated[Text, AfterValidator(_one_of("check", check_names(), globs=True))]
-StatusPattern = Annotated[
-    Text, AfterValidator(_one_of("status", [each.value for each in Status], globs=True))
-]
-
-Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
+# The types
 
 T = TypeVar("T")
 # A list with no repeats. A lone value counts as a list of one.
-ListOf = Annotated[
-    tuple[T, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-    AfterValidator(lambda values: tuple(dict.fromkeys(values))),
-]
+ListOf = Annotated[tuple[T, ...], BeforeValidator(_as_list), AfterValidator(_without_repeats)]
 OneOrMore = Annotated[ListOf[T], AfterValidator(_not_empty)]
 
+Text = Annotated[str, BeforeValidator(_text)]
+Seconds = Annotated[float, Field(gt=0, le=_SECONDS_IN_A_DAY, strict=True)]
 
+Family = Annotated[Text, AfterValidator(_family)]
+Attention = Annotated[Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS))]
+Dtype = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES))]
+Check = Annotated[Text, AfterValidator(_check)]
+Checks = Annotated[OneOrMore[Check], AfterValidator(_expand_checks)]
 Gpu = Annotated[Text, AfterValidator(_gpu)]
+Device = Annotated[str, AfterValidator(_device)]
+
+Package = Annotated[str, AfterValidator(_package_name)]
+Exact = Annotated[Text, AfterValidator(_exact_version)]
+AxisEntry = Annotated[Text, AfterValidator(_axis_entry)]
+
+Location = Annotated[Text, AfterValidator(_location)]
 Python = Annotated[Text, AfterValidator(_python)]
-Installable = Annotated[Text, AfterValidator(_requirement)]
+Installable = Annotated[Text, AfterValidator(_installable)]
 TestPath = Annotated[Text, AfterValidator(_test_path)]
+
+FamilyPattern = Annotated[Text, AfterValidator(_family_pattern)]
+AttentionPattern = Annotated[Text, AfterValidator(_attention_pattern)]
+DtypePattern = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES, globs=True))]
+CheckPattern = Annotated[Text, AfterValidator(_check_pattern)]
 KnownCheck = Annotated[Text, AfterValidator(_known_check)]
-Device = Annotated[str, AfterValidator(lambda name: "cpu" if name.lower() == "cpu" else _gpu(name))]
-Exact = Annotated[Text, AfterValidator(_exact)]
+StatusPattern = Annotated[Text, AfterValidator(_status_pattern)]
+VersionPattern = Annotated[Text, AfterValidator(_version_pattern)]
+
+# The former name of `is_version`.
+is_exact = is_version

@@ -6,8 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from compat.errors import InputError
-from compat.matrix import loading as matrix
+from compat.matrix import loading
 from compat.matrix.schema import Settings
+from compat_harness.checks import DEFAULT_CHECKS, all_checks
 
 CLEAN = """\
 families = ["llama"]
@@ -21,7 +22,7 @@ huggingface-hub = ["0.30.0"]
 
 def load(text):
     Path("compat.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return matrix.load(None).settings
+    return loading.load(None).settings
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(variant):
         ("[[known]]\nreason = 'x'\ncheck = 'party'", 'did you mean "parity"?'),
         ("[known]\nreason = 'x'", "double brackets"),
         ("[packages]\ntorch = '2'\n[[exclude]]\npackages.torh = '2'", 'unknown axis "torh"'),
+        ("checks = ['al']", 'checks[0]: unknown check "al"; did you mean "all"?'),
+        ("checks = []", "checks: is empty"),
         ("# nothing", "is empty"),
         ("gpus = ['a1000x']", "gpus[0]: unknown GPU"),
         ("[project]\ninstall = ['-e .']", "project.install[0]:"),
@@ -89,16 +92,43 @@ def test_all_problems_come_at_once(compat):
 
 def test_init_writes_a_valid_matrix_and_never_overwrites(compat):
     assert compat("init").returncode == 0
-    assert "llama" in matrix.load(None).settings.families
+    assert "llama" in loading.load(None).settings.families
+    assert loading.load(None).settings.checks == EVERY_CHECK
     Path("compat.toml").write_text("# mine")
     assert compat("init").returncode == 2
     assert Path("compat.toml").read_text() == "# mine"
 
 
 def test_the_default_matrix_is_used_when_there_is_no_local_one():
-    assert matrix.load(None).name == "default"
+    assert loading.load(None).name == "default"
     with pytest.raises(InputError, match="no such file; the shipped matrices are"):
-        matrix.load("missing.toml")
+        loading.load("missing.toml")
+
+
+EVERY_CHECK = tuple(name for check in all_checks() for name in check.cell_names)
+
+
+@pytest.mark.parametrize("checks", ["['all']", "'ALL'", "['forward', 'all', 'trainer']"])
+def test_all_selects_every_check_once(checks):
+    assert load(f"checks = {checks}").checks == EVERY_CHECK
+
+
+def test_all_may_come_from_the_command_line():
+    load(CLEAN)
+    assert (
+        loading.load(None, loading.Overrides(keys={"checks": ["all"]})).settings.checks
+        == EVERY_CHECK
+    )
+
+
+def test_a_matrix_that_names_no_check_gains_none_from_an_upgrade():
+    assert load(CLEAN).checks == DEFAULT_CHECKS
+    assert len(DEFAULT_CHECKS) == 9
+
+
+@pytest.mark.parametrize("name", ["default", "history", "nightly"])
+def test_a_shipped_matrix_runs_every_check(name):
+    assert loading.load(name).settings.checks == EVERY_CHECK
 
 
 KEYS = st.sampled_from(
