@@ -1,4 +1,8 @@
-"""Finds which torch, transformers and accelerate releases give right answers."""
+"""Finds which torch, transformers and accelerate releases give right answers.
+
+This module is the whole public Python API. Its functions import what they need when they are
+called, so that `import compat` stays quick.
+"""
 
 from __future__ import annotations
 
@@ -24,19 +28,20 @@ def recommend(
     train: bool = False,
     device: int | str = 0,
 ) -> Recommendation | None:
-    """The attention path and dtype for this process's environment as it is; None if none works.
+    """Return the attention path and dtype to use in this environment, or None if none works.
 
     `device` is a CUDA index or "cpu". With no GPU, the answer is for the CPU.
     """
     from compat.doctor import request
 
-    return request.recommend(
-        request.workload(model, dtype, head_dim, features, train=train), device
-    )
+    workload = request.workload(model, dtype, head_dim, features, train=train)
+    return request.recommend(workload, device)
 
 
 def add_sessions(matrix: str | None = None, *, out: str = "compat-results") -> None:
-    """In a noxfile: add one session, tagged `sweep`, for each environment of a matrix."""
-    from compat.sweep.run.registration import add_matrix_sessions
+    """Add one nox session, tagged `sweep`, for each environment of a matrix. For a noxfile."""
+    from pathlib import Path
 
-    add_matrix_sessions(matrix, out)
+    from compat.cli import nox_sessions
+
+    nox_sessions.add_sessions(matrix, Path(out))

@@ -1,7 +1,8 @@
 """Runs one job in any interpreter, with nothing installed: `python path/to/__main__.py JOB.json`.
 
 The job file is a JSON object. Its `task` names a module of this package (`worker`, `freeze` or
-`probe`), whose `main` function gets the other keys.
+`probe`), whose `main` function gets the other keys. With `-` for the file, the job is the first
+line of stdin.
 """
 
 import importlib.util
@@ -20,8 +21,12 @@ def _register_package() -> None:
     sys.modules["compat_harness"] = importlib.util.module_from_spec(spec)
 
 
+def _read_job(source: str) -> bytes:
+    return sys.stdin.buffer.readline() if source == "-" else Path(source).read_bytes()
+
+
 if __name__ == "__main__":
     _register_package()
-    job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    job = json.loads(_read_job(sys.argv[1]))
     module = importlib.import_module(f"compat_harness.{job.pop('task')}")
     module.main(job)

@@ -17,7 +17,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from compat_harness import stack
+from compat_harness import lifeline, stack
 from compat_harness.cells import Case
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
@@ -31,7 +31,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 def main(document: dict[str, Any]) -> None:
     """Run the job that the launcher read."""
     _log_stack_on_death()
-    _exit_when_supervisor_ends()
+    lifeline.when_parent_ends(lambda: os._exit(1))
     job = WorkerJob.from_json(document)
     journal = Journal(Path(job.journal))
     families = {name: Family(name, Path(folder)) for name, folder in job.folders.items()}
@@ -102,14 +102,3 @@ def _log_stack_on_death() -> None:
     faulthandler.enable(log)
     if sys.platform != "win32":
         faulthandler.register(signal.SIGTERM, log, chain=True)
-
-
-def _exit_when_supervisor_ends() -> None:
-    """The supervisor holds our stdin open and never writes to it, so a read ends when it dies."""
-    stdin = os.dup(0)  # a copy, because pytest redirects the original
-
-    def wait_and_exit() -> None:
-        os.read(stdin, 1)
-        os._exit(1)
-
-    threading.Thread(target=wait_and_exit, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""Declares the arguments and options that several commands share, and reads them."""
 
 from enum import Enum
 from pathlib import Path
@@ -52,6 +52,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON.")]
 
 
 class GateFormat(str, Enum):
+    """The forms in which `gate` and `bump` can give their answer."""
+
     TERMINAL = "terminal"
     JSON = "json"
     MARKDOWN = "markdown"
@@ -70,8 +72,10 @@ AnswerFormat = Annotated[
 def overrides(
     pins: list[str] | None, timeout: float | None = None, **lists: list[str] | None
 ) -> "Overrides":
+    """Return what the command line changes in the matrix. `lists` have the matrix's keys."""
     from compat.matrix.loading import Overrides
 
+    # An option may be repeated, and each use of it may hold several values.
     keys = {key: ",".join(values).split(",") for key, values in lists.items() if values}
     return Overrides(pins or (), {**keys, "timeout": timeout})
 
@@ -79,13 +83,12 @@ def overrides(
 def planned(
     name: str | None, python: str | None, changes: "Overrides", tests: list[str] | None = None
 ) -> "tuple[Matrix, list[SessionPlan]]":
-    from compat.errors import InputError, UnavailableError
-    from compat.matrix import loading as matrix
+    """Return the matrix that the command line names, and its sessions."""
+    from compat.errors import InputError
+    from compat.matrix import loading
     from compat.sweep import plan
 
     if python and changes.pins:
         raise InputError("--with cannot change the existing environment that --python names")
-    loaded = matrix.load(name, changes)
-    if sessions := plan.make(loaded, python, tests or ()):
-        return loaded, sessions
-    raise UnavailableError(f"{loaded.name}: nothing to run: no cell applies, or all are excluded")
+    matrix = loading.load(name, changes)
+    return matrix, plan.require_sessions(matrix, plan.make(matrix, python, tests or ()))

@@ -1,13 +1,17 @@
-"""`compat plan`."""
+"""The `compat plan` command, which shows or saves what a sweep would run."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from compat.cli import options
 from compat.errors import InputError
+
+if TYPE_CHECKING:
+    from compat.matrix.loading import Matrix
+    from compat.sweep.plan import SessionPlan
 
 
 def plan(
@@ -32,8 +36,7 @@ def plan(
     checks: options.Checks = None,
 ) -> None:
     """Show the environments and cells of a matrix, and install nothing."""
-    from compat.cli.output import answer, answer_json, say, stdout
-    from compat.sweep import saved_plan, shards
+    from compat.sweep import saved_plan
 
     if as_json and github:
         raise InputError("give one of --json and --github")
@@ -43,26 +46,54 @@ def plan(
     loaded, plans = options.planned(matrix, python, changes)
     if out:
         saved_plan.write(out, loaded, changes, plans)
+
     if github:
-        if unmanned := [gpu for gpu in loaded.settings.gpus if gpu not in loaded.settings.runners]:
-            say(f"Only predicted, for lack of a label under [runners]: {', '.join(unmanned)}")
-        # On one line, as $GITHUB_OUTPUT needs.
-        answer_json({"include": list(shards.github_jobs(loaded, len(plans), count))}, indent=None)
-        return
-    if as_json:
-        environments = [
-            {"session": p.name, "pins": p.recipe.pins, "cells": list(map(asdict, p.cases))}
-            for p in plans
-        ]
-        answer_json({"environments": environments})
-        return
-    answer(f"Environments: {len(plans)}. Cells: {sum(len(p.cases) for p in plans)}.\n", "bold")
-    for each in plans:
-        versions = [f"{name} {version}" for name, version in each.recipe.pins.items()]
-        unpinned = [] if each.existing else [f"{name} unpinned" for name in each.recipe.unpinned]
-        answer(f"  {', '.join(versions + unpinned)}: {len(each.cases)} cells")
+        _show_github_jobs(loaded, len(plans), count)
+    elif as_json:
+        _show_json(plans)
+    else:
+        _show_text(plans)
+
+
+def _show_github_jobs(matrix: "Matrix", session_count: int, shard_count: int | None) -> None:
+    """Print the job matrix on one line, as $GITHUB_OUTPUT needs."""
+    from compat.cli.output import answer_json, say
+    from compat.sweep import shards
+
+    if gpus := shards.gpus_without_runner(matrix):
+        say(f"Only predicted, for lack of a label under [runners]: {', '.join(gpus)}")
+    jobs = list(shards.github_jobs(matrix, session_count, shard_count))
+    answer_json({"include": jobs}, indent=None)
+
+
+def _show_json(plans: list["SessionPlan"]) -> None:
+    """Print every environment with all its cells."""
+    from compat.cli.output import answer_json
+
+    environments = [
+        {
+            "session": session.name,
+            "pins": session.recipe.pins,
+            "cells": [asdict(case) for case in session.cases],
+        }
+        for session in plans
+    ]
+    answer_json({"environments": environments})
+
+
+def _show_text(plans: list["SessionPlan"]) -> None:
+    """Print a line for each environment, and then the values that the cells range over."""
+    from compat.cli.output import answer, stdout
+
+    cases = [case for session in plans for case in session.cases]
+    answer(f"Environments: {len(plans)}. Cells: {len(cases)}.\n", "bold")
+    for session in plans:
+        packages = [f"{name} {version}" for name, version in session.recipe.pins.items()]
+        if not session.existing:
+            packages += [f"{name} unpinned" for name in session.recipe.unpinned]
+        answer(f"  {', '.join(packages)}: {len(session.cases)} cells")
     answer()
     for key in ("family", "attention", "dtype", "check"):
-        values = dict.fromkeys(getattr(case, key) for each in plans for case in each.cases)
-        values.pop("", None)
+        values = dict.fromkeys(getattr(case, key) for case in cases)
+        values.pop("", None)  # a project's test may take no model
         stdout.print(f"{key}: {', '.join(values)}")

@@ -1,13 +1,15 @@
-"""`compat run`."""
+"""The `compat run` command, which sweeps a matrix and writes its results and report."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from compat.cli import options
-from compat.errors import ExitCode, InputError
+from compat.errors import InputError
+
+if TYPE_CHECKING:
+    from compat.results.model import Results
 
 
 def run(
@@ -39,42 +41,64 @@ def run(
     ] = False,
 ) -> None:
     """Run a matrix's checks on real releases, and write a report."""
-    from compat.annotate import diagnoses, predictions
+    from compat.annotate.finishing import finish
     from compat.cli import sweeping
-    from compat.cli.output import answer, say, stdout
-    from compat.files import write_whole
-    from compat.report.digest import Digest
-    from compat.report.html import page
-    from compat.report.text import terminal
-    from compat.results import store
+    from compat.cli.output import say
     from compat.sweep import resuming, saved_plan, shards
 
     part = shards.parse(shard or "1/1")
     changes = options.overrides(
         pins, timeout, families=families, attention=attention, dtypes=dtypes, checks=checks
     )
-    if saved and (python or tests or pins or any(changes.keys.values())):
+    if saved is None:
+        loaded, plans = options.planned(matrix, python, changes, tests)
+    elif python or tests or pins or any(changes.keys.values()):
         raise InputError("--plan fixes what runs; give the other options to `compat plan`")
-    loaded, plans = (
-        saved_plan.read(saved, matrix) if saved else options.planned(matrix, python, changes, tests)
-    )
-    plans, record = shards.select(loaded, plans, part, runner)
+    else:
+        loaded, plans = saved_plan.read(saved, matrix)
+
+    plans, this_shard = shards.select(loaded, plans, part, runner)
     plans = sweeping.with_weights(plans)
     with resuming.journals(plans, out, resume=resume, say=say) as journals:
         results = sweeping.sweep(plans, out / "logs", jobs, journals=journals)
-    results = diagnoses.added_to(predictions.added_to(results, plans), say, offline=bool(python))
-    exit_code = results.exit_code if plans else ExitCode.FINE
-    if plans:
+    results = finish(results, plans, say, offline=bool(python))
+    finished = shards.finish(results, this_shard if shard or runner else None)
+
+    _save(finished.results, out)
+    _show(results, shard)
+    if finished.session_off_gpu:
+        problem = f"{finished.session_off_gpu} ran on the CPU, so this is no result for {runner}"
+        say(f"Could not tell: {problem}.", "red")
+    _say_where(out)
+    raise typer.Exit(finished.exit_code)
+
+
+def _save(results: "Results", out: Path) -> None:
+    """Write the results file and the page."""
+    from compat.files import write_whole
+    from compat.report.digest import Digest
+    from compat.report.html import page
+    from compat.results import store
+
+    store.write(results, out / store.FILE_NAME)
+    write_whole(out / page.FILE_NAME, page.render(Digest(results)))
+
+
+def _show(results: "Results", shard: str | None) -> None:
+    """Print what this machine's sessions found."""
+    from compat.cli.output import answer, stdout
+    from compat.report.digest import Digest
+    from compat.report.text import terminal
+
+    if results.environments:
         terminal.show(Digest(results), stdout)
     else:
         answer(f"Shard {shard} is empty: there are fewer environments than shards.")
-    if shard or runner:
-        results = replace(results, shards=(record,))
-    if runner not in (None, shards.CPU) and (off := shards.off_gpu(results)):
-        say(f"Could not tell: {off} ran on the CPU, so this is no result for {runner}.", "red")
-        results = replace(results, shards=(replace(record, index=0),))
-        exit_code = exit_code or ExitCode.COULD_NOT_TELL
-    store.write(results, out / store.FILE_NAME)
-    write_whole(out / page.FILE_NAME, page.render(Digest(results)))
+
+
+def _say_where(out: Path) -> None:
+    from compat.cli.output import answer
+    from compat.report.html import page
+    from compat.results import store
+
     answer(f"Report: {out / page.FILE_NAME} (with {store.FILE_NAME} and logs/ beside it)")
-    raise typer.Exit(exit_code)

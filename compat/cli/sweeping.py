@@ -1,4 +1,4 @@
-"""Runs plans with a progress bar, for the commands that sweep."""
+"""Runs a sweep with a progress bar, for the commands that sweep."""
 
 import signal
 from collections.abc import Callable
@@ -10,12 +10,13 @@ from compat.cli.output import say, stderr
 from compat.errors import UnavailableError
 from compat.results.model import Results
 from compat.sweep.plan import SessionPlan
-from compat.sweep.run import pool as driver
-from compat.sweep.run import session
+from compat.sweep.run import pool, session
 
 
 def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
-    for name, checkpoint in plans[0].checkpoints.items() if plans else ():
+    """Fetch the families' weights, and say which of them come from the Hub."""
+    checkpoints = plans[0].checkpoints if plans else {}  # every session has the same families
+    for name, checkpoint in checkpoints.items():
         if checkpoint.folder is None:
             say(f"Fetching {name}")
     return session.with_weights(plans)
@@ -28,28 +29,32 @@ def sweep(
     tell: Callable[[str], None] = say,
     journals: Path | None = None,
 ) -> Results:
+    """Run the sessions. `tell` gets the routine news, and `journals` lets the sweep be resumed."""
     # A cancelled CI job or `docker stop` ends a sweep as Ctrl-C does, with its results kept.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    jobs = min(jobs or driver.default_jobs(plans), len(plans))
-    total = sum(len(plan.cases) for plan in plans)
-    tell(f"Cells: {total}. Environments: {len(plans)}, {jobs} at a time. Logs: {logs}")
+    jobs = min(jobs or pool.default_jobs(plans), len(plans))
+    cell_count = sum(len(plan.cases) for plan in plans)
+    tell(f"Cells: {cell_count}. Environments: {len(plans)}, {jobs} at a time. Logs: {logs}")
+
     columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
     bar = progress.Progress(
         *columns, console=stderr, transient=True, disable=not stderr.is_terminal
     )
     with bar:
-        task = bar.add_task("", total=total)
-        events = driver.Events(lambda done: bar.update(task, completed=done), say, tell)
-        return driver.run(plans, logs, jobs, events, journals)
+        task = bar.add_task("", total=cell_count)
+        events = pool.Events(
+            progress=lambda finished: bar.update(task, completed=finished), notice=say, message=tell
+        )
+        return pool.run(plans, logs, jobs, events, journals)
 
 
 def trial_sweep(logs: Path, jobs: int | None) -> Callable[[list[SessionPlan]], Results]:
-    """For a search: it says little, and Ctrl-C ends the search and not just one step."""
+    """Return a function that sweeps quietly, for a search that sweeps many times."""
 
-    def run(plans: list[SessionPlan]) -> Results:
-        results = sweep(session.with_weights(plans), logs, jobs, lambda message: None)
-        if any(cell.detail == driver.INTERRUPTED for cell in results.cells):
+    def run_quietly(plans: list[SessionPlan]) -> Results:
+        results = sweep(session.with_weights(plans), logs, jobs, tell=lambda message: None)
+        if pool.was_interrupted(results):  # Ctrl-C ends the search, and not just one step
             raise UnavailableError("Could not tell: interrupted.")
         return results
 
-    return run
+    return run_quietly

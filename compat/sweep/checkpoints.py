@@ -1,4 +1,4 @@
-"""Where each family's weights are: shipped, in a folder, or on the Hub."""
+"""Finds each family's weights, which are shipped with compat, in a folder, or on the Hub."""
 
 import hashlib
 import json
@@ -10,81 +10,98 @@ from compat.errors import InputError
 from compat.files import publishable, read_text
 from compat_harness.families import CONFIG, WEIGHTS, Family, shipped_as
 
-# No pickles and no code: neither is ever loaded.
+# All that is downloaded. There are no pickles and no code, since neither is ever loaded.
 _WEIGHT_FILES = (CONFIG, "generation_config.json", "model*.safetensors*")
+_CONFIG_LIMIT_MB = 16
+_LENGTH_BYTES = 8  # a safetensors file opens with the length of its header
+# What reading a JSON file of the wrong shape can raise.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`folder` is None until a Hub id has been fetched, and stays so if there is a `problem`."""
+    """Where one family's weights are, and exactly which weights they are."""
 
     name: str
-    folder: Path | None = None
+    folder: Path | None = None  # None for a Hub id that has not been fetched
     shipped: bool = False
-    revision: str | None = None
-    problem: str | None = None
+    revision: str | None = None  # a Hub commit, or a hash of the folder's files
+    problem: str | None = None  # why a Hub id could not be fetched or used
 
     @property
     def family(self) -> Family | None:
+        """Return the harness's view of the checkpoint, once it is on this machine."""
         return Family(self.name, self.folder) if self.folder else None
 
     @property
     def is_tiny(self) -> bool:
+        """Say whether this is a tiny checkpoint made for testing, rather than real weights."""
         return self.family is not None and self.family.is_frozen
 
 
 def locate(name: str, beside: Path) -> Checkpoint:
-    """Uses no network."""
+    """Return what a family's name means in a matrix that lies in `beside`, without the network."""
     if shipped := shipped_as(name, beside):
         return Checkpoint(name, shipped.folder, shipped=True)
     folder = beside / Path(name).expanduser()
     if not folder.is_dir():
-        return Checkpoint(name)
-    if problem := _unusable(folder):
+        return Checkpoint(name)  # so it is a Hub id
+    if problem := _why_unusable(folder):
         raise InputError(f"{name}: {problem}")
     return Checkpoint(publishable(name), folder)
 
 
 def fetch(checkpoint: Checkpoint) -> Checkpoint:
-    """Download it if need be, and record exactly which weights these are."""
+    """Return the checkpoint with its folder and revision, downloading it if need be."""
     if checkpoint.shipped or checkpoint.revision or checkpoint.problem:
         return checkpoint
     if checkpoint.folder:
-        return replace(checkpoint, revision=f"sha256:{_digest(checkpoint.folder)}")
+        return replace(checkpoint, revision=f"sha256:{_hash_of_weights(checkpoint.folder)}")
+
+    repository, _, revision = checkpoint.name.partition("@")
+    try:
+        folder = _download(repository, revision or None)
+    except Exception as error:  # the Hub's client changes its errors between releases
+        first_line = str(error).strip().partition("\n")[0]
+        problem = f"could not download {repository}: {type(error).__name__}: {first_line}"
+        return replace(checkpoint, problem=problem)
+    if reason := _why_unusable(folder):
+        return replace(checkpoint, problem=f"{repository}: {reason}")
+    return replace(checkpoint, folder=folder, revision=folder.name)  # it is named for its commit
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    # The client reads these settings as it is imported.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from huggingface_hub import snapshot_download
 
-    repository, _, revision = checkpoint.name.partition("@")
-    try:
-        folder = Path(
-            snapshot_download(
-                repository, revision=revision or None, allow_patterns=list(_WEIGHT_FILES)
-            )
-        )
-    except Exception as error:  # its HTTP library, and so its errors, change between releases
-        cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-        return replace(checkpoint, problem=f"could not download {repository}: {cause}")
-    if problem := _unusable(folder):
-        return replace(checkpoint, problem=f"{repository}: {problem}")
-    return replace(checkpoint, folder=folder, revision=folder.name)
+    patterns = list(_WEIGHT_FILES)
+    return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
 
 
-def _unusable(folder: Path) -> str | None:
+def _why_unusable(folder: Path) -> str | None:
+    """Return what is wrong with a checkpoint, so that it is not later taken for a red cell."""
     try:
-        config = json.loads(read_text(folder / CONFIG, 16))
+        config = json.loads(read_text(folder / CONFIG, _CONFIG_LIMIT_MB))
     except (InputError, ValueError):
         return f"has no readable {CONFIG}"
     if not isinstance(config, dict) or not isinstance(config.get("model_type"), str):
         return f'its {CONFIG} has no "model_type"'
     if config.get("quantization_config"):
         return "is quantised, and the checks are for unquantised weights"
+    return _why_weights_are_unusable(folder)
+
+
+def _why_weights_are_unusable(folder: Path) -> str | None:
+    """Check the one weights file, or else every shard that the index lists."""
+    names = {WEIGHTS}
     index = folder / f"{WEIGHTS}.index.json"
-    try:
-        sharded = index.exists() and not (folder / WEIGHTS).exists()
-        names = set(json.loads(index.read_bytes())["weight_map"].values()) if sharded else {WEIGHTS}
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return f"its {index.name} is damaged"
+    if index.exists() and not (folder / WEIGHTS).exists():
+        try:
+            names = set(json.loads(index.read_bytes())["weight_map"].values())
+        except _MALFORMED:
+            return f"its {index.name} is damaged"
     for name in sorted(names):
         if not (folder / name).is_file():
             return f"has no {name}; pickled weights are never loaded"
@@ -93,22 +110,24 @@ def _unusable(folder: Path) -> str | None:
     return None
 
 
-def _is_whole(path: Path) -> bool:
-    """A safetensors file is a header's length, the header, and the bytes that it lists."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        try:
-            header = json.loads(file.read(length if length < size else 0))
-            ends = [
-                entry["data_offsets"][1] for key, entry in header.items() if key != "__metadata__"
-            ]
-        except (ValueError, LookupError, TypeError, AttributeError):
+def _is_whole(weights: Path) -> bool:
+    """Say whether a safetensors file is exactly as long as its header says."""
+    file_size = weights.stat().st_size
+    with weights.open("rb") as file:
+        header_size = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        if header_size >= file_size:
             return False
-    return bool(8 + length + max(ends, default=0) == size)
+        try:
+            header = json.loads(file.read(header_size))
+            header.pop("__metadata__", None)
+            data_size = max((tensor["data_offsets"][1] for tensor in header.values()), default=0)
+            return bool(_LENGTH_BYTES + header_size + data_size == file_size)
+        except _MALFORMED:
+            return False
 
 
-def _digest(folder: Path) -> str:
+def _hash_of_weights(folder: Path) -> str:
+    """Return one hash of a folder's configs and weights."""
     digest = hashlib.sha256()
     for path in sorted(path for pattern in _WEIGHT_FILES for path in folder.glob(pattern)):
         with path.open("rb") as file:

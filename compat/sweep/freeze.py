@@ -1,4 +1,9 @@
-"""Turns a family's data file into a frozen checkpoint whose goldens several releases agree on."""
+"""Makes a tiny checkpoint and its goldens from a family's recipe, `family.json`.
+
+Goldens are the outputs that later releases are held to, so one release's word is not enough. The
+recipe names witnesses, which are releases of transformers. The first writes the weights and the
+goldens, and every other must reproduce them.
+"""
 
 import json
 import shutil
@@ -16,22 +21,25 @@ from compat.environments.recipe import Recipe
 from compat.errors import InputError
 from compat.files import read_text
 from compat.matrix.values import Attention, OneOrMore, is_exact
-from compat.sweep.run import supervisor
+from compat.sweep.run.launching import start_harness
 from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
 
 
 class FamilyFile(BaseModel):
+    """The content of `family.json`."""
+
     model_config = ConfigDict(extra="forbid")
 
     summary: str
-    witnesses: dict[str, OneOrMore[Attention]]
+    witnesses: dict[str, OneOrMore[Attention]]  # each release, and the paths to ask it on
+    # For each trait, a change to the config that removes it, and so must change the outputs.
     traits: dict[str, dict[str, Any]] = {}
-    norm_mean: float = 1.0
+    norm_mean: float = 1.0  # around which the weights of normalisation layers are drawn
     config: dict[str, Any]
 
     @field_validator("witnesses")
     @classmethod
-    def _can_testify(cls, witnesses: dict[str, Any]) -> dict[str, Any]:
+    def _require_usable_witnesses(cls, witnesses: dict[str, Any]) -> dict[str, Any]:
         if len(witnesses) < 2 or not all(map(is_exact, witnesses)):
             raise ValueError("name at least two exact transformers releases")
         if not next(iter(witnesses)).startswith("4."):
@@ -40,16 +48,23 @@ class FamilyFile(BaseModel):
 
 
 def read(folder: Path) -> FamilyFile:
+    """Read a folder's recipe, and report every problem in it at once."""
     path = folder / RECIPE
     try:
         return FamilyFile.model_validate_json(read_text(path, 1))
     except ValidationError as error:
-        problems = (f"{path}: {'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        problems = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"]))
+            problems.append(f"{path}: {key}: {problem['msg']}")
         raise InputError("\n".join(problems)) from error
 
 
 def freeze(folder: Path, base: Recipe, log: Callable[[str], None]) -> None:
-    """`base` gives torch and the Python. Nothing in `folder` changes unless all witnesses agree."""
+    """Write the checkpoint into `folder`, but only if all witnesses agree.
+
+    `base` says which torch and which Python to ask them with.
+    """
     family = read(folder)
     with tempfile.TemporaryDirectory(prefix="compat-") as name:
         draft = Path(name)
@@ -57,20 +72,27 @@ def freeze(folder: Path, base: Recipe, log: Callable[[str], None]) -> None:
         shutil.copyfile(folder / RECIPE, draft / RECIPE)
         for release, paths in family.witnesses.items():
             log(f"asking transformers {release} on {' and '.join(paths)}")
-            job = {
-                "task": "freeze",
-                "folder": name,
-                "paths": paths,
-                "traits": family.traits,
-                "norm_mean": family.norm_mean,
-                "provenance": json.dumps(family.witnesses),
-            }
-            recipe = replace(base, pins={**base.pins, "transformers": release})
-            with building.provide(recipe, lambda message: None) as environment:
-                process = supervisor.start(environment, job, draft, {}, stderr=subprocess.PIPE)
-                complaint = process.communicate()[1].decode(errors="replace").strip()
-            if process.returncode:
-                cause = complaint.rpartition("\n")[2]
-                raise InputError(f"{folder / RECIPE}: transformers {release}: {cause}")
+            objection = _ask_witness(release, family, draft, base)
+            if objection is not None:
+                raise InputError(f"{folder / RECIPE}: transformers {release}: {objection}")
         for file in (CONFIG, WEIGHTS, GOLDENS):
             shutil.copyfile(draft / file, folder / file)
+
+
+def _ask_witness(release: str, family: FamilyFile, draft: Path, base: Recipe) -> str | None:
+    """Have one release write or confirm the draft. Return its objection, if it has one."""
+    job = {
+        "task": "freeze",
+        "folder": str(draft),
+        "paths": family.witnesses[release],
+        "traits": family.traits,
+        "norm_mean": family.norm_mean,
+        "provenance": json.dumps(family.witnesses),
+    }
+    recipe = replace(base, pins={**base.pins, "transformers": release})
+    with building.provide(recipe, lambda message: None) as environment:
+        process = start_harness(environment, job, {}, stderr=subprocess.PIPE)
+        errors = process.communicate()[1].decode(errors="replace")
+    if process.returncode == 0:
+        return None
+    return errors.strip().rpartition("\n")[2]

@@ -1,79 +1,99 @@
-"""A matrix with every choice made: the sessions, their pins and their cells."""
+"""Turns a matrix into a plan: one session for each combination of exact versions.
+
+A session is the unit of work of a sweep. It builds one environment and runs that environment's
+cells. Planning asks the index which releases exist, and installs nothing.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from compat.environments.recipe import FLASH_ATTN, STACK, Recipe
-from compat.errors import InputError
+from compat.errors import InputError, UnavailableError
 from compat.facts.attention import paths
-from compat.files import publishable
 from compat.machine import interpreter
+from compat.machine.interpreter import Interpreter
 from compat.matrix.axes import Axes, Combination
 from compat.matrix.loading import Matrix
 from compat.matrix.schema import ExcludeEntry, KnownEntry
-from compat.matrix.values import CONTEMPORARY, is_exact
 from compat.releases.index import Index
-from compat.results.privacy import without_secrets
 from compat.sweep import checkpoints
 from compat.sweep.checkpoints import Checkpoint
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, dtypes_for
-from compat_harness.checks import Need, is_built_in, named
+from compat.sweep.rerun import rerun_arguments
+from compat_harness import checks
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case
+from compat_harness.grid import Grid
 from compat_harness.known import Known, Selector
+from compat_harness.versions import is_version, specifier
 
 MAX_CELLS = 1_000_000
+_ALWAYS_NEEDED = ("torch", "transformers")
 
 
 @dataclass(frozen=True)
 class Project:
-    """The user's own tests. Unless it is None, `only` lists the node ids to run."""
+    """The user's own tests, from the matrix's `[project]` table."""
 
     folder: str
-    tests: tuple[str, ...]
+    tests: tuple[str, ...]  # the paths to give pytest
     env: dict[str, str]
     pytest_args: tuple[str, ...]
     timeout: float | None
-    only: tuple[str, ...] | None
+    only: tuple[str, ...] | None  # the node ids to run; None runs every test
+
+    @property
+    def runs_tests(self) -> bool:
+        """Say whether any test is to run. If none is, the project may still wrap the models."""
+        return bool(self.tests) and self.only != ()
 
 
 @dataclass(frozen=True)
 class SessionPlan:
-    """All that one session needs. With an `existing` interpreter, nothing is built."""
+    """All that one session needs to know."""
 
     name: str
-    recipe: Recipe
-    existing: str | None
+    recipe: Recipe  # how to build the environment
+    existing: str | None  # an interpreter to use as it is, in place of building one
     cases: tuple[Case, ...]
-    checkpoints: dict[str, Checkpoint]
-    known: tuple[Known, ...]
-    timeout: float
-    rerun: tuple[str, ...]
+    checkpoints: dict[str, Checkpoint]  # by family
+    known: tuple[Known, ...]  # the matrix's own `[[known]]` entries
+    timeout: float  # seconds for one cell
+    rerun: tuple[str, ...]  # the arguments of `compat run` that select this environment again
     project: Project | None = None
     models: tuple[Case, ...] = ()  # what the project's `compat_model` fixture ranges over
-    gpus: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()  # the GPUs to make predictions for
 
     @property
-    def settings(self) -> dict[str, str]:
-        """What the matrix gives that may hold a token, named as variables are."""
+    def private_settings(self) -> dict[str, str]:
+        """Return what the matrix gives that may hold a token, named as variables are."""
         sources = self.recipe.sources
-        addresses = [sources.index or "", *sources.find_links, *self.recipe.addresses.values()]
-        own = self.project.env if self.project else {}
-        return {**own, "addresses": " ".join([*addresses, *self.recipe.project])}
+        addresses = [
+            sources.index or "",
+            *sources.find_links,
+            *self.recipe.addresses.values(),
+            *self.recipe.project,
+        ]
+        variables = self.project.env if self.project else {}
+        return {**variables, "addresses": " ".join(addresses)}
 
     def timeout_of(self, case: Case | None) -> float:
-        is_own_test = case is not None and not is_built_in(case.check)
-        return (is_own_test and self.project and self.project.timeout) or self.timeout
+        """Return the seconds that a case may take. A project may set its own for its tests."""
+        is_project_test = case is not None and not checks.is_built_in(case.check)
+        if is_project_test and self.project and self.project.timeout:
+            return self.project.timeout
+        return self.timeout
 
     def narrowed(self, wanted: Collection[Case]) -> "SessionPlan":
-        """The same environment with only these cells, which may be a project's tests."""
-        tests = tuple(sorted({case.check for case in wanted if not is_built_in(case.check)}))
-        cases = tuple(c for c in self.cases if c in wanted or (c == PROJECT_TESTS and tests))
+        """Return the same environment with only these cells, which may be a project's tests."""
+        tests = sorted({case.check for case in wanted if not checks.is_built_in(case.check)})
+        # The plan cannot list a project's tests. One placeholder stands for all of them.
+        kept = {*wanted, PROJECT_TESTS} if tests else set(wanted)
+        cases = tuple(case for case in self.cases if case in kept)
         if self.project is None or PROJECT_TESTS in wanted:
             return replace(self, cases=cases)
-        return replace(self, cases=cases, project=replace(self.project, only=tests))
+        return replace(self, cases=cases, project=replace(self.project, only=tuple(tests)))
 
 
 def make(
@@ -82,85 +102,58 @@ def make(
     tests: Sequence[str] = (),
     combinations: Sequence[Combination] | None = None,
 ) -> list[SessionPlan]:
-    """With `tests`, which are node ids, only those run. `combinations` replace the index's."""
+    """Return the matrix's sessions. One whose cells are all excluded is left out.
+
+    `python` names an existing environment to check. `tests` are node ids, and only they run.
+    `combinations` replace those that the matrix's axes would select.
+    """
     settings = matrix.settings
-    found = {name: checkpoints.locate(name, matrix.folder) for name in settings.families}
-    by_name = {each.name: each for each in found.values()}
-    project = _project(matrix, tests)
-    models = [
-        Case(family, attention, dtype, "")
-        for family, attention in product(by_name, settings.attention)
-        for dtype in dtypes_for(attention, settings.dtypes)
-    ]
-    cases = [
-        replace(model, check=check)
-        for model, check in product(models, () if tests else settings.checks)
-        if named(check).applies_to(by_name[model.family].family)
-    ]
-    has_tests = project is not None and bool(project.tests) and project.only != ()
-    cases += [PROJECT_TESTS] * has_tests
+    located = [checkpoints.locate(name, matrix.folder) for name in settings.families]
+    families = {checkpoint.name: checkpoint for checkpoint in located}
+    project = _project_of(matrix, tests)
+    cases, models = _cases_and_models(matrix, located, project, tests)
+
     existing = None if python is None else interpreter.inspect(python)
     if combinations is None:
         combinations = [_as_installed(existing)] if existing else combinations_of(matrix)
-    if (count := len(cases) * len(combinations)) > MAX_CELLS:
-        raise InputError(f"{matrix.name}: {count} cells; the limit is {MAX_CELLS}")
-    excludes = [Selector(**_with_family_names(entry, matrix, found)) for entry in settings.exclude]
-    known = tuple(Known(**_with_family_names(entry, matrix, found)) for entry in settings.known)
+    cell_count = len(cases) * len(combinations)
+    if cell_count > MAX_CELLS:
+        raise InputError(f"{matrix.name}: {cell_count} cells; the limit is {MAX_CELLS}")
+
+    excludes = [Selector(**_fields_of(entry, matrix, located)) for entry in settings.exclude]
+    known = tuple(Known(**_fields_of(entry, matrix, located)) for entry in settings.known)
     sessions = []
     for combination in combinations:
-        kept, kept_models = (
-            tuple(c for c in group if not any(x.matches(combination.pins, c) for x in excludes))
-            for group in (cases, models if has_tests else ())
+        kept_cases = _without_excluded(cases, excludes, combination)
+        if not kept_cases:
+            continue
+        session = SessionPlan(
+            name=_session_name(combination),
+            recipe=recipe_for(matrix, combination, kept_cases),
+            existing=str(existing.executable) if existing else None,
+            cases=kept_cases,
+            checkpoints=families,
+            known=known,
+            timeout=settings.timeout,
+            rerun=rerun_arguments(matrix, axes_of(matrix), combination, python),
+            project=project,
+            models=_without_excluded(models, excludes, combination),
+            gpus=settings.gpus,
         )
-        if kept:
-            sessions.append(
-                SessionPlan(
-                    name="_".join(map("-".join, combination.pins.items())) or "unpinned",
-                    recipe=recipe_for(matrix, combination, kept),
-                    existing=str(existing.executable) if existing else None,
-                    cases=kept,
-                    checkpoints=by_name,
-                    known=known,
-                    timeout=settings.timeout,
-                    rerun=_rerun(matrix, combination, python),
-                    project=project,
-                    models=kept_models,
-                    gpus=settings.gpus,
-                )
-            )
+        sessions.append(session)
     return sessions
 
 
-def _project(matrix: Matrix, tests: Sequence[str]) -> Project | None:
-    given = matrix.settings.project
-    if given is None:
-        if tests:
-            raise InputError(f"--test: {matrix.name} has no [project]")
-        return None
-    # --check asks for built-in checks alone; the tests are still collected, for their conftest.py.
-    only = tuple(tests) if tests or "checks" in matrix.overridden else None
-    return Project(
-        str(matrix.folder), given.tests, given.env, given.pytest_args, given.timeout, only
-    )
-
-
-def _with_family_names(
-    entry: ExcludeEntry | KnownEntry, matrix: Matrix, found: dict[str, Checkpoint]
-) -> dict[str, Any]:
-    """However an entry spells a family's folder, it means that family."""
-    by_folder = {each.folder.resolve(): each.name for each in found.values() if each.folder}
-    folders = ((matrix.folder / Path(name).expanduser()).resolve() for name in entry.family)
-    return {**dict(entry), "family": (*entry.family, *filter(None, map(by_folder.get, folders)))}
-
-
-def _as_installed(existing: interpreter.Interpreter) -> Combination:
-    versions = existing.versions()
-    if missing := [name for name in ("torch", "transformers") if name not in versions]:
-        raise InputError(f"{existing.executable}: has no {' and no '.join(missing)}")
-    return Combination({name: versions[name] for name in (*STACK, FLASH_ATTN) if name in versions})
+def require_sessions(matrix: Matrix, sessions: list[SessionPlan]) -> list[SessionPlan]:
+    """Return the sessions, or raise if there are none. An empty sweep would look like a pass."""
+    if not sessions:
+        reason = "no cell applies, or all are excluded"
+        raise UnavailableError(f"{matrix.name}: nothing to run: {reason}")
+    return sessions
 
 
 def axes_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
+    """Return each package's entries. A matrix that uses flash-attn 2 need not name its release."""
     axes = dict(matrix.settings.packages)
     if FLASH_2 in matrix.settings.attention:
         axes.setdefault(FLASH_ATTN, (paths()[FLASH_2].usual,))
@@ -168,56 +161,133 @@ def axes_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
 
 
 def combinations_of(matrix: Matrix) -> list[Combination]:
+    """Return every combination of exact versions that the matrix's axes select today."""
+
     @cache
-    def installed(name: str) -> str:
+    def installed_version(name: str) -> str:
         host = interpreter.inspect(interpreter.users_python())
         if version := host.versions().get(name):
             return version
         raise InputError(f'packages.{name}: is "installed", but {host.executable} has no {name}')
 
     try:
-        return Axes(axes_of(matrix), Index(matrix.sources).releases, installed).combinations()
+        axes = Axes(axes_of(matrix), Index(matrix.sources).releases, installed_version)
+        return axes.combinations()
     except InputError as error:
         raise InputError(f"{matrix.name}: {error}") from error
 
 
 def recipe_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
-    needed = (
-        STACK
-        if any(
-            is_built_in(case.check) and Need.ACCELERATE in named(case.check).needs for case in cases
-        )
-        else STACK[:2]
-    )
-    python, project = matrix.settings.install.python, matrix.settings.project
+    """Return how to build the environment in which these cases run."""
+    install, project = matrix.settings.install, matrix.settings.project
+    needed = STACK if any(map(_needs_accelerate, cases)) else _ALWAYS_NEEDED
+    # A package borrowed from the user's environment only works in that environment's Python.
+    python = str(interpreter.users_python()) if combination.borrowed else install.python
+    # The version of a git ref has a "+". Any other entry of the same axis comes from the index.
+    addresses = {
+        name: address
+        for name, address in matrix.addresses.items()
+        if "+" in combination.pins.get(name, "")
+    }
     return Recipe(
         pins=combination.pins,
         unpinned=tuple(name for name in needed if name not in combination.pins),
         borrowed=combination.borrowed,
-        python=str(interpreter.users_python()) if combination.borrowed else python,
+        python=python,
         sources=matrix.sources,
         project=(*project.install, "pytest") if project else (),
-        compile=matrix.settings.install.compile,
-        addresses={
-            name: address
-            for name, address in matrix.addresses.items()
-            if "+" in combination.pins.get(name, "")
-        },
+        compile=install.compile,
+        addresses=addresses,
     )
 
 
-def _rerun(matrix: Matrix, combination: Combination, python: str | None) -> tuple[str, ...]:
-    """The arguments of `compat run` that select this environment again, on any later day."""
-    arguments = [publishable(matrix.name)]
-    if "timeout" in matrix.overridden:
-        arguments += ["--timeout", f"{matrix.settings.timeout:g}"]
-    if python:
-        return (*arguments, "--python", publishable(python))
-    for name, version in combination.pins.items():
-        first, *others = axes_of(matrix)[name]
-        if name in matrix.addresses and "+" in version:
-            arguments += ["--with", f"{name} @ {without_secrets(matrix.addresses[name])}"]
-        elif others or name in matrix.overridden or not (first == CONTEMPORARY or is_exact(first)):
-            entry = "installed" if name in combination.borrowed else version
-            arguments += ["--with", f"{name}=={entry}"]
-    return tuple(arguments)
+def _needs_accelerate(case: Case) -> bool:
+    if not checks.is_built_in(case.check):
+        return False
+    return checks.Need.ACCELERATE in checks.named(case.check).needs
+
+
+def _session_name(combination: Combination) -> str:
+    """Return a name such as `torch-2.13.0_transformers-4.57.6`."""
+    pins = [f"{name}-{version}" for name, version in combination.pins.items()]
+    return "_".join(pins) or "unpinned"
+
+
+def _project_of(matrix: Matrix, tests: Sequence[str]) -> Project | None:
+    """Return the matrix's project, narrowed to what the command line asks for."""
+    given = matrix.settings.project
+    if given is None:
+        if tests:
+            raise InputError(f"--test: {matrix.name} has no [project]")
+        return None
+    # --check asks for built-in checks alone. The tests are still collected, for their conftest.py.
+    is_narrowed = bool(tests) or "checks" in matrix.overridden
+    return Project(
+        folder=str(matrix.folder),
+        tests=given.tests,
+        env=given.env,
+        pytest_args=given.pytest_args,
+        timeout=given.timeout,
+        only=tuple(tests) if is_narrowed else None,
+    )
+
+
+def _cases_and_models(
+    matrix: Matrix, located: Sequence[Checkpoint], project: Project | None, tests: Sequence[str]
+) -> tuple[list[Case], list[Case]]:
+    """Return the cases of one environment, and the models for the project's tests."""
+    settings = matrix.settings
+    families = {checkpoint.name: checkpoint.family for checkpoint in located}
+    grid = Grid(families, settings.attention, settings.dtypes)
+    cases = [] if tests else grid.cases(settings.checks)
+    if project and project.runs_tests:
+        return [*cases, PROJECT_TESTS], grid.models()
+    return cases, []
+
+
+def _without_excluded(
+    cases: Sequence[Case], excludes: Sequence[Selector], combination: Combination
+) -> tuple[Case, ...]:
+    """Return the cases that no `[[exclude]]` entry removes from this environment."""
+    in_force = [exclude for exclude in excludes if _selects_pins(exclude, combination.pins)]
+    return tuple(
+        case for case in cases if not any(exclude.selects_case(case) for exclude in in_force)
+    )
+
+
+def _selects_pins(exclude: Selector, pins: dict[str, str]) -> bool:
+    """Read an exclusion's ranges as pip would, since they choose what to install.
+
+    So excluding `>=5` still tests 5.0.0rc1, although that build has the known defects of 5.0.
+    """
+    for name, ranges in exclude.packages.items():
+        version = pins.get(name, "")
+        if not is_version(version):
+            return False
+        if not any(specifier(text).contains(version, prereleases=True) for text in ranges):
+            return False
+    return True
+
+
+def _fields_of(
+    entry: ExcludeEntry | KnownEntry, matrix: Matrix, located: Sequence[Checkpoint]
+) -> dict[str, Any]:
+    """Return an entry's fields. However it spells a family's folder, it means that family."""
+    names_by_folder = {
+        checkpoint.folder.resolve(): checkpoint.name for checkpoint in located if checkpoint.folder
+    }
+    families = list(entry.family)
+    for spelling in entry.family:
+        folder = (matrix.folder / Path(spelling).expanduser()).resolve()
+        if folder in names_by_folder:
+            families.append(names_by_folder[folder])
+    return {**dict(entry), "family": tuple(families)}
+
+
+def _as_installed(existing: Interpreter) -> Combination:
+    """Return the one combination that an existing environment is."""
+    versions = existing.versions()
+    missing = [name for name in _ALWAYS_NEEDED if name not in versions]
+    if missing:
+        raise InputError(f"{existing.executable}: has no {' and no '.join(missing)}")
+    return Combination({name: versions[name] for name in (*STACK, FLASH_ATTN) if name in versions})

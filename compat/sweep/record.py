@@ -1,7 +1,12 @@
-"""Makes results from what the sessions left."""
+"""Makes a sweep's results from the journals that its sessions left.
+
+Here an outcome becomes a cell: it gets its environment and device, is matched with the known
+entries, and loses its private text.
+"""
 
 import hashlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cache
@@ -13,77 +18,126 @@ from compat.files import cache_root
 from compat.results.model import Cell, Environment, Results
 from compat.results.privacy import scrubber
 from compat.sweep.plan import SessionPlan
-from compat.sweep.workspace import Workspace
+from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Outcome, Status
-from compat_harness.known import shipped_defects
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, Outcome, Status
+from compat_harness.known import Known, shipped_defects
+
+_ID_LENGTH = 12
 
 
 def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
-    """Every planned cell gets a status: one with no outcome is `not-run`, with that detail."""
+    """Return the sessions' results. A cell with no outcome is `not-run`, and says `unfinished`."""
     labels = {str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"}
-    scrub = cache(scrubber(labels, sessions[0][0].settings if sessions else {}))
-    environments, cells = [], []
-    seen: dict[str, set[Status]] = {}
+    settings = sessions[0][0].private_settings if sessions else {}  # all sessions share a matrix
+    recorder = _Recorder(cache(scrubber(labels, settings)), Outcome(Status.NOT_RUN, unfinished))
     for plan, workspace in sessions:
+        recorder.add_session(plan, workspace)
+    return Results(
+        tool=__version__,
+        created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        environments=tuple(recorder.environments),
+        cells=tuple(recorder.cells),
+        stale=recorder.stale_reasons(),
+    )
+
+
+class _Recorder:
+    """Gathers the environments and cells of one session after another."""
+
+    def __init__(self, scrub: Callable[[str], str], unfinished: Outcome) -> None:
+        self.environments: list[Environment] = []
+        self.cells: list[Cell] = []
+        self._scrub = scrub
+        self._unfinished = unfinished
+        # How the cells that each known entry is about ended, by the entry's reason.
+        self._statuses_by_reason: defaultdict[str, set[Status]] = defaultdict(set)
+
+    def add_session(self, plan: SessionPlan, workspace: Workspace) -> None:
+        """Record a session's environment, and a cell for each case that it planned or found."""
         progress = workspace.journal.read()
-        facts = workspace.description()
-        emulating = facts.pop("emulated", False)
-        environment = _environment(plan, facts, progress.stack or {})
-        environments.append(environment)
+        description = workspace.description()
+        environment = _environment_of(plan, description, progress.stack or {})
+        self.environments.append(environment)
+
         versions = {**environment.pins, **environment.packages}
-        entries = [each for each in (*plan.known, *shipped_defects()) if each.admits(versions)]
+        entries = [entry for entry in (*plan.known, *shipped_defects()) if entry.admits(versions)]
         for case in (*plan.cases, *progress.collected):
-            outcome = progress.outcomes.get(case) or Outcome(Status.NOT_RUN, unfinished)
+            outcome = progress.outcomes.get(case, self._unfinished)
             if case == PROJECT_TESTS and outcome.status is Status.PASS:
-                continue
-            emulated = emulating and case.attention == FLASH_2
-            device = "cpu" if emulated else environment.device
-            expected = [e for e in entries if e.expects(versions, case, device)]
-            for entry in expected:
-                seen.setdefault(entry.reason, set()).add(outcome.status)
-            known = next((e for e in expected if e.explains(outcome.status, outcome.detail)), None)
-            cells.append(
-                Cell(
-                    environment=environment.id,
-                    pins=environment.pins,
-                    family=case.family,
-                    attention=case.attention,
-                    dtype=case.dtype,
-                    device=device,
-                    check=case.check,
-                    status=outcome.status,
-                    evidence="emulated" if emulated else "measured",
-                    detail=scrub(outcome.detail),
-                    known=known.reason if known else None,
-                    known_by=("matrix" if known in plan.known else "compat") if known else None,
-                    difference=outcome.difference,
-                    tolerance=outcome.tolerance,
-                    traceback=outcome.traceback and scrub(outcome.traceback),
-                )
-            )
-    stale = [reason for reason, got in seen.items() if got - {Status.UNSUPPORTED} == {Status.PASS}]
-    created = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    return Results(__version__, created, tuple(environments), tuple(cells), tuple(stale))
+                continue  # the tests were collected, so their own cells replace the placeholder
+            is_emulated = description.emulated and case.attention == FLASH_2
+            cell = self._cell(environment, case, outcome, is_emulated=is_emulated)
+            expected = [entry for entry in entries if entry.expects(versions, case, cell.device)]
+            self.cells.append(self._with_known_cause(cell, outcome, expected, plan))
+
+    def stale_reasons(self) -> tuple[str, ...]:
+        """Return the reasons of the known entries whose cells have all come to pass."""
+        return tuple(
+            reason
+            for reason, statuses in self._statuses_by_reason.items()
+            if statuses - {Status.UNSUPPORTED} == {Status.PASS}
+        )
+
+    def _cell(
+        self, environment: Environment, case: Case, outcome: Outcome, *, is_emulated: bool
+    ) -> Cell:
+        """Return the cell for one outcome, with its text fit to publish."""
+        return Cell(
+            environment=environment.id,
+            pins=environment.pins,
+            family=case.family,
+            attention=case.attention,
+            dtype=case.dtype,
+            device="cpu" if is_emulated else environment.device,
+            check=case.check,
+            status=outcome.status,
+            evidence="emulated" if is_emulated else "measured",
+            detail=self._scrub(outcome.detail),
+            difference=outcome.difference,
+            tolerance=outcome.tolerance,
+            traceback=outcome.traceback and self._scrub(outcome.traceback),
+        )
+
+    def _with_known_cause(
+        self, cell: Cell, outcome: Outcome, expected: Sequence[Known], plan: SessionPlan
+    ) -> Cell:
+        """Mark the cell with the first of the entries about it that explains its failure."""
+        for entry in expected:
+            self._statuses_by_reason[entry.reason].add(outcome.status)
+        for entry in expected:
+            if entry.explains(outcome.status, outcome.detail):
+                if entry in plan.known:
+                    return replace(cell, known=entry.reason, known_by="matrix")
+                return replace(cell, known=entry.reason, known_by="compat")
+        return cell
 
 
-def _environment(plan: SessionPlan, facts: dict[str, Any], stack: dict[str, Any]) -> Environment:
-    pins, gpu = plan.recipe.pins, stack.get("gpu")
-    if plan.existing:
-        # An editable install's metadata goes stale; what was imported is what was tested.
-        imported = stack.get("imported", {})
-        pins = {**pins, **imported}
-        facts["packages"] = {**facts.get("packages", {}), **imported}
-    facts["overridden"] = tuple(facts.get("overridden", ()))
+def _environment_of(
+    plan: SessionPlan, description: Description, stack: dict[str, Any]
+) -> Environment:
+    """Return a session's environment. `stack` is what the harness said of its own process."""
+    # An editable install's metadata goes stale, so in an existing environment the import counts.
+    imported = stack.get("imported", {}) if plan.existing else {}
+    gpu = stack.get("gpu")
+    revisions = {
+        name: checkpoint.revision
+        for name, checkpoint in plan.checkpoints.items()
+        if checkpoint.revision
+    }
     environment = Environment(
         id="",
         session=plan.name,
-        pins=pins,
+        pins={**plan.recipe.pins, **imported},
+        packages={**description.packages, **imported},
+        python=description.python,
+        platform=description.platform,
         device=alias_of(gpu) if gpu else "cpu",
         gpu=gpu,
-        revisions={name: c.revision for name, c in plan.checkpoints.items() if c.revision},
-        rerun=plan.rerun,
-        **facts,
+        driver=description.driver,
+        revisions=revisions,
+        overridden=description.overridden,
     )
-    identity = repr(replace(environment, rerun=())).encode()
-    return replace(environment, id=hashlib.sha256(identity).hexdigest()[:12])
+    # The id leaves `rerun` out, since that depends on how the command was typed.
+    identity = hashlib.sha256(repr(environment).encode()).hexdigest()[:_ID_LENGTH]
+    return replace(environment, id=identity, rerun=plan.rerun)

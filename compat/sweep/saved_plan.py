@@ -1,4 +1,8 @@
-"""A plan as a file, so that machines which start at different times run the same versions."""
+"""Saves a plan to a file, so that machines which start at different times run the same versions.
+
+The file holds the versions, and not the cells. Each machine reads the matrix again, so a plan is
+refused once the matrix has changed.
+"""
 
 import hashlib
 from collections.abc import Sequence
@@ -13,72 +17,87 @@ from compat.environments import resolving
 from compat.environments.installer import Installer, UnresolvableError
 from compat.errors import InputError
 from compat.files import publishable, read_text, write_whole
-from compat.matrix import loading as matrix
+from compat.matrix import loading
 from compat.matrix.axes import Combination
 from compat.matrix.loading import Matrix, Overrides
 from compat.matrix.values import Exact, Package
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
 
+_LIMIT_MB = 64
+_RESOLUTIONS_AT_ONCE = 4
+
 
 @dataclass(frozen=True)
-class _Environment:
+class _SavedEnvironment:
     pins: dict[Package, Exact]
     borrowed: tuple[Package, ...]
-    packages: dict[Package, Exact]
+    packages: dict[Package, Exact]  # everything that the pins resolved to
 
 
 @dataclass(frozen=True)
-class _Saved:
+class _SavedPlan:
+    """The file's content."""
+
     schema: Literal[1]
-    matrix: str
-    digest: str
-    overrides: dict[str, list[str]]
-    pins: list[str]
-    environments: list[_Environment]
+    matrix: str  # the matrix's name or path
+    digest: str  # of the matrix's text
+    overrides: dict[str, list[str]]  # options such as --family
+    pins: list[str]  # the --with options
+    environments: list[_SavedEnvironment]
 
 
-_ADAPTER = TypeAdapter(_Saved)
+_FORMAT = TypeAdapter(_SavedPlan)
 
 
-def write(path: Path, loaded: Matrix, overrides: Overrides, plans: Sequence[SessionPlan]) -> None:
-    """Every environment is resolved now, so indirect dependencies are fixed too."""
-    if loaded.addresses or any(each.existing for each in plans):
+def write(path: Path, matrix: Matrix, overrides: Overrides, plans: Sequence[SessionPlan]) -> None:
+    """Save the plan. Every environment is resolved now, so indirect dependencies are fixed too."""
+    if matrix.addresses or any(session.existing for session in plans):
         raise InputError("--out: a plan with --python or a git ref cannot be saved")
-    with ThreadPoolExecutor(4) as pool:
-        resolved = list(pool.map(_resolved, plans))
-    keys = {key: value for key, value in overrides.keys.items() if value is not None}
-    name = publishable(loaded.name)
-    saved = _Saved(1, name, _digest(loaded), keys, list(overrides.pins), resolved)
-    write_whole(path, _ADAPTER.dump_json(saved, indent=1).decode() + "\n")
+    with ThreadPoolExecutor(_RESOLUTIONS_AT_ONCE) as pool:
+        environments = list(pool.map(_resolve, plans))
+    saved = _SavedPlan(
+        schema=1,
+        matrix=publishable(matrix.name),
+        digest=_digest_of(matrix),
+        overrides={key: value for key, value in overrides.keys.items() if value is not None},
+        pins=list(overrides.pins),
+        environments=environments,
+    )
+    write_whole(path, _FORMAT.dump_json(saved, indent=1).decode() + "\n")
 
 
-def read(path: Path, name: str | None) -> tuple[Matrix, list[SessionPlan]]:
-    """`name` is where the plan's matrix is on this machine, if it has moved."""
+def read(path: Path, matrix_name: str | None) -> tuple[Matrix, list[SessionPlan]]:
+    """Return a saved plan's matrix and sessions. Give `matrix_name` if the matrix has moved."""
     try:
-        saved = _ADAPTER.validate_json(read_text(path, 64))
+        saved = _FORMAT.validate_json(read_text(path, _LIMIT_MB))
     except ValidationError as error:
         raise InputError(f"{path}: not a plan that `compat plan --out` wrote") from error
-    loaded = matrix.load(name or saved.matrix, Overrides(saved.pins, saved.overrides))
-    if _digest(loaded) != saved.digest:
-        raise InputError(f"{path}: {loaded.name} has changed since; run `compat plan` again")
-    combinations = [Combination(each.pins, each.borrowed) for each in saved.environments]
-    preferred = {tuple(each.pins.items()): each.packages for each in saved.environments}
-    return loaded, [
-        replace(p, recipe=replace(p.recipe, preferred=preferred[tuple(p.recipe.pins.items())]))
-        for p in plan.make(loaded, combinations=combinations)
-    ]
+    matrix = loading.load(matrix_name or saved.matrix, Overrides(saved.pins, saved.overrides))
+    if _digest_of(matrix) != saved.digest:
+        raise InputError(f"{path}: {matrix.name} has changed since; run `compat plan` again")
+
+    combinations = [Combination(entry.pins, entry.borrowed) for entry in saved.environments]
+    packages_by_pins = {tuple(entry.pins.items()): entry.packages for entry in saved.environments}
+    sessions = []
+    for session in plan.make(matrix, combinations=combinations):
+        packages = packages_by_pins[tuple(session.recipe.pins.items())]
+        sessions.append(replace(session, recipe=replace(session.recipe, preferred=packages)))
+    return matrix, sessions
 
 
-def _resolved(planned: SessionPlan) -> _Environment:
-    recipe = planned.recipe
+def _resolve(session: SessionPlan) -> _SavedEnvironment:
+    """Ask the resolver which version of every package a session would install today."""
+    recipe = session.recipe
+    installer = Installer(recipe.sources, lambda message: None)
     try:
-        packages = resolving.resolve(recipe, Installer(recipe.sources, lambda _: None)).downloads
+        packages = resolving.resolve(recipe, installer).downloads
     except UnresolvableError:  # the shard will find that too, and record it
         packages = {}
-    return _Environment(recipe.pins, recipe.borrowed, packages)
+    return _SavedEnvironment(recipe.pins, recipe.borrowed, packages)
 
 
-def _digest(loaded: Matrix) -> str:
-    lines = read_text(loaded.path, 1).splitlines()
+def _digest_of(matrix: Matrix) -> str:
+    """Hash the matrix's text. Line ends do not count, since git changes them on Windows."""
+    lines = read_text(matrix.path, 1).splitlines()
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]

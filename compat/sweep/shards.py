@@ -1,58 +1,84 @@
-"""Splits one plan over many machines."""
+"""Splits one plan over many machines. Each machine's part of it is a shard.
+
+A matrix can name runners, which are the labels of CI machines for each device. Then every device
+runs the whole plan, split into the same number of shards.
+"""
 
 import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from compat.errors import InputError, unknown
+from compat.errors import ExitCode, InputError, unknown
 from compat.matrix.loading import Matrix
 from compat.results.model import MAX_SHARDS, Results, Shard
 from compat.sweep.plan import SessionPlan
 
-CPU = "cpu"
+_CPU = "cpu"
 _HOSTED_RUNNER = "ubuntu-latest"
-_USUAL_MOST = 8
+_DEFAULT_SHARD_COUNT = 8
+_PART = re.compile(r"\s*(?P<index>\d{1,4})\s*/\s*(?P<count>\d{1,4})\s*")
+_NO_PLACE = 0  # the index of a shard that must not count towards its plan
+
+
+@dataclass(frozen=True)
+class FinishedShard:
+    """A shard's results, and how the command that ran it should end."""
+
+    results: Results
+    exit_code: ExitCode
+    session_off_gpu: str | None = None  # a session that should have run on a GPU, and did not
 
 
 def parse(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"\s*(\d{1,4})\s*/\s*(\d{1,4})\s*", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
+    """Return the index and the count in a `--shard` value, such as "2/8"."""
+    found = _PART.fullmatch(text)
+    if not found or not 1 <= int(found["index"]) <= int(found["count"]) <= MAX_SHARDS:
         raise InputError(f"--shard {text}: write it as I/N, with 1 <= I <= N <= {MAX_SHARDS}")
-    return int(found[1]), int(found[2])
-
-
-def runners_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
-    """The labels of the machines for each device."""
-    return {CPU: (_HOSTED_RUNNER,), **matrix.settings.runners}
+    return int(found["index"]), int(found["count"])
 
 
 def select(
     matrix: Matrix, plans: Sequence[SessionPlan], part: tuple[int, int], runner: str | None
 ) -> tuple[list[SessionPlan], Shard]:
-    """Environments are dealt out in turn, since neighbouring releases cost about the same."""
+    """Return the sessions of one shard, and the record of which shard of which plan it is."""
     index, count = part
     content = json.dumps([[plan.name, *map(str, plan.cases)] for plan in plans])
-    shard = Shard(hashlib.sha256(content.encode()).hexdigest()[:12], index, count)
+    plan_id = hashlib.sha256(content.encode()).hexdigest()[:12]
+    shard = Shard(plan_id, index, count)
     if runner is not None:
-        if runner not in runners_of(matrix):
-            raise InputError(f"--runner: {unknown('runner', runner, runners_of(matrix))}")
-        shard = replace(shard, runner=runner, runners=tuple(runners_of(matrix)))
+        runners = _runners_of(matrix)
+        if runner not in runners:
+            raise InputError(f"--runner: {unknown('runner', runner, runners)}")
+        shard = replace(shard, runner=runner, runners=tuple(runners))
+    # Sessions are dealt out in turn, since neighbouring releases cost about the same.
     return list(plans[index - 1 :: count]), shard
 
 
-def off_gpu(results: Results) -> str | None:
-    """A session whose cells ran, though on no GPU."""
-    ran = {cell.environment for cell in results.cells if cell.status.ran}
-    return next((e.session for e in results.environments if e.id in ran and not e.gpu), None)
+def finish(results: Results, shard: Shard | None) -> FinishedShard:
+    """Mark results as one shard of their plan. With no shard, they are a whole sweep."""
+    # With more shards than sessions, some are empty. The others do the work.
+    exit_code = results.exit_code if results.environments else ExitCode.FINE
+    if shard is None:
+        return FinishedShard(results, exit_code)
+
+    needs_gpu = shard.runner not in ("", _CPU)
+    off_gpu = _session_off_gpu(results) if needs_gpu else None
+    if off_gpu:
+        # What ran on a CPU says nothing about this runner's GPU, so the shard is still missing.
+        shard = replace(shard, index=_NO_PLACE)
+        if exit_code is ExitCode.FINE:
+            exit_code = ExitCode.COULD_NOT_TELL
+    return FinishedShard(replace(results, shards=(shard,)), exit_code, off_gpu)
 
 
 def github_jobs(
-    matrix: Matrix, environments: int, count: int | None
+    matrix: Matrix, session_count: int, shard_count: int | None
 ) -> Iterator[dict[str, str | list[str]]]:
-    runners = runners_of(matrix)
-    count = min(count or _USUAL_MOST, environments, MAX_SHARDS // len(runners))
+    """Yield the entries of a GitHub Actions job matrix: one for each device and shard."""
+    runners = _runners_of(matrix)
+    count = min(shard_count or _DEFAULT_SHARD_COUNT, session_count, MAX_SHARDS // len(runners))
     for device, labels in runners.items():
         for index in range(1, count + 1):
             yield {
@@ -61,3 +87,22 @@ def github_jobs(
                 "runner": labels[0] if len(labels) == 1 else list(labels),
                 "shard": f"{index}/{count}",
             }
+
+
+def gpus_without_runner(matrix: Matrix) -> list[str]:
+    """Return the matrix's GPUs that no machine stands for, which can only be predicted."""
+    return [gpu for gpu in matrix.settings.gpus if gpu not in matrix.settings.runners]
+
+
+def _runners_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
+    """Return the labels of the machines for each device."""
+    return {_CPU: (_HOSTED_RUNNER,), **matrix.settings.runners}
+
+
+def _session_off_gpu(results: Results) -> str | None:
+    """Return the name of a session whose cells ran, though on no GPU."""
+    ran_in = {cell.environment for cell in results.cells if cell.status.ran}
+    for environment in results.environments:
+        if environment.id in ran_in and not environment.gpu:
+            return environment.session
+    return None

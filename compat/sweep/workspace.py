@@ -1,68 +1,88 @@
-"""What a session leaves in its folder."""
+"""A session's workspace: the folder of files through which it reports to the sweep.
 
-import json
-from dataclasses import dataclass
+A session is a process of its own, and may die at any moment. So all that it finds goes into these
+files at once, and the sweep reads them, while the session runs and after it has ended.
+"""
+
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+from pydantic import TypeAdapter
 
 from compat.files import write_whole
 from compat.machine import packages
 from compat.machine.interpreter import Interpreter
-from compat.sweep.plan import SessionPlan
 from compat_harness.journal import Journal
+
+_JOURNAL = "journal.jsonl"
+_DESCRIPTION = "facts.json"
+_NOTICE = "notice.txt"
+_CLOSED = "closed"  # an empty file, which says that the session reached its end
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a session's environment turned out to be. It is empty if none was built."""
+
+    python: str | None = None
+    platform: str | None = None
+    driver: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    overridden: tuple[str, ...] = ()  # declared requirements that the pins overrode, in words
+    emulated: bool = False  # whether flash-attn 2's cells run on the emulator
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """Files through which a session and the process that started it talk."""
+    """One session's folder. It need not exist yet."""
 
     folder: Path
 
     @property
     def journal(self) -> Journal:
-        return Journal(self.folder / "journal.jsonl")
+        """Return the file in which each cell's outcome is recorded."""
+        return Journal(self.folder / _JOURNAL)
 
     def close(self) -> None:
-        write_whole(self.folder / "closed", "")
+        """Record that the session reached its end."""
+        write_whole(self.folder / _CLOSED, "")
 
     def reopen(self) -> bool:
-        """Prepare to resume. Returns whether anything is left to run."""
-        if self.journal.reopen():
-            (self.folder / "closed").unlink(missing_ok=True)
-        return not (self.folder / "closed").exists()
+        """Prepare to resume the session, and say whether anything is left to run."""
+        had_cells_not_run = self.journal.reopen()
+        if had_cells_not_run:
+            (self.folder / _CLOSED).unlink(missing_ok=True)
+        return not (self.folder / _CLOSED).exists()
 
     def notify(self, message: str) -> None:
-        write_whole(self.folder / "notice.txt", message)
+        """Leave a message that the user should see now, and not only in the log."""
+        write_whole(self.folder / _NOTICE, message)
 
     def notice(self) -> str | None:
-        return self._read("notice.txt")
+        """Return the message that the session left, if it left one."""
+        path = self.folder / _NOTICE
+        return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
 
-    def describe(
-        self, plan: SessionPlan, python: Interpreter, driver: str | None, emulated: bool
-    ) -> None:
-        facts = {
-            "python": python.version,
-            "platform": python.platform,
-            "driver": driver,
-            "packages": python.versions(),
-            "overridden": _overridden_bounds(python) if plan.recipe.project else [],
-            "emulated": emulated,
-        }
-        write_whole(self.folder / "facts.json", json.dumps(facts))
+    def describe(self, description: Description) -> None:
+        """Record what the environment is."""
+        write_whole(self.folder / _DESCRIPTION, TypeAdapter(Description).dump_json(description))
 
-    def description(self) -> dict[str, Any]:
-        return dict(json.loads(self._read("facts.json") or "{}"))
-
-    def _read(self, name: str) -> str | None:
-        path = self.folder / name
-        return path.read_text(encoding="utf-8") if path.exists() else None
+    def description(self) -> Description:
+        """Return what the session recorded of its environment."""
+        path = self.folder / _DESCRIPTION
+        if not path.exists():
+            return Description()
+        return TypeAdapter(Description).validate_json(path.read_bytes())
 
 
-def _overridden_bounds(python: Interpreter) -> list[str]:
-    used = python.versions()
-    return [
-        f"{name} requires {needed.name}{needed.specifier}; {used[needed.name]} was used"
-        for name, distribution in python.distributions().items()
-        for needed in packages.declared(distribution, python)
-        if needed.name in used and not needed.specifier.contains(used[needed.name], True)
-    ]
+def overridden_requirements(environment: Interpreter) -> tuple[str, ...]:
+    """Return, in words, each declared requirement that the installed versions do not meet."""
+    versions = environment.versions()
+    overridden = []
+    for name, distribution in environment.distributions().items():
+        for needed in packages.declared(distribution, environment):
+            used = versions.get(needed.name)
+            if used and not needed.specifier.contains(used, prereleases=True):
+                requirement = f"{needed.name}{needed.specifier}"
+                overridden.append(f"{name} requires {requirement}; {used} was used")
+    return tuple(overridden)

@@ -1,1 +1,10 @@
-"""Runs planned sessions: the pool of nox processes, one session's work, and its supervisor."""
+"""Runs planned sessions. Three kinds of process take part.
+
+1. The sweep, which is `compat run` itself. Its `pool` starts a few sessions at a time.
+2. A session, which is a nox process. It builds an environment (`session`), and starts workers in
+   it until every cell has an outcome (`supervisor`).
+3. A worker, which is `compat_harness` in that environment's Python. It runs the cells.
+
+Each holds its child's stdin open and sends one line of JSON down it. When that pipe closes, the
+child knows that its parent has died, and ends too.
+"""

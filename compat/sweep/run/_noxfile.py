@@ -1,32 +1,29 @@
-"""The noxfile of `compat run`: one session, whose plan is the first line of stdin."""
+"""The noxfile that the pool starts each session with.
+
+It defines one session. The plan is the first line of stdin, and the workspace is the last argument.
+"""
 
 import os
 import sys
-import threading
 from pathlib import Path
 
 import nox
 from pydantic import TypeAdapter
 
 from compat.sweep.plan import SessionPlan
-from compat.sweep.run import processes, session
-from compat.sweep.run import registration as sessions
+from compat.sweep.run import containment, session
 from compat.sweep.workspace import Workspace
+from compat_harness import lifeline
 
-planned = TypeAdapter(SessionPlan).validate_json(sys.stdin.buffer.readline())
-
-
-def _end_with_the_sweep() -> None:
-    """The sweep holds our stdin open. However it dies, that closes."""
-    os.read(0, 1)
-    processes.kill_group(os.getpid())
+plan = TypeAdapter(SessionPlan).validate_json(sys.stdin.buffer.readline())
+containment.adopt_orphans()
+lifeline.when_parent_ends(lambda: containment.end_session(os.getpid()))
 
 
-def body(nox_session: nox.Session) -> None:
-    # nox moves to the noxfile's folder; uv's settings are found from the user's.
+# compat builds the environment itself, to cache it by its lock and not by the session's name.
+@nox.session(name=plan.name, venv_backend="none")
+def run_session(nox_session: nox.Session) -> None:
+    """Run the planned cells."""
+    # nox has moved to this file's folder, but uv's settings are found from the user's.
     nox_session.chdir(nox_session.invoked_from)
-    session.run(planned, Workspace(Path(sys.argv[-1])), nox_session.log)
-
-
-threading.Thread(target=_end_with_the_sweep, daemon=True).start()
-sessions.register(planned, body)
+    session.run(plan, Workspace(Path(sys.argv[-1])), nox_session.log)

@@ -10,10 +10,15 @@ from filelock import FileLock, Timeout
 
 from compat.files import cache_root
 
+_SECONDS_BETWEEN_TRIES = 0.1
+
 
 @contextmanager
 def lease(gpus: Sequence[str]) -> Iterator[str | None]:
-    """Wait for one of `gpus`, named as in `CUDA_VISIBLE_DEVICES`. With none, yields None."""
+    """Wait until one of the GPUs is free, and hold it. If there are none, yield None at once.
+
+    GPUs are named as in `CUDA_VISIBLE_DEVICES`. A lease is a file lock, so it ends with its holder.
+    """
     if not gpus:
         yield None
         return
@@ -24,7 +29,7 @@ def lease(gpus: Sequence[str]) -> Iterator[str | None]:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            time.sleep(0.1)
+            time.sleep(_SECONDS_BETWEEN_TRIES)
             continue
         try:
             yield gpu

@@ -1,4 +1,4 @@
-"""Runs planned sessions through nox, several at a time, and gathers their results."""
+"""Runs a sweep's sessions, several at a time, and gathers their results."""
 
 import os
 import sys
@@ -17,54 +17,51 @@ from compat.sweep.record import results_of
 from compat.sweep.run.processes import SessionProcess
 from compat.sweep.workspace import Workspace
 
+INTERRUPTED = "the sweep was interrupted"  # the detail of each cell that Ctrl-C cut off
 _MOST_JOBS = 8
-INTERRUPTED = "the sweep was interrupted"
+_SECONDS_BETWEEN_POLLS = 0.3
+
+
+def _ignore(_: object) -> None:
+    """Take no notice of an event."""
 
 
 @dataclass(frozen=True)
 class Events:
-    """`progress` gets the number of finished cells."""
+    """What to call as the sweep goes on."""
 
-    progress: Callable[[int], None]
-    notice: Callable[[str], None]
-    message: Callable[[str], None]
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    progress: Callable[[int], None] = _ignore  # with the number of finished cells
+    notice: Callable[[str], None] = _ignore  # with something that the user should see at once
+    message: Callable[[str], None] = _ignore  # with routine news, such as a session's end
+    output: Callable[[str], None] = _ignore  # with each line of each session's log
 
 
 def default_jobs(plans: list[SessionPlan]) -> int:
-    """Real weights can fill the memory, so they run one session at a time."""
-    return min(_cores(), _MOST_JOBS) if all(map(_is_tiny, plans)) else 1
-
-
-def _is_tiny(plan: SessionPlan) -> bool:
-    return all(each.is_tiny for each in plan.checkpoints.values())
-
-
-def _threads(plan: SessionPlan, jobs: int) -> int:
-    """Tiny models gain nothing from threads, whose spinning makes a busy machine far slower."""
-    return 1 if _is_tiny(plan) and not plan.project else max(_cores() // jobs, 1)
+    """Return how many sessions to run at once. Real weights can fill the memory, so they get 1."""
+    return min(_cores(), _MOST_JOBS) if all(map(_has_only_tiny_models, plans)) else 1
 
 
 def run(
     plans: list[SessionPlan], logs: Path, jobs: int, events: Events, journals: Path | None = None
 ) -> Results:
-    """After Ctrl-C, the cells that had finished are kept and the rest are `not-run`.
+    """Run the sessions. If the sweep is cut off, the cells that did not finish are `not-run`.
 
-    Cells that `journals` already has do not run again.
+    `journals` is where the sessions' workspaces are kept. Cells that already have an outcome there
+    do not run again.
     """
     try:
         logs.mkdir(parents=True, exist_ok=True)
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise InputError(f"{logs}: cannot be created: {error.strerror}") from error
+
     with ExitStack() as cleanup:
         folder = journals or cleanup.enter_context(tempfile.TemporaryDirectory(prefix="compat-"))
-        sessions = [(plan, Workspace(Path(folder, str(n)))) for n, plan in enumerate(plans)]
+        sessions = [
+            (plan, Workspace(Path(folder, str(number)))) for number, plan in enumerate(plans)
+        ]
         pool = _Pool(logs, min(jobs, len(plans)), events)
         try:
-            pool.drain(sessions)
+            pool.run_all(sessions)
         except KeyboardInterrupt:
             return results_of(sessions, INTERRUPTED)
         except OSError as error:
@@ -73,46 +70,93 @@ def run(
         return results_of(sessions, f"the session ended early; {cause}")
 
 
+def was_interrupted(results: Results) -> bool:
+    """Say whether Ctrl-C, or a cancelled job, cut this sweep short."""
+    return any(cell.detail == INTERRUPTED for cell in results.cells)
+
+
 class _Pool:
+    """Keeps up to `jobs` session processes running, and reports how far they are."""
+
     def __init__(self, logs: Path, jobs: int, events: Events) -> None:
         self.ran_out_of_room = False
+        self._logs = logs
+        self._jobs = jobs
+        self._events = events
         self._running: list[SessionProcess] = []
-        self._logs, self._jobs, self._events = logs, jobs, events
-        self._finished_cells = 0
-        self._notices: set[str] = set()
+        self._a_session_ended = threading.Event()
+        self._cells_of_ended_sessions = 0
+        self._shown_notices: set[str] = set()
 
-    def drain(self, sessions: list[tuple[SessionPlan, Workspace]]) -> None:
-        waiting = deque(each for each in sessions if each[1].reopen())
-        self._finished_cells = sum(len(p.cases) for p, _ in sessions) - sum(
-            len(p.cases) for p, _ in waiting
-        )
-        ended = threading.Event()
+    def run_all(self, sessions: list[tuple[SessionPlan, Workspace]]) -> None:
+        """Run every session that has work left. However this returns, none is still running."""
+        waiting: deque[tuple[SessionPlan, Workspace]] = deque()
+        for plan, workspace in sessions:
+            if workspace.reopen():
+                waiting.append((plan, workspace))
+            else:
+                self._cells_of_ended_sessions += len(plan.cases)
         try:
             while waiting or self._running:
                 while waiting and len(self._running) < self._jobs:
-                    plan, workspace = waiting.popleft()
-                    log, threads = self._logs / f"{plan.name}.log", _threads(plan, self._jobs)
-                    self._running.append(SessionProcess(plan, workspace, log, threads, ended))
-                ended.wait(0.3)
-                ended.clear()
+                    self._start(*waiting.popleft())
+                self._a_session_ended.wait(_SECONDS_BETWEEN_POLLS)
+                self._a_session_ended.clear()
                 self._poll()
         finally:
             for process in self._running:
                 process.stop()
 
+    def _start(self, plan: SessionPlan, workspace: Workspace) -> None:
+        """Start one session's process."""
+        process = SessionProcess(
+            plan,
+            workspace,
+            self._logs / f"{plan.name}.log",
+            threads=_threads_for(plan, self._jobs),
+            on_output=self._events.output,
+            on_exit=self._a_session_ended.set,
+        )
+        self._running.append(process)
+
     def _poll(self) -> None:
-        in_flight = 0
+        """Pass on the sessions' notices and progress, and clear away those that have ended."""
+        cells_in_running_sessions = 0
         for process in list(self._running):
-            has_ended = process.has_ended
-            if (notice := process.workspace.notice()) and notice not in self._notices:
-                self._notices.add(notice)
-                self._events.notice(notice)
+            has_ended = process.has_ended  # asked first, so that a last notice is not missed
+            self._show_once(process.workspace.notice())
             if has_ended:
-                process.stop()
-                self._running.remove(process)
-                self.ran_out_of_room |= process.ran_out_of_room
-                self._finished_cells += len(process.plan.cases)
-                self._events.message(f"finished {process.plan.name}")
+                self._clear_away(process)
             else:
-                in_flight += process.workspace.journal.finished()
-        self._events.progress(self._finished_cells + in_flight)
+                cells_in_running_sessions += process.workspace.journal.finished()
+        self._events.progress(self._cells_of_ended_sessions + cells_in_running_sessions)
+
+    def _show_once(self, notice: str | None) -> None:
+        if notice and notice not in self._shown_notices:
+            self._shown_notices.add(notice)
+            self._events.notice(notice)
+
+    def _clear_away(self, process: SessionProcess) -> None:
+        process.stop()
+        self._running.remove(process)
+        self.ran_out_of_room |= process.ran_out_of_room
+        self._cells_of_ended_sessions += len(process.plan.cases)
+        self._events.message(f"finished {process.plan.name}")
+
+
+def _cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))  # a container may get fewer than the machine has
+    return os.cpu_count() or 1
+
+
+def _has_only_tiny_models(plan: SessionPlan) -> bool:
+    return all(checkpoint.is_tiny for checkpoint in plan.checkpoints.values())
+
+
+def _threads_for(plan: SessionPlan, jobs: int) -> int:
+    """Return how many threads torch should use in one of `jobs` sessions that run at once."""
+    # Tiny models gain nothing from threads, whose spinning makes a busy machine far slower.
+    if _has_only_tiny_models(plan) and not plan.project:
+        return 1
+    return max(_cores() // jobs, 1)

@@ -1,10 +1,10 @@
-"""A session's nox process: its start, its log, and the end of all that it started."""
+"""Starts one session's nox process, copies its output to its log, and ends it."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,82 +12,94 @@ from pydantic import TypeAdapter
 
 from compat.results.privacy import secret_remover
 from compat.sweep.plan import SessionPlan
+from compat.sweep.run import containment
 from compat.sweep.workspace import Workspace
 
 _NOXFILE = Path(__file__).with_name("_noxfile.py")
 # Not `-m nox`, which would let a compat.py or nox.py in the user's folder shadow ours.
-_NOX = (
+_START_NOX = (
     "import gc, sys; gc.disable(); sys.path[:] = filter(None, sys.path); "
     "from nox.__main__ import main; main()"
 )
-_LONGEST_LINE = 2**20
-
-
-def kill_group(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(leader)], capture_output=True)
-        else:
-            os.killpg(leader, signal.SIGKILL)
+_LONGEST_LINE = 2**20  # bytes; a longer line is copied in pieces
+_SECONDS_FOR_LAST_OUTPUT = 2
 
 
 class SessionProcess:
-    """`ended` is set when it exits."""
+    """One session's nox subprocess. Creating this starts it."""
 
     def __init__(
         self,
         plan: SessionPlan,
         workspace: Workspace,
         log: Path,
+        *,
         threads: int,
-        ended: threading.Event,
+        on_output: Callable[[str], None],
+        on_exit: Callable[[], None],
     ) -> None:
-        self.plan, self.workspace = plan, workspace
+        """Start the session. The two callbacks are called on other threads."""
+        self.plan = plan
+        self.workspace = workspace
         self.ran_out_of_room = False
-        # The user's NOX* variables are meant for their own noxfile.
-        variables = {key: value for key, value in os.environ.items() if not key.startswith("NOX")}
-        variables.setdefault("OMP_NUM_THREADS", str(threads))
+        self._on_output = on_output
+        self._on_exit = on_exit
+
         is_resumed = workspace.journal.size() > 0
         workspace.folder.mkdir(parents=True, exist_ok=True)
         self._log = log.open("ab" if is_resumed else "wb", buffering=0)
-        nox = ["--noxfile", str(_NOXFILE), "--nocolor", "--sessions", plan.name]
+        nox_options = ["--noxfile", str(_NOXFILE), "--nocolor", "--sessions", plan.name]
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-c", _NOX, *nox, "--", workspace.folder],
+            [sys.executable, "-u", "-c", _START_NOX, *nox_options, "--", workspace.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env=variables,
-            start_new_session=True,
+            env=_variables_for_session(threads),
+            start_new_session=True,  # so that Ctrl-C reaches only the sweep, which then tidies up
         )
         self._copier = threading.Thread(target=self._copy_output, daemon=True)
         self._copier.start()
-        threading.Thread(target=self._attend, args=[ended], daemon=True).start()
-
-    def _attend(self, ended: threading.Event) -> None:
-        assert self._process.stdin
-        with suppress(OSError, ValueError):  # the plan can hold tokens, so it is never in a file
-            self._process.stdin.write(TypeAdapter(SessionPlan).dump_json(self.plan) + b"\n")
-            self._process.stdin.flush()
-        self._process.wait()
-        ended.set()
-
-    def _copy_output(self) -> None:
-        remove_secrets, output = secret_remover(self.plan.settings), self._process.stdout
-        with self._log:
-            while output and (line := output.readline(_LONGEST_LINE)):
-                self.ran_out_of_room |= b"No space left on device" in line
-                with suppress(OSError):  # a full disk must not block the session
-                    self._log.write(remove_secrets(line.decode(errors="replace")).encode())
+        threading.Thread(target=self._send_plan_and_wait, daemon=True).start()
 
     @property
     def has_ended(self) -> bool:
+        """Say whether the process has exited."""
         return self._process.returncode is not None
 
     def stop(self) -> None:
-        """Also ends whatever a project's tests left running."""
-        kill_group(self._process.pid)
+        """End the session if it still runs, and whatever a project's tests left running."""
+        containment.end_session(self._process.pid)
         self._process.wait()
-        self._copier.join(2)
+        self._copier.join(_SECONDS_FOR_LAST_OUTPUT)
         with suppress(OSError):
             if self._process.stdin:
                 self._process.stdin.close()
+
+    def _send_plan_and_wait(self) -> None:
+        """Hand the session its plan. That can hold tokens, so it is never put in a file."""
+        assert self._process.stdin
+        with suppress(OSError, ValueError):  # the session died before it read the plan
+            self._process.stdin.write(TypeAdapter(SessionPlan).dump_json(self.plan) + b"\n")
+            self._process.stdin.flush()
+        self._process.wait()
+        self._on_exit()
+
+    def _copy_output(self) -> None:
+        """Copy what the session prints to its log, without the secrets."""
+        assert self._process.stdout
+        remove_secrets = secret_remover(self.plan.private_settings)
+        with self._log:
+            while line := self._process.stdout.readline(_LONGEST_LINE):
+                if b"No space left on device" in line:
+                    self.ran_out_of_room = True
+                text = remove_secrets(line.decode(errors="replace"))
+                with suppress(OSError):  # if we stopped reading, the session would block
+                    self._log.write(text.encode())
+                    self._on_output(text)
+
+
+def _variables_for_session(threads: int) -> dict[str, str]:
+    # The user's NOX* variables are meant for their own noxfile.
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("NOX")}
+    variables.setdefault("OMP_NUM_THREADS", str(threads))
+    return variables

@@ -1,106 +1,141 @@
-"""The work of one session: get the weights and the environment, run the cases, record them."""
+"""The work of one session: get its environment, and have its cells run there.
+
+Whatever goes wrong on the way becomes the outcome of the cells that it held up. Only pins that
+cannot be installed together say something about the packages. Anything else is `not-run`.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from compat.environments import building, resolving
-from compat.environments import flash as flash_attn
+from compat.environments import building, flash, resolving
 from compat.environments.building import DamagedBytecodeError
 from compat.environments.flash import Flash
 from compat.environments.installer import UnresolvableError
 from compat.errors import CompatError
-from compat.machine import interpreter, nvml
+from compat.machine import gpus, interpreter
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Gpu
 from compat.sweep import checkpoints
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import devices
 from compat.sweep.run.supervisor import Supervisor
-from compat.sweep.workspace import Workspace
+from compat.sweep.workspace import Description, Workspace, overridden_requirements
 from compat_harness.cells import DAMAGED_BYTECODE, FLASH_2, PROJECT_TESTS, Outcome, Status
 
-CUDA_DOWNLOAD = (
+_NEEDLESS_CUDA_DOWNLOAD = (
     "There is no NVIDIA GPU here, but this torch brings several GB of CUDA libraries. To get the "
     'CPU build instead, set UV_TORCH_BACKEND=cpu, or torch_backend = "cpu" under [install].'
 )
 
 
 def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
-    """Fetch each family once, so that every session sees the same revision."""
-    wanted = {name: each for plan in plans for name, each in plan.checkpoints.items()}
+    """Fetch each family once, before any session starts, so that all see the same revision."""
+    wanted = {name: found for plan in plans for name, found in plan.checkpoints.items()}
     fetched = {name: checkpoints.fetch(checkpoint) for name, checkpoint in wanted.items()}
     return [replace(plan, checkpoints=fetched) for plan in plans]
 
 
 def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
-    journal = workspace.journal
+    """Run one session, and leave an outcome for each of its cases in the workspace."""
+    session = _Session(plan, workspace, log)
     try:
-        try:
-            _attempt(plan, workspace, log)
-        except DamagedBytecodeError as error:
-            log(f"{error}; building it again")
-            journal.reopen()
-            _attempt(plan, workspace, log)
+        session.run_with_one_rebuild()
     except (CompatError, OSError) as error:
         log(str(error))
         status = Status.UNRESOLVABLE if isinstance(error, UnresolvableError) else Status.NOT_RUN
-        finished = journal.read().outcomes
+        finished = workspace.journal.read().outcomes
         for case in plan.cases:
             if case not in finished:
-                journal.finish(case, Outcome(status, str(error)))
+                workspace.journal.finish(case, Outcome(status, str(error)))
     workspace.close()
 
 
-def _attempt(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
-    journal = workspace.journal
-    for case in plan.cases:
-        if case.family and (problem := plan.checkpoints[case.family].problem):
-            journal.finish(case, Outcome(Status.NOT_RUN, problem))
-    driver, gpus = nvml.read()
+@dataclass(frozen=True)
+class _Session:
+    plan: SessionPlan
+    workspace: Workspace
+    log: Callable[[str], None]
 
-    def before_build(lock: resolving.Lock) -> None:
-        cuda = any(name.startswith("nvidia-cu") for name in lock.downloads)
-        if cuda and not gpus:
-            log(CUDA_DOWNLOAD)
-            workspace.notify(CUDA_DOWNLOAD)
+    def run_with_one_rebuild(self) -> None:
+        """Run the cells. If the cached environment proves damaged, build it anew and go on."""
+        try:
+            self._run_cells()
+        except DamagedBytecodeError as error:  # on which the cache has dropped the environment
+            self.log(f"{error}; building it again")
+            self.workspace.journal.reopen()
+            self._run_cells()
 
-    provided: AbstractContextManager[Interpreter]
-    if plan.existing:
-        provided = nullcontext(interpreter.inspect(plan.existing))
-    else:
+    def _run_cells(self) -> None:
+        """Get the environment, and run the measured cells and then the emulated ones."""
+        plan, journal = self.plan, self.workspace.journal
+        self._give_up_on_missing_weights()
+        driver, visible_gpus = gpus.read()
+        with self._environment(has_gpu=bool(visible_gpus)) as environment:
+            flash_attn = self._flash_attn(environment, driver.gpus)
+            self._describe(environment, driver.version, flash_attn)
+            self.log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
+
+            is_cpu_build = environment.versions().get("torch", "").endswith("+cpu")
+            with devices.lease(() if is_cpu_build else visible_gpus) as gpu:
+                Supervisor(plan, environment, journal, flash_attn, gpu).run()
+            Supervisor(plan, environment, journal, flash_attn, emulate=True).run()
+
+            outcomes = journal.read().outcomes.values()
+            if any(outcome.detail == DAMAGED_BYTECODE for outcome in outcomes):
+                raise DamagedBytecodeError(DAMAGED_BYTECODE)
+
+    def _give_up_on_missing_weights(self) -> None:
+        for case in self.plan.cases:
+            problem = self.plan.checkpoints[case.family].problem if case.family else None
+            if problem:
+                self.workspace.journal.finish(case, Outcome(Status.NOT_RUN, problem))
+
+    def _environment(self, *, has_gpu: bool) -> AbstractContextManager[Interpreter]:
+        """Return a context that holds the session's environment, building it if need be."""
+        if self.plan.existing:
+            return nullcontext(interpreter.inspect(self.plan.existing))
+
+        def warn_of_needless_download(lock: resolving.Lock) -> None:
+            brings_cuda = any(name.startswith("nvidia-cu") for name in lock.downloads)
+            if brings_cuda and not has_gpu:
+                self.log(_NEEDLESS_CUDA_DOWNLOAD)
+                self.workspace.notify(_NEEDLESS_CUDA_DOWNLOAD)
+
         # A resumed session goes on with the versions that its finished cells had.
-        preferred = plan.recipe.preferred | workspace.description().get("packages", {})
-        provided = building.provide(replace(plan.recipe, preferred=preferred), log, before_build)
-    with provided as environment:
-        can_use_gpu = not environment.versions().get("torch", "").endswith("+cpu")
-        flash = _flash(plan, environment, workspace, driver.gpus, log)
-        workspace.describe(plan, environment, driver.version, bool(flash and flash.emulated))
-        log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
-        with devices.lease(gpus if can_use_gpu else ()) as gpu:
-            Supervisor(plan, environment, journal, flash, gpu).run()
-        Supervisor(plan, environment, journal, flash, emulate=True).run()
-        if any(each.detail == DAMAGED_BYTECODE for each in journal.read().outcomes.values()):
-            raise DamagedBytecodeError(DAMAGED_BYTECODE)
+        preferred = self.plan.recipe.preferred | self.workspace.description().packages
+        recipe = replace(self.plan.recipe, preferred=preferred)
+        return building.provide(recipe, self.log, warn_of_needless_download)
 
+    def _flash_attn(self, environment: Interpreter, cards: Sequence[Gpu]) -> Flash | None:
+        """Get flash-attn, if a cell needs it. A failure to get it costs only those cells."""
+        plan, journal = self.plan, self.workspace.journal
+        needing = [case for case in (*plan.cases, *plan.models) if case.attention == FLASH_2]
+        if plan.existing or not plan.recipe.keeps_flash_beside or not needing:
+            return None
+        try:
+            return flash.provide(plan.recipe, environment, cards, self.log)
+        except CompatError as error:
+            self.log(str(error))
+            # A model with no check stands for the project's tests on it, which get one cell.
+            failed = [replace(case, check=case.check or PROJECT_TESTS.check) for case in needing]
+            journal.collected([case for case in failed if case not in plan.cases])
+            for case in failed:
+                journal.finish(case, Outcome(Status.NOT_RUN, str(error)))
+            return None
 
-def _flash(
-    plan: SessionPlan,
-    environment: Interpreter,
-    workspace: Workspace,
-    gpus: Sequence[Gpu],
-    log: Callable[[str], None],
-) -> Flash | None:
-    """A failure to get flash-attn costs only its own cells."""
-    if not plan.recipe.keeps_flash_beside or plan.existing:
-        return None
-    wanting = [case for case in (*plan.cases, *plan.models) if case.attention == FLASH_2]
-    try:
-        return flash_attn.provide(plan.recipe, environment, gpus, log) if wanting else None
-    except CompatError as error:
-        log(str(error))
-        failed = [replace(case, check=case.check or PROJECT_TESTS.check) for case in wanting]
-        workspace.journal.collected([case for case in failed if case not in plan.cases])
-        for case in failed:
-            workspace.journal.finish(case, Outcome(Status.NOT_RUN, str(error)))
-        return None
+    def _describe(
+        self, environment: Interpreter, driver: str | None, flash_attn: Flash | None
+    ) -> None:
+        """Record what the environment is, for the results."""
+        # Only a project's own bounds are ever overridden.
+        overridden = overridden_requirements(environment) if self.plan.recipe.project else ()
+        description = Description(
+            python=environment.version,
+            platform=environment.platform,
+            driver=driver,
+            packages=environment.versions(),
+            overridden=overridden,
+            emulated=flash_attn is not None and flash_attn.emulated,
+        )
+        self.workspace.describe(description)

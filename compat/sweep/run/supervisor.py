@@ -1,185 +1,168 @@
-"""Runs the harness in an environment, and starts it again after each crash or hang."""
+"""Runs workers in an environment until every cell has an outcome.
 
-import json
+A worker reports each cell to the journal. If it crashes or hangs, the journal shows which cell
+was running. That cell gets the blame, and a new worker goes on with the rest.
+"""
+
 import os
-import re
-import signal
 import subprocess
 import time
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
 from compat.environments.flash import Flash
 from compat.environments.recipe import FLASH_ATTN
+from compat.machine.gpus import VISIBILITY_VARIABLE
 from compat.machine.interpreter import Interpreter
 from compat.sweep.plan import SessionPlan
-from compat_harness import LAUNCHER
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, Outcome, Status
+from compat.sweep.run import containment, endings
+from compat.sweep.run.launching import start_harness
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case
+from compat_harness.jobs import ProjectJob, WorkerJob
 from compat_harness.journal import Journal
 
-_IMPORT_ALLOWANCE = 120  # seconds on top of the timeout: a cold torch import can be slow
-_LAUNCHER = re.compile("ACCELERATE_.*|FSDP_.*|(LOCAL_)?(RANK|WORLD_SIZE)")
-_NO_NETWORK = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_IMPORT_ALLOWANCE = 120  # seconds on top of the timeout, since a cold torch import can be slow
+_SECONDS_BETWEEN_POLLS = 0.2
+_SECONDS_TO_LOG_A_HANG = 2
 
 
-def start(
-    environment: Interpreter,
-    job: dict[str, Any],
-    folder: Path,
-    variables: Mapping[str, str],
-    **streams: Any,
-) -> "subprocess.Popen[bytes]":
-    """The harness ends when its stdin closes, so it cannot outlive this process."""
-    path = folder / "job.json"
-    path.write_text(json.dumps(job), encoding="utf-8")
-    # These would turn the trainer check into a test of the user's launcher settings.
-    inherited = {key: value for key, value in os.environ.items() if not _LAUNCHER.fullmatch(key)}
-    isolation = ["-I"] if environment.isolated else []
-    return subprocess.Popen(
-        [environment.executable, *isolation, "-u", LAUNCHER, path],
-        stdin=subprocess.PIPE,
-        # A project's own tests may need the Hub.
-        env={
-            **inherited,
-            **({} if job.get("project") else _NO_NETWORK),
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-            **variables,
-        },
-        **streams,
-    )
-
-
-@dataclass(frozen=True)
+@dataclass
 class Supervisor:
-    """Runs either a session's emulated cases or its others.
+    """Runs either a session's emulated cases, or all its others.
 
-    They never share a process, so that nothing done for the emulator can touch a measured cell.
+    The two never share a worker, so that nothing done for the emulator can touch a measured cell.
     """
 
     plan: SessionPlan
     environment: Interpreter
     journal: Journal
     flash: Flash | None
-    gpu: str | None = None
+    gpu: str | None = None  # the GPU that the session holds
     emulate: bool = False
+    # Families on which eager killed a worker while it served as another cell's reference.
+    _eager_crashes: set[str] = field(default_factory=set, init=False)
 
     def run(self) -> None:
-        """Returns once the journal has an outcome for each of its cases."""
-        eager_crashes: set[str] = set()
-        variables = dict(self.plan.project.env) if self.plan.project else {}
-        if self.gpu or self.emulate:
-            variables["CUDA_VISIBLE_DEVICES"] = self.gpu or ""
-        pending, must_collect = self._pending(), self.emulate and self._has_tests()
-        restarted = any(map(self._is_ours, self.journal.read().collected))
-        while pending or (must_collect and not restarted):
-            job = self._job(pending, eager_crashes)
-            if job["project"] and restarted and PROJECT_TESTS not in pending:
-                # Or a crashing test whose id differs in each run would be found anew for ever.
-                job["project"]["only"] = [case.check for case in pending]
-            with start(self.environment, job, self.journal.path.parent, variables) as process:
-                code = self._watch(process)
-            progress = self.journal.read()
-            case = progress.running
-            if case and progress.in_eager_reference:
-                # Not this cell's fault: run it again without eager as its reference.
-                eager_crashes.add(case.family)
-                self.journal.abandon()
-            elif case:
-                self.journal.finish(case, _died(code, self.plan, case))
-            elif self._pending() == pending:
-                for case in pending:
-                    self.journal.finish(case, _never_started(code, self.plan))
-            pending, restarted = self._pending(), True
+        """Start one worker after another, and return once none of our cases is pending."""
+        has_collected = any(map(self._is_ours, self.journal.read().collected))
+        pending = self._pending()
+        # The emulator's share of a project's tests is known only once its worker has found them.
+        while pending or (self._has_emulated_tests() and not has_collected):
+            job = self._job_for(pending, has_collected=has_collected)
+            code = self._run_worker(job)
+            self._settle_ending(code, pending)
+            pending = self._pending()
+            has_collected = True
 
     def _is_ours(self, case: Case) -> bool:
-        return self.emulate == bool(
-            self.flash and self.flash.emulated and case.attention == FLASH_2
-        )
+        """Say whether a case is for this supervisor, and not for the other of the two."""
+        is_emulated = self.flash is not None and self.flash.emulated and case.attention == FLASH_2
+        return is_emulated == self.emulate
 
-    def _has_tests(self) -> bool:
-        return PROJECT_TESTS in self.plan.cases and any(map(self._is_ours, self.plan.models))
+    def _has_emulated_tests(self) -> bool:
+        has_tests = PROJECT_TESTS in self.plan.cases
+        return self.emulate and has_tests and any(map(self._is_ours, self.plan.models))
 
     def _pending(self) -> list[Case]:
         progress = self.journal.read()
         cases = (*self.plan.cases, *progress.collected)
         return [case for case in cases if self._is_ours(case) and case not in progress.outcomes]
 
-    def _job(self, pending: list[Case], eager_crashes: set[str]) -> dict[str, Any]:
-        plan, flash = self.plan, self.flash
-        in_view = flash is not None and flash.emulated == self.emulate
-        pins = {name: v for name, v in plan.recipe.pins.items() if in_view or name != FLASH_ATTN}
-        usable = {name: str(each.folder) for name, each in plan.checkpoints.items() if each.folder}
-        models = [asdict(m) for m in plan.models if self._is_ours(m) and m.family in usable]
-        project: Any = plan.project and {
-            "folder": plan.project.folder,
-            "tests": plan.project.tests,
-            "pytest_args": plan.project.pytest_args,
-            "only": plan.project.only,
-            "models": models,
-        }
-        return {
-            "task": "worker",
-            "journal": str(self.journal.path),
-            "pins": {} if plan.existing else pins,
-            "eager_crashes": sorted(eager_crashes),
-            "folders": usable,
-            "cases": [asdict(case) for case in pending if case in plan.cases],
-            "flash_folder": str(flash.folder) if flash and in_view else None,
-            "emulate": self.emulate,
-            "project": project and {**project, "plain_tests": not self.emulate},
-        }
+    def _job_for(self, pending: list[Case], *, has_collected: bool) -> WorkerJob:
+        """Return the job for the next worker."""
+        # An emulated flash-attn must stay out of sight of the worker whose cells are measured.
+        flash = self.flash if self.flash and self.flash.emulated == self.emulate else None
+        pins = {} if self.plan.existing else dict(self.plan.recipe.pins)
+        if flash is None:
+            pins.pop(FLASH_ATTN, None)
+        planned = set(self.plan.cases)
+        return WorkerJob(
+            journal=str(self.journal.path),
+            cases=[case for case in pending if case in planned],
+            folders=self._checkpoint_folders(),
+            pins=pins,
+            eager_crashes=sorted(self._eager_crashes),
+            flash_folder=str(flash.folder) if flash else None,
+            emulate=self.emulate,
+            project=self._project_job(pending, has_collected=has_collected),
+        )
 
-    def _watch(self, process: "subprocess.Popen[bytes]") -> int | None:
-        """The exit code, or None if the journal stood still for too long."""
+    def _checkpoint_folders(self) -> dict[str, str]:
+        """Return the folder of each family whose weights could be had."""
+        checkpoints = self.plan.checkpoints.items()
+        return {name: str(found.folder) for name, found in checkpoints if found.folder}
+
+    def _project_job(self, pending: list[Case], *, has_collected: bool) -> ProjectJob | None:
+        """Return how the next worker is to run the project's tests, if there is a project."""
+        project = self.plan.project
+        if project is None:
+            return None
+        only = None if project.only is None else list(project.only)
+        if has_collected and PROJECT_TESTS not in pending:
+            # Or a crashing test whose id differs in each run would be found anew for ever.
+            only = [case.check for case in pending]
+        usable = self._checkpoint_folders()
+        return ProjectJob(
+            folder=project.folder,
+            tests=list(project.tests),
+            pytest_args=list(project.pytest_args),
+            only=only,
+            models=[
+                model
+                for model in self.plan.models
+                if self._is_ours(model) and model.family in usable
+            ],
+            plain_tests=not self.emulate,
+        )
+
+    def _run_worker(self, job: WorkerJob) -> int | None:
+        """Run one worker to its end. Return its exit code, or None if it hung."""
+        variables = dict(self.plan.project.env) if self.plan.project else {}
+        variables.update(containment.mark())
+        if self.gpu or self.emulate:
+            variables[VISIBILITY_VARIABLE] = self.gpu or ""
+        with start_harness(self.environment, job.to_json(), variables) as process:
+            try:
+                code = self._wait_while_it_progresses(process)
+                if code is None:
+                    process.terminate()  # on which the worker logs where it is
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_SECONDS_TO_LOG_A_HANG)
+            finally:
+                process.kill()
+        # What a test left running could hold a port or a GPU that the next worker needs.
+        containment.end_descendants(os.getpid())
+        return code
+
+    def _wait_while_it_progresses(self, process: "subprocess.Popen[bytes]") -> int | None:
+        """Return the worker's exit code, or None if the journal stood still for too long."""
         size = self.journal.size()
         deadline = time.monotonic() + self.plan.timeout + _IMPORT_ALLOWANCE
-        try:
-            while time.monotonic() < deadline:
-                try:
-                    return process.wait(0.2)
-                except subprocess.TimeoutExpired:
-                    if self.journal.size() != size:
-                        size = self.journal.size()
-                        running = self.journal.read().running if self.plan.project else None
-                        deadline = time.monotonic() + self.plan.timeout_of(running)
-            process.terminate()  # on which the harness logs where it is
+        while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
-                process.wait(2)
-            return None
-        finally:
-            process.kill()
+                return process.wait(_SECONDS_BETWEEN_POLLS)
+            if self.journal.size() != size:
+                size = self.journal.size()
+                # Only a project has two timeouts, so only then is the journal worth parsing.
+                running = self.journal.read().running if self.plan.project else None
+                deadline = time.monotonic() + self.plan.timeout_of(running)
+        return None
 
-
-def _ending(code: int) -> str:
-    if code > 0 or -code not in set(signal.Signals):
-        return f"exit code {code}"
-    return signal.Signals(-code).name
-
-
-def _died(code: int | None, plan: SessionPlan, case: Case) -> Outcome:
-    if code is None:
-        return Outcome(
-            Status.ERROR, f"hung: no result within the timeout of {plan.timeout_of(case):g} s"
-        )
-    ending = _ending(code)
-    if ending in ("SIGINT", "SIGTERM", "SIGHUP"):
-        return Outcome(Status.NOT_RUN, f"stopped from outside by {ending}")
-    if ending == "SIGKILL":
-        # A tiny model that exhausts memory is a defect; real weights may just not fit.
-        is_tiny = not case.family or plan.checkpoints[case.family].is_tiny
-        status = Status.ERROR if is_tiny else Status.NOT_RUN
-        return Outcome(status, "killed by SIGKILL, which usually means out of memory")
-    return Outcome(Status.ERROR, f"crashed with {ending}")
-
-
-def _never_started(code: int | None, plan: SessionPlan) -> Outcome:
-    if code is None:
-        limit = plan.timeout + _IMPORT_ALLOWANCE
-        return Outcome(Status.NOT_RUN, f"the packages did not import within {limit:g} s")
-    ending = _ending(code)
-    if ending in ("SIGSEGV", "SIGABRT", "SIGFPE"):
-        return Outcome(Status.ERROR, f"crashed with {ending} while importing the packages")
-    return Outcome(Status.NOT_RUN, f"the harness ended with {ending} before its first check")
+    def _settle_ending(self, code: int | None, pending_before: list[Case]) -> None:
+        """Record what a worker's end means for the cell that it was in, if it was in one."""
+        progress = self.journal.read()
+        case = progress.running
+        if case and progress.in_eager_reference:
+            # This is not the cell's fault. It runs again, without eager as its reference.
+            self._eager_crashes.add(case.family)
+            self.journal.abandon()
+        elif case:
+            has_real_weights = bool(case.family) and not self.plan.checkpoints[case.family].is_tiny
+            timeout = self.plan.timeout_of(case)
+            outcome = endings.during_cell(code, timeout, has_real_weights=has_real_weights)
+            self.journal.finish(case, outcome)
+        elif self._pending() == pending_before:
+            # The worker got nowhere, and nor would the next one.
+            outcome = endings.before_first_cell(code, self.plan.timeout + _IMPORT_ALLOWANCE)
+            for case in pending_before:
+                self.journal.finish(case, outcome)

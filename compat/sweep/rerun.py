@@ -1,0 +1,38 @@
+"""Works out the command that runs one environment of a matrix again, on any later day.
+
+Results record it, so that a report can show how to reproduce a cell. It is published with them,
+so it holds no secret and no home folder.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from compat.files import publishable
+from compat.matrix.axes import Combination
+from compat.matrix.loading import Matrix
+from compat.matrix.values import CONTEMPORARY, is_exact
+from compat.results.privacy import without_secrets
+
+
+def rerun_arguments(
+    matrix: Matrix, axes: Mapping[str, Sequence[str]], combination: Combination, python: str | None
+) -> tuple[str, ...]:
+    """Return the arguments of `compat run` that select this combination, and no other."""
+    arguments = [publishable(matrix.name)]
+    if "timeout" in matrix.overridden:
+        arguments += ["--timeout", f"{matrix.settings.timeout:g}"]
+    if python:
+        return (*arguments, "--python", publishable(python))
+
+    for name, version in combination.pins.items():
+        is_git_ref = name in matrix.addresses and "+" in version
+        if is_git_ref:
+            arguments += ["--with", f"{name} @ {without_secrets(matrix.addresses[name])}"]
+        elif name in matrix.overridden or not _selects_one_fixed_release(axes[name]):
+            entry = "installed" if name in combination.borrowed else version
+            arguments += ["--with", f"{name}=={entry}"]
+    return tuple(arguments)
+
+
+def _selects_one_fixed_release(axis: Sequence[str]) -> bool:
+    """Say whether the matrix alone will choose the same release tomorrow."""
+    return len(axis) == 1 and (axis[0] == CONTEMPORARY or is_exact(axis[0]))

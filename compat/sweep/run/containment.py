@@ -1,0 +1,75 @@
+"""Finds and ends every process that a session started, however it tried to detach itself.
+
+A process group is not enough: `torchrun` gives each of its workers a new one. So there are two
+more ways to find them. On Linux a session adopts its orphans, which keeps them among its
+descendants. And everywhere, each worker passes on a variable that names its session.
+"""
+
+import ctypes
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+
+_MARK = "COMPAT_SESSION_PROCESS"
+_PR_SET_CHILD_SUBREAPER = 36  # from <linux/prctl.h>
+_MOST_ROUNDS = 10
+_SECONDS_TO_DIE = 0.5
+
+
+def adopt_orphans() -> None:
+    """Make this process the parent of any descendant whose own parent ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def mark() -> dict[str, str]:
+    """Return the variable by which a process, and all that it starts, belongs to this session."""
+    return {_MARK: str(os.getpid())}
+
+
+def end_descendants(session_pid: int) -> None:
+    """Kill all that a session started, but not the session itself."""
+    for _ in range(_MOST_ROUNDS):  # a process may start another just before it is killed
+        processes = _started_by(session_pid)
+        if not processes:
+            return
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        if session_pid == os.getpid():  # only their parent can collect them
+            psutil.wait_procs(processes, timeout=_SECONDS_TO_DIE)
+
+
+def end_session(session_pid: int) -> None:
+    """Kill a session, which may be this very process, and all that it started."""
+    with suppress(psutil.Error):
+        if session_pid != os.getpid():
+            psutil.Process(session_pid).suspend()  # or it would replace the worker that we kill
+    end_descendants(session_pid)
+    with suppress(ProcessLookupError, PermissionError, psutil.Error):
+        if sys.platform == "win32":
+            psutil.Process(session_pid).kill()
+        else:
+            os.killpg(session_pid, signal.SIGKILL)
+
+
+def _started_by(session_pid: int) -> set[psutil.Process]:
+    """Return the living processes that descend from a session, or carry its mark."""
+    found = set()
+    with suppress(psutil.Error):  # the session itself may have ended
+        found.update(psutil.Process(session_pid).children(recursive=True))
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):  # it has ended, or is another user's
+            if process.environ().get(_MARK) == str(session_pid):
+                found.add(process)
+    return {process for process in found if _is_alive(process)}
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
