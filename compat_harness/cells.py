@@ -81,6 +81,8 @@ class Case:
 
 # Stands for a project's tests until they are collected, so that a failure before then has a cell.
 PROJECT_TESTS = Case.of_plain_test("the project's tests")
+# Stands for what a worker does after its last test. It has a cell only if that goes wrong.
+PROCESS_END = Case.of_plain_test("the end of the process")
 
 # Details that other modules look for.
 DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
@@ -97,6 +99,8 @@ class Outcome:
     difference: float | None = None
     tolerance: float | None = None
     traceback: str | None = None
+    # How it failed, where no numbers tell: the exception's type, a signal's name, or "timeout".
+    exception: str | None = None
 
 
 class Stop(Exception):

@@ -45,8 +45,10 @@ def outcome_of(error: BaseException) -> Outcome:
     trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
 
     excuse = _why_not_a_finding(chain, detail, trace)
-    status = Status.NOT_RUN if excuse else Status.ERROR
-    return Outcome(status, excuse or detail, traceback=trace[-TRACEBACK_LIMIT:])
+    if excuse:
+        return Outcome(Status.NOT_RUN, excuse, traceback=trace[-TRACEBACK_LIMIT:])
+    exception = type(root).__name__
+    return Outcome(Status.ERROR, detail, traceback=trace[-TRACEBACK_LIMIT:], exception=exception)
 
 
 def _chain_of_causes(error: BaseException) -> list[BaseException]:

@@ -68,6 +68,7 @@ class Cell:
     traceback: str | None = None
     known_by: Literal["matrix", "compat"] | None = None  # "compat" is a shipped defect
     diagnosis: Diagnosis | None = None
+    exception: str | None = None  # of an `error`: the exception's type, a signal, or "timeout"
 
     @property
     def case(self) -> Case:

@@ -96,6 +96,7 @@ class _Recorder:
             detail=self._scrub(outcome.detail),
             difference=outcome.difference,
             tolerance=outcome.tolerance,
+            exception=outcome.exception,
             traceback=outcome.traceback and self._scrub(outcome.traceback),
         )
 

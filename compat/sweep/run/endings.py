@@ -10,20 +10,24 @@ from compat_harness.cells import Outcome, Status
 
 _SENT_FROM_OUTSIDE = ("SIGINT", "SIGTERM", "SIGHUP")
 _CRASHES = ("SIGSEGV", "SIGABRT", "SIGFPE")
+_HANG = "timeout"  # what a cell that hung has in place of an exception's type
 
 
 def during_cell(code: int | None, timeout: float, *, has_real_weights: bool) -> Outcome:
     """Return the outcome of the cell that was running."""
     if code is None:
-        return Outcome(Status.ERROR, f"hung: no result within the timeout of {timeout:g} s")
+        detail = f"hung: no result within the timeout of {timeout:g} s"
+        return Outcome(Status.ERROR, detail, exception=_HANG)
     ending = _name_of(code)
     if ending in _SENT_FROM_OUTSIDE:
         return Outcome(Status.NOT_RUN, f"stopped from outside by {ending}")
     if ending == "SIGKILL":
         # A tiny model that exhausts memory is a defect. Real weights may just not fit.
-        status = Status.NOT_RUN if has_real_weights else Status.ERROR
-        return Outcome(status, "killed by SIGKILL, which usually means out of memory")
-    return Outcome(Status.ERROR, f"crashed with {ending}")
+        detail = "killed by SIGKILL, which usually means out of memory"
+        if has_real_weights:
+            return Outcome(Status.NOT_RUN, detail)
+        return Outcome(Status.ERROR, detail, exception=ending)
+    return Outcome(Status.ERROR, f"crashed with {ending}", exception=ending)
 
 
 def before_first_cell(code: int | None, timeout: float) -> Outcome:
@@ -32,7 +36,8 @@ def before_first_cell(code: int | None, timeout: float) -> Outcome:
         return Outcome(Status.NOT_RUN, f"the packages did not import within {timeout:g} s")
     ending = _name_of(code)
     if ending in _CRASHES:
-        return Outcome(Status.ERROR, f"crashed with {ending} while importing the packages")
+        detail = f"crashed with {ending} while importing the packages"
+        return Outcome(Status.ERROR, detail, exception=ending)
     return Outcome(Status.NOT_RUN, f"the harness ended with {ending} before its first check")
 
 
