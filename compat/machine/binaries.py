@@ -1,4 +1,9 @@
-"""What torch and its extensions were really compiled for, and whether each extension can load."""
+"""Reads what torch and its extensions were compiled for, and whether each extension can load.
+
+An *extension* is a package's compiled module, such as the one with flash-attn's kernels. It works
+only with the torch, CUDA and system libraries that it was built against, and its metadata names
+none of those. So the files themselves are read. Nothing is imported or run.
+"""
 
 import os
 import platform
@@ -12,15 +17,20 @@ from pathlib import Path
 
 from compat.facts import torch_builds
 from compat.facts.torch_builds import TorchBuild
-from compat.machine import elf, fatbin
+from compat.machine import elf
 from compat.machine.interpreter import Interpreter
+from compat.machine.nvidia import fatbin
 from compat.machine.snapshot import Extension
 from compat_harness.versions import release
 
+# A mangled C++ name in the namespace c10, at, torch or caffe2, or one of torch's C functions.
 _TORCH_SYMBOL = re.compile(
     r"_Z(T[VISHW]|GV|Z)*N[KVRO]*(3c10|2at|5torch|6caffe2)|aoti_torch_|torch_"
 )
 _TORCH_LIBRARY = re.compile(r"lib(torch|c10)\w*\.so")
+_TORCH_CUDA_LIBRARIES = ("libtorch_cuda.so", "libtorch_cuda_cu.so")  # old releases split it in two
+# A line such as `cuda: Optional[str] = '12.8'`.
+_STRING_ASSIGNMENT = re.compile(r"""^(\w+)(?::[^=\n]*)? *= *['"]([^'"]*)['"]""", re.MULTILINE)
 _SYSTEM_FOLDERS = (
     f"/usr/lib/{platform.machine()}-linux-gnu",
     "/usr/lib64",
@@ -28,117 +38,165 @@ _SYSTEM_FOLDERS = (
     "/lib64",
     "/lib",
 )
-# Where each package's compiled module is, and the share of objects that makes a target general.
-# FlashAttention 3 and xformers compile different files for different GPUs.
+_MOST_SYMBOLS_SHOWN = 3
+# A binary counts as built for a GPU only if about this share of its kernels are.
+_USUAL_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class _CompiledModule:
+    """Where to find one package's extension, and how to judge it."""
+
+    names: tuple[str, ...]  # the current name first, with slashes for dots
+    share: float = _USUAL_SHARE
+    releases: str = ""  # the range of releases that have it; empty for all
+
+
+# FlashAttention 3 and xformers compile different files for different GPUs, so any share counts.
 _MODULES = {
-    "flash-attn": (("flash_attn_2_cuda", "flash_attn_cuda"), 0.5),
-    "flash-attn-3": (("flash_attn_3/_C", "flash_attn_3_cuda"), 0.0),
-    "xformers": (("xformers/_C",), 0.0),
+    "flash-attn": _CompiledModule(("flash_attn_2_cuda", "flash_attn_cuda")),
+    "flash-attn-3": _CompiledModule(("flash_attn_3/_C", "flash_attn_3_cuda"), share=0),
+    # From 0.0.36, xformers has no attention kernels of its own.
+    "xformers": _CompiledModule(("xformers/_C",), share=0, releases="<0.0.36"),
 }
-# The releases that have such a module. xformers 0.0.36 has no attention kernels of its own.
-COMPILED = {**dict.fromkeys(_MODULES, ""), "xformers": "<0.0.36"}
+# The packages that have an extension, each with the range of its releases that do.
+COMPILED = {package: module.releases for package, module in _MODULES.items()}
 
 
 def version_file(folder: Path | None) -> dict[str, str]:
-    """The strings assigned in a package's version.py, which is read as text and never run."""
+    """Return the strings that a package's version.py assigns. It is read as text, never run."""
+    if folder is None:
+        return {}
     try:
-        source = (folder / "version.py").read_text(errors="replace") if folder else ""
+        source = (folder / "version.py").read_text(errors="replace")
     except OSError:
         return {}
-    return dict(re.findall(r"""^(\w+)(?::[^=\n]*)? *= *['"]([^'"]*)['"]""", source, re.MULTILINE))
+    return dict(_STRING_ASSIGNMENT.findall(source))
 
 
 def read_torch(folder: Path | None, version: str, system: str) -> TorchBuild:
-    """`folder` is the `torch` package, and `version` what its metadata says."""
-    values = version_file(folder)
-    if not folder or "__version__" not in values:
+    """Return the build of torch that is in `folder`.
+
+    `version` is what the metadata says. It is used only if torch's own files cannot be read.
+    """
+    stated = version_file(folder)
+    if not folder or "__version__" not in stated:
         usual = torch_builds.usual_build(version, system)
         return replace(usual, problem="its files are missing or damaged")
-    version, cuda = values["__version__"], values.get("cuda")
-    if not cuda:
-        return TorchBuild(
-            version, "rocm" if "hip" in values else "xpu" if "xpu" in values else "cpu"
-        )
+    version = stated["__version__"]
+    if cuda := stated.get("cuda"):
+        return _read_cuda_torch(folder, version, cuda, system)
+    if "hip" in stated:
+        return TorchBuild(version, "rocm")
+    return TorchBuild(version, "xpu" if "xpu" in stated else "cpu")
+
+
+def _read_cuda_torch(folder: Path, version: str, cuda: str, system: str) -> TorchBuild:
+    """Return a CUDA build with the kernels in its library, or else those of the official wheel."""
     usual = torch_builds.usual_build(version, system, cuda)
-    libraries = [folder / "lib" / name for name in ("libtorch_cuda.so", "libtorch_cuda_cu.so")]
+    libraries = [folder / "lib" / name for name in _TORCH_CUDA_LIBRARIES]
     try:
         counts = [elf.cuda_objects(path) for path in libraries if path.exists()]
     except elf.UnreadableError as error:
         return replace(usual, problem=str(error))
-    if kernels := fatbin.general_targets(max(counts, key=Counter.total, default=Counter()), 0.5):
+    largest = max(counts, key=Counter.total, default=Counter())
+    if kernels := fatbin.general_targets(largest, _USUAL_SHARE):
         return TorchBuild(version, "cuda", cuda, kernels)
     return replace(usual, assumption=usual.assumption or "torch has its official wheel's kernels")
 
 
 @dataclass(frozen=True)
 class Linker:
-    """Stands in for the dynamic linker of an environment in which torch is already imported."""
+    """Predicts what the dynamic linker would make of an extension, once torch is imported."""
 
     environment: Interpreter
     torch: TorchBuild | None
     glibc: str | None
 
     def read(self, package: str) -> Extension:
-        names, share = _MODULES[package]
-        path = next(filter(None, map(self.environment.compiled_module, names)), None)
+        """Return the kernels of a package in `COMPILED`, and every reason it would fail to load."""
+        module = _MODULES[package]
+        path = next(filter(None, map(self.environment.compiled_module, module.names)), None)
         if path is None:
-            return Extension(faults=(f"has no compiled {names[0]} for this Python",))
-        if self.environment.system != "linux":
+            return Extension(faults=(f"has no compiled {module.names[0]} for this Python",))
+        if self.environment.system != "linux":  # only Linux's format can be read
             return Extension()
         try:
-            kernels = fatbin.general_targets(elf.cuda_objects(path), share)
+            kernels = fatbin.general_targets(elf.cuda_objects(path), module.share)
             return Extension(kernels, tuple(self._faults(elf.needs(path))))
         except elf.UnreadableError as error:
             return Extension(faults=(str(error),))
 
     def _faults(self, needs: elf.Needs) -> Iterator[str]:
+        """Yield each need that is not met, in words that follow the package's name."""
         if self.glibc and needs.glibc > release(self.glibc):
             yield f"needs glibc {'.'.join(map(str, needs.glibc))}, and this system has {self.glibc}"
         if not self.torch:
             return
         if not self.torch.cuda and any("cuda" in library for library in needs.libraries):
             yield f"needs a CUDA build of torch, and this is {self.torch.label}"
-            return
-        wanted = [symbol for symbol in needs.symbols if _TORCH_SYMBOL.match(symbol)]
-        if missing := sorted(
-            s for s in wanted if self._exports and s.encode() not in self._exports
-        ):
-            names = ", ".join(map(_readable, missing[:3]))
-            more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-            yield f"undefined symbol {names}{more}: it was built for another torch ({missing[0]})"
+            return  # any further fault would only follow from this one
+        if missing := self._missing_torch_symbols(needs):
+            yield _describe_missing_symbols(missing)
         for library in needs.libraries:
-            if library.startswith("libcudart.so") and not self._can_find(library, needs):
+            if library.startswith("libcudart.so") and not self._finds_cuda_runtime(library, needs):
                 yield f"needs {library}, and torch brings CUDA {self.torch.cuda}"
-        if lacking := self._lacking_in_libstdcxx(needs):
+        if lacking := self._missing_libstdcxx_versions(needs):
             yield f"needs a newer libstdc++, with {lacking[0]}"
 
+    def _missing_torch_symbols(self, needs: elf.Needs) -> list[str]:
+        """Return the symbols that an extension wants from torch, and this torch lacks."""
+        wanted = [symbol for symbol in needs.symbols if _TORCH_SYMBOL.match(symbol)]
+        # If torch's libraries cannot be read, no symbol can be called missing.
+        if not wanted or not self._torch_exports:
+            return []
+        return sorted(symbol for symbol in wanted if symbol.encode() not in self._torch_exports)
+
     @cached_property
-    def _exports(self) -> set[bytes]:
-        """Empty if torch's libraries cannot be read, in which case no symbol is called missing."""
-        folder = self.environment.package_folder("torch")
-        places = [Path(self.environment.prefix, "lib"), *([folder / "lib"] if folder else [])]
-        # conda keeps them in the prefix; one in torch's own folder wins.
-        found = {
-            p.name: p
-            for place in places
-            for p in place.glob("lib*.so")
-            if _TORCH_LIBRARY.fullmatch(p.name)
+    def _torch_exports(self) -> set[bytes]:
+        """Return the symbols that torch's libraries define, or none if one cannot be read."""
+        # conda keeps the libraries in the environment's lib/. A copy in torch's own folder wins.
+        folders = [Path(self.environment.prefix, "lib")]
+        if torch_folder := self.environment.package_folder("torch"):
+            folders.append(torch_folder / "lib")
+        libraries = {
+            path.name: path
+            for folder in folders
+            for path in folder.glob("lib*.so")
+            if _TORCH_LIBRARY.fullmatch(path.name)
         }
         with suppress(elf.UnreadableError):
-            return set().union(*map(elf.exports, found.values()))
+            return set().union(*map(elf.exports, libraries.values()))
         return set()
 
-    def _can_find(self, library: str, needs: elf.Needs) -> bool:
+    def _finds_cuda_runtime(self, library: str, needs: elf.Needs) -> bool:
+        """Say whether a runtime such as "libcudart.so.12" is loaded already, or can be found."""
         loaded_by_torch = release(self.torch.cuda or "0")[0] if self.torch else 0
         if library.split(".")[2:3] == [str(loaded_by_torch)]:
             return True
-        if self._copies(library, needs):
+        if self._copies_of(library, needs):
             return True
-        with suppress(OSError):
+        with suppress(OSError):  # the system's list of libraries holds each path as a C string
             return f"/{library}\0".encode() in Path("/etc/ld.so.cache").read_bytes()
         return False
 
-    def _copies(self, library: str, needs: elf.Needs) -> list[Path]:
+    def _missing_libstdcxx_versions(self, needs: elf.Needs) -> list[str]:
+        """Return the versions of libstdc++ that an extension needs, and no copy of it offers.
+
+        Which copy gets loaded depends on the order of imports, so one good copy is enough.
+        """
+        paths = {path.resolve() for path in self._copies_of("libstdc++.so.6", needs)}
+        copies = [path.read_bytes() for path in paths]
+        if not copies:
+            return []
+        return [
+            version
+            for version in needs.libstdcxx
+            if not any(f"{version}\0".encode() in content for content in copies)
+        ]
+
+    def _copies_of(self, library: str, needs: elf.Needs) -> list[Path]:
+        """Return every copy of a library in the folders where the linker may look."""
         folders = [
             *needs.search_path,
             *os.environ.get("LD_LIBRARY_PATH", "").split(":"),
@@ -149,20 +207,23 @@ class Linker:
         paths = (Path(folder, library) for folder in folders if folder)
         return [path for path in paths if os.access(path, os.R_OK) and path.is_file()]
 
-    def _lacking_in_libstdcxx(self, needs: elf.Needs) -> list[str]:
-        """Which copy gets loaded depends on import order, so only what all of them lack counts."""
-        copies = {path.resolve() for path in self._copies("libstdc++.so.6", needs)}
-        contents = [path.read_bytes() for path in copies]
-        wanted = needs.libstdcxx if contents else ()
-        return [v for v in wanted if not any(f"{v}\0".encode() in each for each in contents)]
+
+def _describe_missing_symbols(missing: list[str]) -> str:
+    """Word the fault. One symbol is also given mangled, as Python's own error would show it."""
+    names = ", ".join(map(_demangle, missing[:_MOST_SYMBOLS_SHOWN]))
+    if len(missing) > _MOST_SYMBOLS_SHOWN:
+        names += f" and {len(missing) - _MOST_SYMBOLS_SHOWN} more"
+    return f"undefined symbol {names}: it was built for another torch ({missing[0]})"
 
 
-def _readable(symbol: str) -> str:
-    """The qualified name in a mangled C++ symbol, without its arguments."""
-    start = re.match(r"_Z\D*", symbol)
-    rest, names = symbol[start.end() :] if start else "", []
-    while length := re.match(r"\d+", rest):
+def _demangle(symbol: str) -> str:
+    """Return the name in a mangled C++ symbol, such as "c10::Error" for "_ZN3c105ErrorC2E"."""
+    prefix = re.match(r"_Z\D*", symbol)
+    if not prefix:
+        return symbol
+    rest, parts = symbol[prefix.end() :], []
+    while length := re.match(r"\d+", rest):  # each part is its length, and then its letters
         end = length.end() + int(length[0])
-        names.append(rest[length.end() : end])
+        parts.append(rest[length.end() : end])
         rest = rest[end:]
-    return "::".join(names) or symbol
+    return "::".join(parts) or symbol

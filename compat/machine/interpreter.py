@@ -1,4 +1,9 @@
-"""A Python environment, read without importing anything that is installed in it."""
+"""Finds a Python environment, and reads it without importing anything that is installed there.
+
+The environment's interpreter is run once, to learn its version and its search path. All else is
+read from files, so a broken torch cannot break the reading. A *distribution* is an installed
+package, as pip lists it.
+"""
 
 import json
 import os
@@ -18,8 +23,9 @@ from packaging.utils import canonicalize_name
 
 from compat.errors import InputError
 
-# Runs in Python 3.8 and up. The current folder leaves the path before anything is imported.
-_DESCRIBE = """
+# This runs in Python 3.8 and up. It first takes the current folder off the path, so that a json.py
+# of the user's is not imported. Its answer starts a new line, after whatever a .pth file printed.
+_DESCRIBE_SCRIPT = """
 import sys
 sys.path[:] = filter(None, sys.path)
 import importlib.machinery, json, sysconfig
@@ -33,120 +39,152 @@ print("\\n" + json.dumps({
     "suffixes": importlib.machinery.EXTENSION_SUFFIXES,
 }))
 """
-_OLDEST = (3, 8)
-_KEYS = ("Name", "Version")
-_ORIGIN = "direct_url.json"
+_TIMEOUT_S = 60
+_OLDEST_PYTHON = (3, 8)
+_NAME_HEADER = re.compile(r"^Name: *(\S+)", re.MULTILINE)
+_VERSION_HEADER = re.compile(r"^Version: *(\S+)", re.MULTILINE)
+_LOCAL_ORIGIN = re.compile(r'"url": *"file://([^"]*)"')
 
 
 @dataclass(frozen=True)
 class Interpreter:
+    """One Python environment. Its list of packages is read when first needed, and then kept."""
+
     executable: Path
-    isolated: bool
-    version: str
-    platform: str
-    prefix: str
-    base_prefix: str
+    isolated: bool  # it was run so as to ignore PYTHONPATH and the user's own site folder
+    version: str  # such as "3.11.9"
+    platform: str  # such as "linux-x86_64"
+    prefix: str  # the environment's folder
+    base_prefix: str  # the folder of the Python from which it was made
     site_packages: str
-    paths: list[str]
-    suffixes: list[str]
+    paths: list[str]  # its `sys.path`
+    suffixes: list[str]  # the endings of the compiled modules that it can import
 
     @property
     def system(self) -> str:
-        return {"win": "windows", "mac": "darwin"}.get(self.platform[:3], "linux")
+        """Return "linux", "windows" or "darwin"."""
+        if self.platform.startswith("win"):
+            return "windows"
+        return "darwin" if self.platform.startswith("mac") else "linux"
 
     @property
     def is_the_shells(self) -> bool:
-        """Whether a plain `pip` or `uv pip` would install here."""
-        first = shutil.which("python3") or shutil.which("python")
-        return first is not None and Path(first).parent == self.executable.parent
+        """Say whether this is the Python on the PATH, so that a plain `pip` installs here."""
+        on_path = _python_on_path()
+        return on_path is not None and Path(on_path).parent == self.executable.parent
 
     @cached_property
     def installed(self) -> list[tuple[str, str, metadata.Distribution]]:
-        """The canonical name and the version of each distribution, in Python's search order."""
+        """Return each distribution after its canonical name and version, in search order."""
         found = []
         for distribution in metadata.distributions(path=self.paths):
-            head = head_of(distribution)
-            name, version = (re.search(rf"^{key}: *(\S+)", head, re.MULTILINE) for key in _KEYS)
-            if name and version:
+            headers = head_of(distribution)
+            name, version = _NAME_HEADER.search(headers), _VERSION_HEADER.search(headers)
+            if name and version:  # a failed uninstall can leave a folder with neither
                 found.append((str(canonicalize_name(name[1])), version[1], distribution))
         return found
 
     def distributions(self) -> dict[str, metadata.Distribution]:
-        """Of two with one name, the one that Python finds first."""
+        """Return the distributions by name. Of two with one name, it has the one found first."""
         return {name: distribution for name, _, distribution in reversed(self.installed)}
 
     def versions(self) -> dict[str, str]:
-        return dict(
-            sorted({name: version for name, version, _ in reversed(self.installed)}.items())
-        )
+        """Return the version that Python would find of each distribution, sorted by name."""
+        first_found = {name: version for name, version, _ in reversed(self.installed)}
+        return dict(sorted(first_found.items()))
 
     def package_folder(self, name: str) -> Path | None:
-        """Where `import name` leads, for a regular or an editable install."""
-        places = [Path(entry) for entry in self.paths]
-        if distribution := self.distributions().get(name):
-            origin = re.search(r'"url": *"file://([^"]*)"', distribution.read_text(_ORIGIN) or "")
-            places += [Path(unquote(origin[1]), sub) for sub in ("", "src")] if origin else []
-        folders = (place / name for place in places)
-        return next((each for each in folders if os.access(each / "__init__.py", os.R_OK)), None)
+        """Return the folder that `import name` leads to, for a regular or an editable install."""
+        for parent in [*map(Path, self.paths), *self._checkout_folders(name)]:
+            if os.access(parent / name / "__init__.py", os.R_OK):
+                return parent / name
+        return None
+
+    def _checkout_folders(self, name: str) -> list[Path]:
+        """Return where a package's source may be, if it was installed from a local folder."""
+        distribution = self.distributions().get(name)
+        if distribution is None:
+            return []
+        origin = _LOCAL_ORIGIN.search(distribution.read_text("direct_url.json") or "")
+        if origin is None:
+            return []
+        checkout = Path(unquote(origin[1]))
+        return [checkout, checkout / "src"]
 
     def compiled_module(self, name: str) -> Path | None:
-        """`name` has slashes for dots."""
-        files = (Path(entry, name + suffix) for entry in self.paths for suffix in self.suffixes)
+        """Return the file of a compiled module, whose `name` has slashes in place of dots."""
+        files = (Path(folder, name + suffix) for folder in self.paths for suffix in self.suffixes)
         return next((path for path in files if os.access(path, os.R_OK)), None)
 
 
 def head_of(distribution: metadata.Distribution) -> str:
-    """Its metadata's header lines. Parsing each README as an email would take most of a run."""
+    """Return the header lines of a distribution's metadata, or "" if they cannot be read.
+
+    importlib's own parser reads the README that follows them too, which would take most of a run.
+    """
     with suppress(OSError, ValueError):
-        texts = map(distribution.read_text, ("METADATA", "PKG-INFO", ""))
-        return next(filter(None, texts), "").partition("\n\n")[0]
+        # The empty name is for an old .egg-info that is one file, and not a folder.
+        for file_name in ("METADATA", "PKG-INFO", ""):
+            if text := distribution.read_text(file_name):
+                return text.partition("\n\n")[0]
     return ""
 
 
 def python_in(prefix: Path) -> Path:
-    """The interpreter of a virtualenv or conda environment."""
+    """Return the interpreter of a virtualenv or a conda environment."""
     candidates = [prefix / "bin/python", prefix / "Scripts/python.exe", prefix / "python.exe"]
     return next((path for path in candidates if path.exists()), candidates[0])
 
 
 def inspect(python: str | Path, *, isolated: bool = False) -> Interpreter:
-    """`python` is an interpreter, a command on the PATH, or an environment's folder.
+    """Read the environment of an interpreter, a command on the PATH, or an environment's folder.
 
-    An `isolated` one ignores `PYTHONPATH` and the user's own site folder.
+    With `isolated`, PYTHONPATH and the user's own site folder are left out of it.
     """
-    path = os.path.expanduser(python)
-    found = shutil.which(python_in(Path(path)) if os.path.isdir(path) else path)
-    if not found:
-        raise InputError(f"{str(python)!r}: no such Python interpreter or environment")
-    # Not resolved: following a virtualenv's link would lead out of the environment.
-    executable = Path(found).absolute()
+    executable = _find_executable(python)
+    options = ["-I"] if isolated else []
     try:
         answer = subprocess.run(
-            [executable, *(["-I"] if isolated else []), "-c", _DESCRIBE],
+            [executable, *options, "-c", _DESCRIBE_SCRIPT],
             capture_output=True,
             stdin=subprocess.DEVNULL,
-            timeout=60,
+            timeout=_TIMEOUT_S,
         )
-        facts = json.loads(answer.stdout.splitlines()[-1])
-        interpreter = Interpreter(executable, isolated, **facts)
+        description = json.loads(answer.stdout.splitlines()[-1])
+        interpreter = Interpreter(executable, isolated, **description)
     except (OSError, ValueError, TypeError, IndexError, subprocess.TimeoutExpired) as error:
         raise InputError(f"{python}: does not run as Python 3.8 or later") from error
-    if tuple(map(int, interpreter.version.split("."))) < _OLDEST:
+    if tuple(map(int, interpreter.version.split("."))) < _OLDEST_PYTHON:
         raise InputError(f"{python}: is Python {interpreter.version}; 3.8 or later is needed")
     return interpreter
 
 
+def _find_executable(python: str | Path) -> Path:
+    """Return the absolute path of the interpreter that the user named."""
+    path = os.path.expanduser(python)
+    found = shutil.which(python_in(Path(path)) if os.path.isdir(path) else path)
+    if not found:
+        raise InputError(f"{str(python)!r}: no such Python interpreter or environment")
+    # Links are not followed, since a virtualenv's would lead out of the environment.
+    return Path(found).absolute()
+
+
 def current() -> Interpreter:
-    """This process's own, with whatever it has added to its path."""
-    return replace(inspect(sys.executable), paths=list(filter(None, sys.path)))
+    """Return this process's own environment, with whatever it has added to `sys.path`."""
+    return replace(inspect(sys.executable), paths=[folder for folder in sys.path if folder])
 
 
 def users_python() -> Path:
-    """The environment that the user means, which under pipx is not the one that runs compat."""
+    """Return the interpreter that the user works with. Under pipx it is not compat's own."""
     if prefix := os.environ.get("VIRTUAL_ENV"):
         return python_in(Path(prefix))
+    # This comes before conda, whose base environment is active in many shells by default.
     if find_spec("torch") or find_spec("transformers"):
         return Path(sys.executable)
     if prefix := os.environ.get("CONDA_PREFIX"):
         return python_in(Path(prefix))
-    return Path(shutil.which("python3") or shutil.which("python") or sys.executable)
+    return Path(_python_on_path() or sys.executable)
+
+
+def _python_on_path() -> str | None:
+    return shutil.which("python3") or shutil.which("python")

@@ -1,36 +1,30 @@
-"""Reads this machine, and one of its Python environments, into a snapshot."""
+"""Reads this machine, and one of its Python environments, into a `Snapshot` for the doctor."""
 
 import os
 import platform
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from compat.facts import table
 from compat.facts.model_support import Support
+from compat.facts.torch_builds import TorchBuild
 from compat.machine import binaries, packages
 from compat.machine.interpreter import Interpreter
-from compat.machine.snapshot import Driver, Snapshot
+from compat.machine.snapshot import Driver, Extension, Snapshot
 from compat.machine.transformers_source import TransformersSource
 from compat_harness.versions import within
 
 
 def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -> Snapshot:
-    versions, glibc = environment.versions(), _glibc()
-    torch = None
-    if "torch" in versions:
-        folder = environment.package_folder("torch")
-        torch = binaries.read_torch(folder, versions["torch"], environment.system)
-        versions["torch"] = torch.version
-    if "torchvision" in versions:  # its metadata lacks the tag that says which CUDA it is for
-        built = binaries.version_file(environment.package_folder("torchvision"))
-        versions["torchvision"] = built.get("__version__", versions["torchvision"])
-    linker = binaries.Linker(environment, torch, glibc)
-    compiled = [
-        name
-        for name, releases in binaries.COMPILED.items()
-        if name in versions and within(versions[name], releases)
-    ]
+    """Return the snapshot of an environment.
+
+    `model_types` are those to look up in its transformers. `driver` comes from `gpus.read`, which
+    is left to the caller because it can be slow and is not always wanted.
+    """
+    glibc = _glibc_version()
+    torch = _read_torch(environment)
+    versions = _versions_with_build_tags(environment, torch)
+    optional_modules = table("flash_wheels")["extensions"]
     return Snapshot(
         origin=environment.prefix,
         on_disk=True,
@@ -42,22 +36,56 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
         driver=driver,
         packages=versions,
         torch=torch,
-        extensions={name: linker.read(name) for name in compiled},
+        extensions=_read_extensions(binaries.Linker(environment, torch, glibc), versions),
         requirements=packages.requirements(environment),
         providers=packages.shared_imports(environment),
-        modules=tuple(filter(environment.compiled_module, table("flash_wheels")["extensions"])),
-        model_support=_model_support(environment.package_folder("transformers"), model_types),
+        modules=tuple(name for name in optional_modules if environment.compiled_module(name)),
+        model_support=_read_model_support(environment, model_types),
     )
 
 
-def _glibc() -> str | None:
-    with suppress(AttributeError, ValueError, OSError):  # Windows, macOS and musl have none
-        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+def _glibc_version() -> str | None:
+    with suppress(AttributeError, ValueError, OSError):  # Windows, macOS and musl have no glibc
+        name_and_version = os.confstr("CS_GNU_LIBC_VERSION") or ""  # such as "glibc 2.36"
+        return name_and_version.partition(" ")[2] or None
     return None
 
 
-def _model_support(folder: Path | None, model_types: Iterable[str]) -> dict[str, Support]:
+def _read_torch(environment: Interpreter) -> TorchBuild | None:
+    version = environment.versions().get("torch")
+    if version is None:
+        return None
+    return binaries.read_torch(environment.package_folder("torch"), version, environment.system)
+
+
+def _versions_with_build_tags(environment: Interpreter, torch: TorchBuild | None) -> dict[str, str]:
+    """Return every package's version. torch and torchvision get tags that their metadata lacks.
+
+    Such a tag, as in "2.8.0+cu128", says which CUDA the package was built for.
+    """
+    versions = environment.versions()
+    if torch:
+        versions["torch"] = torch.version
+    if "torchvision" in versions:
+        stated = binaries.version_file(environment.package_folder("torchvision"))
+        versions["torchvision"] = stated.get("__version__", versions["torchvision"])
+    return versions
+
+
+def _read_extensions(linker: binaries.Linker, versions: dict[str, str]) -> dict[str, Extension]:
+    """Read the compiled module of each installed package that should have one."""
+    return {
+        name: linker.read(name)
+        for name, releases in binaries.COMPILED.items()
+        if name in versions and within(versions[name], releases)
+    }
+
+
+def _read_model_support(environment: Interpreter, model_types: Iterable[str]) -> dict[str, Support]:
+    """Return what the installed transformers allows each model type, where its source tells."""
+    folder = environment.package_folder("transformers")
     if folder is None:
         return {}
     source = TransformersSource(folder)
-    return {kind: support for kind in model_types if (support := source.support(kind))}
+    answers = {model_type: source.support(model_type) for model_type in model_types}
+    return {model_type: support for model_type, support in answers.items() if support}

@@ -1,4 +1,8 @@
-"""Finds a model's config: a family, a file, a folder or a Hub id. No weights, and no code."""
+"""Finds and reads a model's config.json. It fetches no weights, and runs none of the model's code.
+
+A model is named by a folder, a file, a Hub id, or a *family* such as "llama". A family stands for
+one well-known checkpoint, whose config ships with compat.
+"""
 
 import json
 import os
@@ -7,45 +11,63 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from compat.errors import InputError, UnavailableError, unknown
+from compat.errors import CompatError, InputError, UnavailableError, unknown
 from compat.facts import models
 from compat.facts.models import Model
 from compat.files import read_text
 
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")  # owner/name, and perhaps @revision
+_CONFIG = "config.json"
 _LIMIT_MB = 16
+_LOOKS_LIKE_A_PATH = re.compile(r"[/\\]|\.json$")
+_USE_A_FILE = "or give --model the path of its config.json"
 
 
 def load(name: str) -> Model:
+    """Return the model that `--model` names."""
     path = Path(os.path.expanduser(name))
-    if os.access(path / "config.json", os.F_OK):
-        return _read(path.resolve().name, path / "config.json")
-    by_plain_name = {re.sub("[-_]", "", key): key for key in models.families()}
-    if family := by_plain_name.get(re.sub("[-_]", "", name.strip().lower())):
+    # A model's folder outranks a family of the same name, but any other file or folder does not.
+    if os.access(path / _CONFIG, os.F_OK):
+        return _read(path.resolve().name, path / _CONFIG)
+    if family := _family_named(name):
         config = models.families()[family]
         return models.from_config(f"{family} ({config['checkpoint']})", config)
     if os.access(path, os.F_OK):
         if path.is_dir():
-            raise InputError(f"--model {name}: this folder has no config.json")
+            raise InputError(f"--model {name}: this folder has no {_CONFIG}")
         return _read(path.name, path)
     if HUB_ID.fullmatch(name) and not name.endswith(".json"):
         return _read(name, _download(name))
-    if re.search(r"[/\\]|\.json$", name):
+    if _LOOKS_LIKE_A_PATH.search(name):
         raise InputError(f"--model {name}: no such file or folder")
     raise InputError(f"--model: {unknown('family', name, models.families())}")
 
 
 def for_family(name: str, config: Any) -> Model:
-    """A sweep's family: its usual full-size checkpoint if it has one, else its own config."""
+    """Return the model to predict for, given a sweep's family and the config that it ran with.
+
+    A shipped family runs as a tiny checkpoint, so its usual full-size one is used instead.
+    """
     return from_mapping(name, models.families().get(name, config))
 
 
 def from_mapping(name: str, config: Any) -> Model:
+    """Return the model that a parsed config describes. `name` is what messages call it."""
     if not isinstance(config, Mapping) or not isinstance(config.get("model_type"), str):
         raise InputError(f'{name}: not a model config: it has no "model_type"')
     if not config["model_type"]:
         raise InputError(f'{name}: its "model_type" is empty')
     return models.from_config(name, config)
+
+
+def _family_named(name: str) -> str | None:
+    """Return the family that a name means, whatever its case, hyphens and underscores."""
+    families = {_without_separators(family): family for family in models.families()}
+    return families.get(_without_separators(name.strip().lower()))
+
+
+def _without_separators(name: str) -> str:
+    return name.replace("-", "").replace("_", "")
 
 
 def _read(name: str, path: Path) -> Model:
@@ -55,25 +77,41 @@ def _read(name: str, path: Path) -> Model:
         raise InputError(f"{path}: not valid JSON: {error}") from error
 
 
-def _download(name: str) -> Path:
+def _download(hub_id: str) -> Path:
+    """Fetch a model's config from the Hub, and return its path in the Hub's cache."""
+    # The library reads these settings when it is imported.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from huggingface_hub import hf_hub_download
 
-    repository, _, revision = name.partition("@")
-    instead = "or give --model the path of its config.json"
+    repository, _, revision = hub_id.partition("@")
     try:
-        return Path(hf_hub_download(repository, "config.json", revision=revision or None))
+        return Path(hf_hub_download(repository, _CONFIG, revision=revision or None))
     except Exception as error:  # its HTTP library, and so its errors, change between releases
-        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
-        status = next((each.status_code for each in responses if each is not None), None)
-        if type(error).__name__ == "GatedRepoError":
-            advice = f"is gated; accept its terms on the Hub and set HF_TOKEN, {instead}"
-            raise UnavailableError(f"{name}: {advice}") from error
-        if status in (401, 403, 404):
-            advice = "no such folder here, and the Hub has no config.json for it that you may read"
-            raise InputError(
-                f"{name}: {advice} (HTTP {status}); set HF_TOKEN, {instead}"
-            ) from error
-        advice = f"the Hub is offline or out of reach; try again, {instead}"
-        raise UnavailableError(f"{name}: {advice}") from error
+        raise _download_failure(hub_id, error) from error
+
+
+def _download_failure(hub_id: str, error: Exception) -> CompatError:
+    """Return the error to show for a failed download, with what the user can do about it."""
+    if type(error).__name__ == "GatedRepoError":
+        return UnavailableError(
+            f"{hub_id}: is gated; accept its terms on the Hub and set HF_TOKEN, {_USE_A_FILE}"
+        )
+    status = _http_status(error)
+    if status in (401, 403, 404):  # the Hub does not tell a private model from an absent one
+        return InputError(
+            f"{hub_id}: no such folder here, and the Hub has no {_CONFIG} for it that you may read "
+            f"(HTTP {status}); set HF_TOKEN, {_USE_A_FILE}"
+        )
+    return UnavailableError(
+        f"{hub_id}: the Hub is offline or out of reach; try again, {_USE_A_FILE}"
+    )
+
+
+def _http_status(error: Exception) -> int | None:
+    """Return the status of the response behind an error, if there was a response."""
+    for failure in (error, error.__cause__):
+        response = getattr(failure, "response", None)
+        if response is not None:
+            return int(response.status_code)
+    return None

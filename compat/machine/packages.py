@@ -1,6 +1,11 @@
-"""What the installed distributions require, and which import packages each provides."""
+"""Reads what the installed packages require of each other, and which of them share an import name.
+
+The doctor uses the first to find unmet requirements. It uses the second to find packages that have
+overwritten each other's files. Only machine-learning packages ("ML") matter for requirements.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import Distribution
@@ -10,55 +15,64 @@ from packaging.utils import canonicalize_name
 
 from compat.machine.interpreter import Interpreter, head_of
 
-_ML = re.compile(
+_ML_PACKAGE = re.compile(
     r"torch.*|pytorch.*|triton.*|transformers|accelerate|tokenizers|safetensors|huggingface-hub"
     r"|numpy|peft|trl|diffusers|datasets|sentence-transformers|bitsandbytes|deepspeed|vllm|timm"
     r"|flash-?attn.*|flashinfer.*|xformers|mslk|sageattention|einops|kernels|liger-kernel"
     r"|nvidia-.*|pynvml|cuda-.*"
 )
-_REQUIRES = re.compile(r"^Requires-Dist: (?!.*\bextra\b)(.+)", re.MULTILINE)
-_IMPORT_PACKAGE = re.compile(r"^(\w+)(?:/__init__)?\.py,", re.MULTILINE)
-# Namespaces, and folders that many wheels ship by accident.
-_SHARED_NAMES = {
+# A requirement that belongs to no extra. Skipping the others unparsed saves most of the time.
+_REQUIREMENT_LINE = re.compile(r"^Requires-Dist: (?!.*\bextra\b)(.+)", re.MULTILINE)
+# A line of a RECORD file, which lists a wheel's files, for `name.py` or `name/__init__.py`.
+_TOP_LEVEL_MODULE = re.compile(r"^(\w+)(?:/__init__)?\.py,", re.MULTILINE)
+# Namespaces, and folders that many wheels ship by accident. Sharing these does no harm.
+_HARMLESS_TO_SHARE = {
     "nvidia", "google", "backports", "tests", "test", "docs", "examples", "scripts",
     "benchmarks", "tools", "utils", "src", "__init__",
 }  # fmt: skip
 
 
 def is_ml(name: str) -> bool:
-    return bool(_ML.fullmatch(name))
+    """Say whether a canonical name is one of the machine-learning packages that compat watches."""
+    return bool(_ML_PACKAGE.fullmatch(name))
 
 
 def declared(distribution: Distribution, environment: Interpreter) -> Iterator[Requirement]:
-    """Its requirements on this platform and with no extras, under their canonical names."""
+    """Yield what a distribution requires here when it has no extras, under canonical names."""
+    # Markers would otherwise be judged for compat's own Python.
     markers = {
         "python_version": environment.version.rpartition(".")[0],
         "python_full_version": environment.version,
     }
-    for line in _REQUIRES.findall(head_of(distribution)):
+    for line in _REQUIREMENT_LINE.findall(head_of(distribution)):
         with suppress(InvalidRequirement):
-            needed = Requirement(line)
-            needed.name = canonicalize_name(needed.name)
-            if not needed.marker or needed.marker.evaluate(markers):
-                yield needed
+            requirement = Requirement(line)
+            requirement.name = canonicalize_name(requirement.name)
+            if not requirement.marker or requirement.marker.evaluate(markers):
+                yield requirement
 
 
 def requirements(environment: Interpreter) -> dict[str, tuple[str, ...]]:
-    """What each ML package needs of the others."""
-    return {
-        name: tuple(f"{r.name}{r.specifier}" for r in declared(found, environment) if is_ml(r.name))
-        for name, found in environment.distributions().items()
-        if is_ml(name)
-    }
+    """Return what each ML package requires of the others, such as "tokenizers<0.20"."""
+    by_package = {}
+    for name, distribution in environment.distributions().items():
+        if is_ml(name):
+            by_package[name] = tuple(
+                f"{requirement.name}{requirement.specifier}"
+                for requirement in declared(distribution, environment)
+                if is_ml(requirement.name)
+            )
+    return by_package
 
 
 def shared_imports(environment: Interpreter) -> dict[str, tuple[str, ...]]:
-    """Import packages that several distributions wrote to one folder, as `name==version`."""
-    owners: dict[tuple[str, str], list[str]] = {}
+    """Return each module that several distributions wrote, with those as `name==version`."""
+    # The folder is part of the key, since copies in different folders overwrite nothing.
+    owners: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, version, distribution in environment.installed:
         with suppress(OSError, ValueError):
             record = distribution.read_text("RECORD") or ""
-            for module in set(_IMPORT_PACKAGE.findall(record)) - _SHARED_NAMES:
-                place = (module, str(distribution.locate_file("")))
-                owners.setdefault(place, []).append(f"{name}=={version}")
-    return {module: tuple(sorted(names)) for (module, _), names in owners.items() if len(names) > 1}
+            folder = str(distribution.locate_file(""))
+            for module in set(_TOP_LEVEL_MODULE.findall(record)) - _HARMLESS_TO_SHARE:
+                owners[module, folder].append(f"{name}=={version}")
+    return {module: tuple(sorted(pins)) for (module, _), pins in owners.items() if len(pins) > 1}

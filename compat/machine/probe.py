@@ -1,4 +1,9 @@
-"""Runs one attention path in a child process of the user's environment."""
+"""Tries one attention path for real, in a child process of the user's environment.
+
+This is a *probe*. An *attention path* is one implementation of attention, such as flash-attn's. The
+child runs the harness, which compares the path's output with a plain reference. A kernel that
+crashes or hangs takes only the child with it.
+"""
 
 import json
 import os
@@ -9,14 +14,20 @@ from pathlib import Path
 from typing import Literal
 
 from compat.facts.attention import Call
+from compat.machine.gpus import VISIBILITY_VARIABLE
 from compat_harness import LAUNCHER
 
+# The features of a model that a probe can exercise.
 PROBED_FEATURES = frozenset({"sliding_window", "alibi", "softcap", "gqa", "attn_mask"})
 TIMEOUT_S = 180  # some paths compile their kernel on first use
+# SIGKILL and SIGTERM come from outside, as when memory runs out, so they say nothing of the path.
+_SIGNALS_FROM_OUTSIDE = (9, 15)
 
 
 @dataclass(frozen=True)
 class Observation:
+    """What happened when a path was probed."""
+
     result: Literal["passed", "wrong", "raised", "import-failed", "crashed", "inconclusive"]
     detail: str
 
@@ -24,12 +35,12 @@ class Observation:
 def observe(
     python: Path, gpu: str | None, path: str, call: Call, timeout: float = TIMEOUT_S
 ) -> Observation:
-    """`gpu` is an entry for `CUDA_VISIBLE_DEVICES`, or None for the CPU."""
+    """Probe a path with one call. `gpu` is a selector from `gpus.read`, or None for the CPU."""
     with tempfile.TemporaryDirectory(prefix="compat-") as folder:
-        job, answer = Path(folder, "job.json"), Path(folder, "answer.json")
-        fields = {
+        job_file, answer_file = Path(folder, "job.json"), Path(folder, "answer.json")
+        job = {
             "task": "probe",
-            "answer": str(answer),
+            "answer": str(answer_file),
             "path": path,
             "device": "cuda" if gpu else "cpu",
             "dtype": call.dtype,
@@ -37,23 +48,34 @@ def observe(
             "features": sorted(call.features & PROBED_FEATURES),
             "train": call.train,
         }
-        job.write_text(json.dumps(fields), encoding="utf-8")
+        job_file.write_text(json.dumps(job), encoding="utf-8")
         try:
-            # No pipes: a compiler that outlived the timeout would hold them open.
-            code = subprocess.call(
-                [python, LAUNCHER, job],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={**os.environ, "CUDA_VISIBLE_DEVICES": gpu or ""},
-                timeout=timeout,
-            )
+            exit_code = _run_harness(python, job_file, gpu, timeout)
         except subprocess.TimeoutExpired:
             return Observation("inconclusive", f"no result within {timeout:g} s")
-        if answer.exists():
-            return Observation(**json.loads(answer.read_bytes()))
-    if code in (-9, -15):
-        return Observation("inconclusive", f"killed by signal {-code}")
-    return Observation(
-        "crashed", f"crashed with {f'signal {-code}' if code < 0 else f'exit code {code}'}"
+        if answer_file.exists():
+            return Observation(**json.loads(answer_file.read_bytes()))
+    return _without_answer(exit_code)
+
+
+def _run_harness(python: Path, job_file: Path, gpu: str | None, timeout: float) -> int:
+    """Run a job where only this GPU is visible, and return the process's exit code."""
+    # There are no pipes, since a compiler that outlived the timeout would hold them open.
+    return subprocess.call(
+        [python, LAUNCHER, job_file],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, VISIBILITY_VARIABLE: gpu or ""},
+        timeout=timeout,
     )
+
+
+def _without_answer(exit_code: int) -> Observation:
+    """Judge a child that ended before it answered. A negative code is the signal that ended it."""
+    if exit_code >= 0:
+        return Observation("crashed", f"crashed with exit code {exit_code}")
+    signal = -exit_code
+    if signal in _SIGNALS_FROM_OUTSIDE:
+        return Observation("inconclusive", f"killed by signal {signal}")
+    return Observation("crashed", f"crashed with signal {signal}")

@@ -1,4 +1,9 @@
-"""Reads from transformers' source which model types it knows and which paths it allows them."""
+"""Reads from transformers' source which model types it knows, and which attention it allows them.
+
+A *model type* is the `model_type` of a config, such as "llama". Its model class declares each kind
+of attention that it allows with a *flag*, such as `_supports_sdpa = True`. The source is parsed and
+never imported, so this works when torch is broken or absent.
+"""
 
 import ast
 import re
@@ -8,98 +13,131 @@ from pathlib import Path
 
 from compat.facts.model_support import FLAGS, Support
 
-_ATTRIBUTES = {
+_FLAG_OF_ATTRIBUTE = {
     "_supports_sdpa": "sdpa",
     "_supports_flash_attn": "flash",
-    "_supports_flash_attn_2": "flash",
+    "_supports_flash_attn_2": "flash",  # its name in older releases
     "_supports_flex_attn": "flex",
 }
-_PAIR = re.compile(r'"([\w.-]+)"\s*[,:]\s*\(?\s*"([\w.]+)"')
+# The files in models/auto/ that hold the mappings from a model type. They differ between releases.
+_MAPPING_FILES = ("auto_mappings.py", "configuration_auto.py", "modeling_auto.py")
+# One item of such a mapping: `("llama", "LlamaModel")` or `"llama": "LlamaModel"`.
+_MAPPING_ITEM = re.compile(r'"([\w.-]+)"\s*[,:]\s*\(?\s*"([\w.]+)"')
+# The mappings to a model's class, from the most preferred.
 _CLASS_MAPPINGS = (
     "MODEL_FOR_CAUSAL_LM_MAPPING_NAMES",
     "MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES",
     "MODEL_MAPPING_NAMES",
 )
+_OTHER_FRAMEWORKS = ("modeling_tf_", "modeling_flax_")
 
 
 class TransformersSource:
+    """The source of one release, in the folder of its `transformers` package."""
+
     def __init__(self, folder: Path) -> None:
         self._models = folder / "models"
 
     @cached_property
-    def _auto_source(self) -> str:
-        names = ("auto_mappings.py", "configuration_auto.py", "modeling_auto.py")
-        paths = (self._models / "auto" / name for name in names)
-        return "\n".join(path.read_text(errors="replace") for path in paths if path.is_file())
-
-    def _mapping(self, name: str) -> dict[str, str]:
-        """The pairs in each top-level statement that builds or updates the mapping."""
-        blocks = re.findall(
-            rf"^{name}\b.*(?:\n[ \t].*|\n(?=\n[ \t]))*", self._auto_source, re.MULTILINE
-        )
-        return dict(_PAIR.findall("".join(blocks)))
-
-    @cached_property
     def model_types(self) -> dict[str, str]:
+        """Return every model type that the release knows, with the name of its config class."""
         return self._mapping("CONFIG_MAPPING_NAMES")
 
+    def support(self, model_type: str) -> Support | None:
+        """Return what the release allows a model type, or None if the source cannot be followed."""
+        if not self.model_types:
+            return None
+        if model_type not in self.model_types:
+            return Support(False)
+        classes = self._classes_of(model_type)
+        model_class = self._model_classes.get(model_type) or _only_base_class(classes)
+        if model_class not in classes:
+            return Support(True)  # the type exists, but nothing is known of its flags
+        flags: dict[str, bool | None] = {}
+        for flag, value in _flag_settings(model_class, classes):
+            flags.setdefault(flag, value)
+        # A flag that no class sets is False, as it is in PreTrainedModel.
+        return Support(True, *(flags.get(flag, False) for flag in FLAGS))
+
+    def _classes_of(self, model_type: str) -> dict[str, ast.ClassDef]:
+        """Return the classes in a model type's PyTorch modeling files, by name."""
+        name = self._special_folders.get(model_type, model_type.replace("-", "_"))
+        classes = {}
+        for folder in (self._models / name, self._models / "deprecated" / name):
+            for path in folder.glob("modeling_*.py"):
+                if not path.name.startswith(_OTHER_FRAMEWORKS):
+                    classes.update(_classes_in(path))
+        return classes
+
     @cached_property
-    def _folders(self) -> dict[str, str]:
+    def _special_folders(self) -> dict[str, str]:
+        """Return the folder of each model type whose folder is not named after it."""
         return self._mapping("SPECIAL_MODEL_TYPE_TO_MODULE_NAME")
 
     @cached_property
-    def _classes(self) -> dict[str, str]:
-        mappings = map(self._mapping, reversed(_CLASS_MAPPINGS))
-        return {kind: name for mapping in mappings for kind, name in mapping.items()}
+    def _model_classes(self) -> dict[str, str]:
+        """Return the name of the class that a user would load for each model type."""
+        classes: dict[str, str] = {}
+        for name in reversed(_CLASS_MAPPINGS):  # so that the most preferred overwrites the others
+            classes.update(self._mapping(name))
+        return classes
 
-    def support(self, model_type: str) -> Support | None:
-        """None if the source is not laid out as expected."""
-        if model_type not in self.model_types:
-            return Support(False) if self.model_types else None
-        name = self._folders.get(model_type, model_type.replace("-", "_"))
-        classes = {
-            node.name: node
-            for folder in (self._models / name, self._models / "deprecated" / name)
-            for path in folder.glob("modeling_*.py")
-            if not path.name.startswith(("modeling_tf_", "modeling_flax_"))
-            for node in _classes_in(path)
-        }
-        bases = [each for each in classes if each.endswith("PreTrainedModel")]
-        chosen = self._classes.get(model_type, bases[0] if len(bases) == 1 else "")
-        if chosen not in classes:
-            return Support(True)
-        flags: dict[str, bool | None] = {}
-        for flag, value in _flags(chosen, classes):
-            flags.setdefault(flag, value)
-        return Support(True, *(flags.get(flag, False) for flag in FLAGS))
+    def _mapping(self, name: str) -> dict[str, str]:
+        """Return the items of every top-level statement that builds or updates a mapping."""
+        # A statement is a line that starts with the name, and the indented lines that follow it.
+        statement = rf"^{name}\b.*(?:\n[ \t].*|\n(?=\n[ \t]))*"
+        statements = re.findall(statement, self._mapping_source, re.MULTILINE)
+        return dict(_MAPPING_ITEM.findall("".join(statements)))
+
+    @cached_property
+    def _mapping_source(self) -> str:
+        paths = (self._models / "auto" / name for name in _MAPPING_FILES)
+        return "\n".join(path.read_text(errors="replace") for path in paths if path.is_file())
 
 
-def _classes_in(path: Path) -> list[ast.ClassDef]:
+def _classes_in(path: Path) -> dict[str, ast.ClassDef]:
+    """Return a file's top-level classes by name, or none if it cannot be parsed."""
     try:
-        return [
-            node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.ClassDef)
-        ]
+        module = ast.parse(path.read_bytes())
     except (OSError, SyntaxError, ValueError):
-        return []
+        return {}
+    return {node.name: node for node in module.body if isinstance(node, ast.ClassDef)}
 
 
-def _flags(name: str, classes: dict[str, ast.ClassDef]) -> Iterator[tuple[str, bool | None]]:
-    """Each setting of a flag, the one that Python would use first. A computed one is None."""
-    node = classes[name]
-    for statement in reversed(node.body):
-        match statement:
-            case ast.Assign([ast.Name(key)], value) | ast.AnnAssign(ast.Name(key), _, value) if (
-                key in _ATTRIBUTES
-            ):
-                yield (
-                    _ATTRIBUTES[key],
-                    bool(value.value) if isinstance(value, ast.Constant) else None,
-                )
-            case ast.FunctionDef(key) if key in _ATTRIBUTES:
-                yield _ATTRIBUTES[key], None
-    others = {key: value for key, value in classes.items() if key != name}
-    for base in map(ast.unparse, node.bases):
+def _only_base_class(classes: dict[str, ast.ClassDef]) -> str:
+    """Return the model's base class, such as "LlamaPreTrainedModel", if it has exactly one."""
+    bases = [name for name in classes if name.endswith("PreTrainedModel")]
+    return bases[0] if len(bases) == 1 else ""
+
+
+def _flag_settings(
+    name: str, classes: dict[str, ast.ClassDef]
+) -> Iterator[tuple[str, bool | None]]:
+    """Yield each setting of a flag in a class and its bases, the one that Python would use first.
+
+    The value is None where the source does not show it.
+    """
+    definition = classes[name]
+    yield from _own_flag_settings(definition)
+    # Leaving this class out ends the search even if the bases form a loop.
+    others = {other: node for other, node in classes.items() if other != name}
+    for base in map(ast.unparse, definition.bases):
         if base in others:
-            yield from _flags(base, others)
+            yield from _flag_settings(base, others)
         elif base != "PreTrainedModel" and base.endswith("Model"):
+            # It inherits from another model's class, which may set any flag.
             yield from ((flag, None) for flag in FLAGS)
+
+
+def _own_flag_settings(definition: ast.ClassDef) -> Iterator[tuple[str, bool | None]]:
+    """Yield the flags that a class's own body sets, from its last line to its first."""
+    for statement in reversed(definition.body):
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                setting = bool(value.value) if isinstance(value, ast.Constant) else None
+            case ast.FunctionDef(name):  # a property
+                setting = None
+            case _:
+                continue
+        if name in _FLAG_OF_ATTRIBUTE:
+            yield _FLAG_OF_ATTRIBUTE[name], setting

@@ -1,1 +1,1 @@
-"""Package indexes: where they are, and which releases they hold."""
+"""Package indexes: where they are, which releases they hold, and which of those to pick."""

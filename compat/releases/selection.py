@@ -1,4 +1,8 @@
-"""Picks releases from a list. Yanked ones are never picked, nor pre-releases unless asked for."""
+"""Picks releases from a package's list of them.
+
+A *yanked* release is one that its authors withdrew. It is never picked, and a pre-release is picked
+only when asked for.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,27 +14,38 @@ from packaging.version import Version
 
 @dataclass(frozen=True)
 class Release:
+    """One version of a package, as an index lists it."""
+
     version: Version
-    published: date | None = None
+    published: date | None = None  # the day of its first upload; some mirrors give no dates
     yanked: bool = False
-    builds: frozenset[str] = frozenset()  # local tags, such as `cpu`
+    builds: frozenset[str] = frozenset()  # the build tags of its files, such as "cpu"
 
 
 def eligible(releases: Iterable[Release], *, pre: bool = False) -> list[Release]:
-    """Oldest first."""
-    kept = (r for r in releases if not r.yanked and (pre or not r.version.is_prerelease))
-    return sorted(kept, key=lambda each: each.version)
+    """Return the releases that may be picked, oldest first. `pre` admits pre-releases."""
+    kept = [release for release in releases if not release.yanked]
+    if not pre:
+        kept = [release for release in kept if not release.version.is_prerelease]
+    return sorted(kept, key=lambda release: release.version)
 
 
 def latest(releases: Iterable[Release]) -> Release | None:
-    return next(reversed(eligible(releases)), None)
+    """Return the eligible release with the highest version, if there is one."""
+    candidates = eligible(releases)
+    return candidates[-1] if candidates else None
 
 
 def newest_on(day: date, releases: Iterable[Release]) -> Release | None:
-    return latest(each for each in releases if each.published and each.published <= day)
+    """Return the release that was the latest at the end of a day."""
+    return latest(release for release in releases if release.published and release.published <= day)
 
 
 def newest_patches(wanted: SpecifierSet, releases: Iterable[Release]) -> list[Release]:
-    """The newest release in range of each minor version, oldest first."""
-    in_range = (each for each in eligible(releases) if each.version in wanted)
-    return list({(each.version.major, each.version.minor): each for each in in_range}.values())
+    """Return, for each minor version, its newest release in a range. The oldest comes first."""
+    by_minor = {}
+    for release in eligible(releases):
+        if release.version in wanted:
+            # They come in order, so a later patch replaces an earlier one.
+            by_minor[release.version.major, release.version.minor] = release
+    return list(by_minor.values())

@@ -1,4 +1,8 @@
-"""Where packages come from: the matrix's settings, else uv's, else pip's variables."""
+"""Works out where packages come from: the matrix's settings, else uv's, else pip's variables.
+
+compat installs with uv, which ignores pip's settings. Many machines name their mirror only there,
+so they are translated here. *Find-links* are folders or web pages of wheels, used beside an index.
+"""
 
 import os
 import subprocess
@@ -13,70 +17,97 @@ from uv import find_uv_bin
 
 from compat.errors import InputError
 
-_SAME_MEANING = {"PIP_CERT": "SSL_CERT_FILE", "PIP_TRUSTED_HOST": "UV_INSECURE_HOST"}
+_UV_NAME_OF_PIP_VARIABLE = {"PIP_CERT": "SSL_CERT_FILE", "PIP_TRUSTED_HOST": "UV_INSECURE_HOST"}
+_PLAIN_OUTPUT = {"NO_COLOR": "1", "UV_NO_WRAP": "1"}  # uv's messages are parsed
 _TRUE = {"1", "true", "yes", "on"}
 
 
 def is_on(variable: str) -> bool:
+    """Say whether an environment variable is set to a value that means "yes"."""
     return os.environ.get(variable, "").lower() in _TRUE
 
 
 @dataclass(frozen=True)
 class Locations:
-    """`indexes` is in uv's order: the default index comes last."""
+    """The places in which uv will look for packages."""
 
-    indexes: tuple[str, ...]
+    indexes: tuple[str, ...]  # in the order of uv's search, so the default index is last
     find_links: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Sources:
+    """The matrix's own `[install]` settings. The machine's are added to them when asked for."""
+
     index: str | None = None
     find_links: tuple[str, ...] = ()
     torch_backend: str | None = None
 
     @cached_property
     def variables(self) -> dict[str, str]:
-        """The environment for uv. Addresses can hold tokens, so they stay off command lines."""
-        given = os.environ
-        variables = {**given, "NO_COLOR": "1", "UV_NO_WRAP": "1"}
-        configured = _ask_uv(variables)
-        uv_has_own_index = configured.indexes[-1:] != (PYPI_SIMPLE_ENDPOINT.rstrip("/"),)
-        if index := self.index or (not uv_has_own_index and given.get("PIP_INDEX_URL")):
+        """Return the environment variables with which to run uv.
+
+        An address can hold a token, so it is passed this way and stays off the command line.
+        """
+        variables = {**os.environ, **_PLAIN_OUTPUT}
+        uv_alone = _ask_uv(variables)
+        if index := self._default_index(uv_alone):
             variables["UV_DEFAULT_INDEX"] = index
-        if extra := given.get("PIP_EXTRA_INDEX_URL", "").split():
-            variables["UV_EXTRA_INDEX_URL"] = " ".join(
-                [*given.get("UV_EXTRA_INDEX_URL", "").split(), *extra]
-            )
-            if len(configured.indexes) == 1:
-                # pip looks in all its indexes. uv would stop at the first that has the name.
-                variables.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
-        links = [*self.find_links, *filter(None, given.get("UV_FIND_LINKS", "").split(","))]
-        # pip passes over a folder that is not there; uv would fail.
-        links += [
-            x for x in given.get("PIP_FIND_LINKS", "").split() if "://" in x or Path(x).exists()
-        ]
-        if links:
-            variables["UV_FIND_LINKS"] = ",".join(dict.fromkeys(links))
+        variables.update(_extra_index_variables(uv_alone))
+        if links := self._all_find_links():
+            variables["UV_FIND_LINKS"] = ",".join(links)
         if self.torch_backend:
             variables["UV_TORCH_BACKEND"] = self.torch_backend
-        for pips, uvs in _SAME_MEANING.items():
-            if pips in given:
-                variables.setdefault(uvs, given[pips])
+        for pip_name, uv_name in _UV_NAME_OF_PIP_VARIABLE.items():
+            if pip_name in os.environ:
+                variables.setdefault(uv_name, os.environ[pip_name])
         return variables
 
     @property
     def options(self) -> list[str]:
-        """Settings that uv takes only on its command line."""
+        """Return the settings that uv takes only on its command line."""
         return ["--no-index"] if is_on("PIP_NO_INDEX") else []
 
     @cached_property
     def locations(self) -> Locations:
+        """Return where uv will look, once every setting is applied."""
         return _ask_uv(self.variables, self.options)
+
+    def _default_index(self, uv_alone: Locations) -> str | None:
+        """Return the index to put in place of uv's default, if any."""
+        if self.index:
+            return self.index
+        uv_is_unconfigured = uv_alone.indexes[-1:] == (PYPI_SIMPLE_ENDPOINT.rstrip("/"),)
+        return os.environ.get("PIP_INDEX_URL") if uv_is_unconfigured else None
+
+    def _all_find_links(self) -> list[str]:
+        """Return the find-links of the matrix, then uv's, then pip's, with no repeats."""
+        from_uv = [link for link in os.environ.get("UV_FIND_LINKS", "").split(",") if link]
+        from_pip = os.environ.get("PIP_FIND_LINKS", "").split()
+        # pip passes over a folder that is not there, where uv would fail.
+        usable = [link for link in from_pip if "://" in link or Path(link).exists()]
+        return list(dict.fromkeys([*self.find_links, *from_uv, *usable]))
+
+
+def _extra_index_variables(uv_alone: Locations) -> dict[str, str]:
+    """Return the variables that give pip's extra indexes to uv."""
+    from_pip = os.environ.get("PIP_EXTRA_INDEX_URL", "").split()
+    if not from_pip:
+        return {}
+    from_uv = os.environ.get("UV_EXTRA_INDEX_URL", "").split()
+    variables = {"UV_EXTRA_INDEX_URL": " ".join([*from_uv, *from_pip])}
+    # pip takes the best version from all its indexes, and uv stops at the first that has the name.
+    # pip's way is followed only if the user has given uv no extra index or strategy of its own.
+    if len(uv_alone.indexes) == 1 and "UV_INDEX_STRATEGY" not in os.environ:
+        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    return variables
 
 
 def _ask_uv(variables: Mapping[str, str], options: Sequence[str] = ()) -> Locations:
-    """uv merges its variables and config files itself, and prints the result offline."""
+    """Return where uv would look, after it has merged these variables with its config files.
+
+    Compiling an empty list of requirements makes it print that, and needs no network.
+    """
     command = ["pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header"]
     answer = subprocess.run(
         [find_uv_bin(), *command, "--python", sys.executable, *options],
@@ -89,9 +120,10 @@ def _ask_uv(variables: Mapping[str, str], options: Sequence[str] = ()) -> Locati
         raise InputError(f"uv rejects the install settings: {answer.stderr.strip()}")
     lines = [line.partition(" ") for line in answer.stdout.splitlines()]
 
-    def given(option: str) -> list[str]:
-        return [value.rstrip("/") for key, _, value in lines if key == option]
+    def values_of(option: str) -> tuple[str, ...]:
+        return tuple(value.rstrip("/") for key, _, value in lines if key == option)
 
     return Locations(
-        (*given("--extra-index-url"), *given("--index-url")), tuple(given("--find-links"))
+        indexes=values_of("--extra-index-url") + values_of("--index-url"),
+        find_links=values_of("--find-links"),
     )
