@@ -1,5 +1,11 @@
-"""Time and memory at 10,000 and 100,000 cells, and for a 100 MB log: python benchmarks/scale.py"""
+"""Measures time and memory at 10,000 and 100,000 cells, and for logs of 10 and 100 MB.
 
+Usage: python benchmarks/scale.py
+
+The inputs are made up, so nothing is installed. Each command is timed as a user would run it.
+"""
+
+import math
 import os
 import subprocess
 import sys
@@ -14,68 +20,90 @@ from compat_harness.cells import Status
 from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.families import DEFAULT_FAMILIES
 
-PATHS = ("eager", "sdpa", "flex_attention")
-PER_RELEASE = len(DEFAULT_FAMILIES) * len(PATHS) * len(DEFAULT_CHECKS)
+SCRIPT = Path(__file__).absolute()
+ATTENTION = ("eager", "sdpa", "flex_attention")
+CELLS_PER_RELEASE = len(DEFAULT_FAMILIES) * len(ATTENTION) * len(DEFAULT_CHECKS)
+SHARDS = 4
+# It holds the word "Error", so that `explain` cannot pass over it unread.
+LOG_LINE = "step 1: loss 2.5, lr 0.001, Error rate 0.1      \n"
+LOG_LINES_PER_MB = 20_000
 
 
-def results(releases: list[str], red_every: int) -> Results:
-    cases = product(releases, DEFAULT_FAMILIES, PATHS, DEFAULT_CHECKS)
+def make_results(releases: list[str], red_every: int) -> Results:
+    """Return results for these transformers releases, in which one cell in `red_every` fails."""
+    cases = product(releases, DEFAULT_FAMILIES, ATTENTION, DEFAULT_CHECKS)
     cells = tuple(
         Cell(
-            *(version, {"transformers": version}, family, path, "float32", "cpu", check),
-            Status.PASS if number % red_every else Status.MISMATCH,
-            "measured",
-            f"logits against the goldens: off by {number * 1e-11:.2g}, tolerance 0.00066",
+            environment=version,
+            pins={"transformers": version},
+            family=family,
+            attention=attention,
+            dtype="float32",
+            device="cpu",
+            check=check,
+            status=Status.PASS if number % red_every else Status.MISMATCH,
+            evidence="measured",
+            detail=f"logits against the goldens: off by {number * 1e-11:.2g}, tolerance 0.00066",
         )
-        for number, (version, family, path, check) in enumerate(cases)
+        for number, (version, family, attention, check) in enumerate(cases)
     )
-    environments = tuple(Environment(each, each, {"transformers": each}) for each in releases)
+    environments = tuple(
+        Environment(id=version, session=version, pins={"transformers": version})
+        for version in releases
+    )
     return Results("0", "2026-01-01T00:00:00+00:00", environments, cells)
 
 
+def write_sweep_inputs(cell_count: int) -> None:
+    """Write a matrix, a baseline and the shards of a candidate, each of about this many cells."""
+    releases = [f"4.{minor}.0" for minor in range(math.ceil(cell_count / CELLS_PER_RELEASE))]
+    matrix = f"attention = {list(ATTENTION)}\n[packages]\ntransformers = {releases}"
+    Path("matrix.toml").write_text(matrix)
+    # Different cells fail on the two sides, so that the gate has regressions and fixes to list.
+    store.write(make_results(releases, red_every=97), Path("baseline.json"))
+    for shard in range(SHARDS):
+        part = make_results(releases[shard::SHARDS], red_every=89)
+        store.write(part, Path(f"shards/{shard}/results.json"))
+
+
+def write_log(megabytes: int) -> None:
+    """Write a training log that ends with an error which `explain` knows."""
+    with Path("log").open("w") as log:
+        log.writelines(LOG_LINE for _ in range(megabytes * LOG_LINES_PER_MB))
+        log.write("RuntimeError: FlashAttention only supports Ampere GPUs or newer.")
+
+
 def measure(label: str, *arguments: str) -> None:
+    """Run one compat command, and print its time and its peak memory."""
     start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, "-m", "compat", *arguments], stdout=subprocess.DEVNULL
-    )
+    command = [sys.executable, "-m", "compat", *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
+    seconds = time.perf_counter() - start
+    if os.waitstatus_to_exitcode(status) not in (0, 1):  # 1 means that it found the planted faults
         raise SystemExit(f"{label} failed")
-    print(f"{label:<28}{time.perf_counter() - start:6.2f} s{usage.ru_maxrss / 1024:6.0f} MB")
-
-
-def write_inputs(count: int) -> None:
-    releases = [f"4.{minor}.0" for minor in range(-(-count // PER_RELEASE))]
-    Path("m.toml").write_text(f"attention = {list(PATHS)}\n[packages]\ntransformers = {releases}")
-    store.write(results(releases, 97), Path("baseline.json"))
-    for shard in range(4):
-        store.write(results(releases[shard::4], 89), Path(f"shards/{shard}/results.json"))
+    print(f"{label:<28}{seconds:6.2f} s{usage.ru_maxrss / 1024:6.0f} MB")
 
 
 def main() -> None:
-    if sys.argv[1:]:
-        return write_inputs(int(sys.argv[1]))
-    script = Path(__file__).absolute()
+    """Run every measurement in a scratch folder."""
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         measure("--help", "--help")
         for count in (10_000, 100_000):
-            # In another process: a child starts with its parent's peak memory.
-            subprocess.run([sys.executable, script, str(count)], check=True)
-            measure(f"plan, {count} cells", "plan", "m.toml", "--json")
+            # Another process writes the inputs, since a child starts with its parent's peak memory.
+            subprocess.run([sys.executable, SCRIPT, str(count)], check=True)
+            measure(f"plan, {count} cells", "plan", "matrix.toml", "--json")
             measure(f"merge and report, {count}", "report", "shards", "--out", "merged")
             measure(f"gate, {count}", "gate", "baseline.json", "merged")
             measure(f"report, {count}", "report", "merged")
         for megabytes in (10, 100):
-            with Path("log").open("w") as log:
-                log.writelines(
-                    "step 1: loss 2.5, lr 0.001, Error rate 0.1      \n" * 20_000
-                    for _ in range(megabytes)
-                )
-                log.write("RuntimeError: FlashAttention only supports Ampere GPUs or newer.")
+            write_log(megabytes)
             measure(f"explain, {megabytes} MB log", "explain", "log")
-    return None
 
 
 if __name__ == "__main__":
-    main()
+    if len(sys.argv) > 1:  # as `main` runs it
+        write_sweep_inputs(int(sys.argv[1]))
+    else:
+        main()
