@@ -15,13 +15,13 @@ from packaging.version import Version
 from compat.environments import refs
 from compat.errors import InputError, unknown
 from compat.matrix.loading import Matrix, parse_pins
-from compat.matrix.values import LATEST, is_exact
+from compat.matrix.values import LATEST
 from compat.releases import selection
 from compat.releases.index import Index
 from compat.releases.selection import Release
 from compat_harness.cells import Case
 from compat_harness.known import Selector
-from compat_harness.versions import specifier
+from compat_harness.versions import is_version, specifier
 
 # An `[[exclude]]` entry matches this case only if it names no family, path, dtype or check.
 _BLANK_CASE = Case("", "", "", "")
@@ -58,7 +58,7 @@ def requested(matrix: Matrix, targets: Sequence[str]) -> tuple[Matrix, list[Move
     moves = []
     for package, named in versions.items():
         old, new = pins[package], named[-1]  # of two targets for one package, the last counts
-        if not is_exact(new) or Version(new) <= Version(old):
+        if not is_version(new) or Version(new) <= Version(old):
             raise InputError(f"--to {package}=={new}: name a release after {old}")
         moves.append(Move(package, old, str(Version(new))))
     for package, address in addresses.items():
@@ -79,7 +79,7 @@ def available(
     """
     axes = matrix.settings.packages
     named: list[str] = [canonicalize_name(package) for package in only]
-    pinned = [package for package, entries in axes.items() if any(map(is_exact, entries))]
+    pinned = [package for package, entries in axes.items() if any(map(is_version, entries))]
     for package in named or pinned:
         old = _highest_pin(matrix, package)
         pin = Version(old)
@@ -95,7 +95,7 @@ def _highest_pin(matrix: Matrix, package: str) -> str:
     axes = matrix.settings.packages
     if package not in axes:
         raise InputError(f"{matrix.name}: {unknown('axis', package, axes or ['none'])}")
-    pins = [entry for entry in axes[package] if is_exact(entry)]
+    pins = [entry for entry in axes[package] if is_version(entry)]
     if not pins:
         raise InputError(f"{matrix.name}: packages.{package} has no exact pin to move")
     return max(pins, key=Version)
@@ -147,5 +147,5 @@ def _is_already_swept(release: Release, axis: Sequence[str]) -> bool:
         return False
     if LATEST in axis:
         return True
-    ranges = [entry for entry in axis if not (entry.isalpha() or is_exact(entry))]
+    ranges = [entry for entry in axis if not (entry.isalpha() or is_version(entry))]
     return any(release.version in specifier(entry) for entry in ranges)

@@ -16,7 +16,7 @@ from tomlkit.items import String
 from compat.files import write_whole
 from compat.gate.moves import Move
 from compat.matrix.loading import Matrix
-from compat.matrix.values import is_exact
+from compat_harness.versions import is_version
 
 _BYTE_ORDER_MARK = "\ufeff"
 
@@ -47,7 +47,7 @@ def _move_pin(packages: Any, move: Move) -> None:
 
 def _is_pin_of(entry: String, version: str) -> bool:
     written = _version_in(entry)
-    return is_exact(written) and Version(written) == Version(version)
+    return is_version(written) and Version(written) == Version(version)
 
 
 def _with_version(entry: String, version: str) -> String:

@@ -253,6 +253,3 @@ CheckPattern = Annotated[Text, AfterValidator(_check_pattern)]
 KnownCheck = Annotated[Text, AfterValidator(_known_check)]
 StatusPattern = Annotated[Text, AfterValidator(_status_pattern)]
 VersionPattern = Annotated[Text, AfterValidator(_version_pattern)]
-
-# The former name of `is_version`.
-is_exact = is_version

@@ -20,9 +20,10 @@ from compat.environments import building
 from compat.environments.recipe import Recipe
 from compat.errors import InputError
 from compat.files import read_text
-from compat.matrix.values import Attention, OneOrMore, is_exact
+from compat.matrix.values import Attention, OneOrMore
 from compat.sweep.run.launching import start_harness
 from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
+from compat_harness.versions import is_version
 
 
 class FamilyFile(BaseModel):
@@ -40,7 +41,7 @@ class FamilyFile(BaseModel):
     @field_validator("witnesses")
     @classmethod
     def _require_usable_witnesses(cls, witnesses: dict[str, Any]) -> dict[str, Any]:
-        if len(witnesses) < 2 or not all(map(is_exact, witnesses)):
+        if len(witnesses) < 2 or not all(map(is_version, witnesses)):
             raise ValueError("name at least two exact transformers releases")
         if not next(iter(witnesses)).startswith("4."):
             raise ValueError("the first must be a 4.x release, since it names the tensors")

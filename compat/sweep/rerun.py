@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from compat.files import publishable
 from compat.matrix.axes import Combination
 from compat.matrix.loading import Matrix
-from compat.matrix.values import CONTEMPORARY, is_exact
+from compat.matrix.values import CONTEMPORARY
 from compat.results.privacy import without_secrets
+from compat_harness.versions import is_version
 
 
 def rerun_arguments(
@@ -35,4 +36,4 @@ def rerun_arguments(
 
 def _selects_one_fixed_release(axis: Sequence[str]) -> bool:
     """Say whether the matrix alone will choose the same release tomorrow."""
-    return len(axis) == 1 and (axis[0] == CONTEMPORARY or is_exact(axis[0]))
+    return len(axis) == 1 and (axis[0] == CONTEMPORARY or is_version(axis[0]))

@@ -14,7 +14,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compat.machine import elf, fatbin, interpreter
+from compat.machine import elf, interpreter
+from compat.machine.nvidia import fatbin
 from tests.support.asking import by_path
 from tests.support.local_index import write_wheel
 from tests.support.real_stack import ROOT
