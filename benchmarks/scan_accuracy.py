@@ -27,35 +27,52 @@ Row = dict[str, Any]
 
 
 def plain_imports(node: ast.AST, file: str) -> Iterator[Row]:
+    """Yield the imports of transformers that lie outside every `try` and `if`."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import | ast.ImportFrom):
-            module = getattr(child, "module", None)
-            for alias in child.names:
-                symbol = f"{module}.{alias.name}" if module else alias.name
-                if symbol.split(".")[0] == "transformers" and not getattr(child, "level", 0):
-                    line = f"from {module} import {alias.name}" if module else f"import {symbol}"
-                    yield {"file": file, "line": alias.lineno, "symbol": symbol, "code": line}
+            yield from import_rows(child, file)
         elif not isinstance(child, ast.Try | ast.If):
             yield from plain_imports(child, file)
 
 
-def gather(folder: Path) -> tuple[list[Row], list[Row]]:
+def import_rows(node: ast.Import | ast.ImportFrom, file: str) -> Iterator[Row]:
+    """Yield one row for each name that a statement imports from transformers."""
+    for alias in node.names:
+        if isinstance(node, ast.Import):
+            symbol, code = alias.name, f"import {alias.name}"
+        elif node.level:  # a relative import
+            continue
+        else:
+            symbol, code = f"{node.module}.{alias.name}", f"from {node.module} import {alias.name}"
+        if symbol.split(".")[0] == "transformers":
+            yield {"file": file, "line": alias.lineno, "symbol": symbol, "code": code}
+
+
+def download_projects(folder: Path) -> None:
+    """Unpack the source of each project into a folder."""
     index = Index(Sources())
     for name, version in PROJECTS.items():
         with tarfile.open(fileobj=io.BytesIO(index.source_of(name, version))) as archive:
             archive.extractall(folder, filter="data")
+
+
+def scan_findings(folder: Path) -> list[Row]:
+    """Return what `compat scan` reports."""
     command = [sys.executable, "-m", "compat", "scan", str(folder), "--json"]
-    findings = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["findings"]
-    imports = [
+    return list(json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["findings"])
+
+
+def all_imports(folder: Path) -> list[Row]:
+    """Return the plain imports of every file."""
+    return [
         row
         for path in sorted(folder.rglob("*.py"))
         for row in plain_imports(ast.parse(path.read_bytes()), path.relative_to(folder).as_posix())
     ]
-    return findings, imports
 
 
-def tried(release: str, rows: list[Row]) -> list[str]:
-    """For each row: `fails`, `works`, or `untestable` where another package is lacking."""
+def ask_oracle(release: str, rows: list[Row]) -> list[str]:
+    """Return for each row "fails", "works", or "untestable" where another package is lacking."""
     recipe = Recipe({"torch": "2.13.0", "transformers": release}, unpinned=("accelerate",))
     with building.provide(recipe, print) as environment:
         command = [str(environment.executable), str(Path(__file__).with_name("scan_oracle.py"))]
@@ -63,30 +80,43 @@ def tried(release: str, rows: list[Row]) -> list[str]:
     return list(json.loads(answer.stdout.splitlines()[-1]))
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        findings, imports = gather(Path(folder))
+def tally_release(release: str, findings: list[Row], imports: list[Row]) -> Counter[str]:
+    """Count the true, false and missed findings in one release, and print the last two kinds."""
+    claimed = [finding for finding in findings if release in finding["broken_in"]]
+    answers = ask_oracle(release, [*claimed, *imports])
     tally: Counter[str] = Counter()
+    for row, answer in zip(claimed, answers[: len(claimed)], strict=True):
+        tally[f"{row['kind']} finding {answer}"] += 1
+        tally[f"finding {answer}"] += 1
+        if answer == "works":
+            print(f"false finding in {release}: {row['symbol']} {row['file']}:{row['line']}")
+
+    reported = {(finding["file"], finding["line"], finding["symbol"]) for finding in claimed}
+    for row, answer in zip(imports, answers[len(claimed) :], strict=True):
+        if answer != "fails":
+            continue
+        if (row["file"], row["line"], row["symbol"].removesuffix(".*")) in reported:
+            tally["failure found"] += 1
+        else:
+            tally["failure missed"] += 1
+            print(f"missed in {release}: {row['symbol']} {row['file']}:{row['line']}")
+    return tally
+
+
+def main() -> None:
+    """Print every count, and then the precision and the recall."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        download_projects(folder)
+        findings, imports = scan_findings(folder), all_imports(folder)
+    tally: Counter[str] = Counter({"failure found": 0, "failure missed": 0})
     for release in sys.argv[1:] or RELEASES:
-        claimed = [each for each in findings if release in each["broken_in"]]
-        answers = tried(release, [*claimed, *imports])
-        for row, answer in zip(claimed, answers, strict=False):
-            tally[f"{row['kind']} finding {answer}"] += 1
-            tally[f"finding {answer}"] += 1
-            if answer == "works":
-                print(f"false finding in {release}: {row['symbol']} {row['file']}:{row['line']}")
-        places = {(each["file"], each["line"], each["symbol"]) for each in claimed}
-        for row, answer in zip(imports, answers[len(claimed) :], strict=True):
-            found = (row["file"], row["line"], row["symbol"].removesuffix(".*")) in places
-            tally["failure found" if found else "failure missed"] += answer == "fails"
-            if answer == "fails" and not found:
-                print(f"missed in {release}: {row['symbol']} {row['file']}:{row['line']}")
+        tally.update(tally_release(release, findings, imports))
     print(json.dumps(dict(sorted(tally.items())), indent=2))
-    for name, good, bad in (
-        ("precision", "finding fails", "finding works"),
-        ("recall", "failure found", "failure missed"),
-    ):
-        print(f"{name}: {tally[good]} of {tally[good] + tally[bad]}")
+    true, false = tally["finding fails"], tally["finding works"]
+    found, missed = tally["failure found"], tally["failure missed"]
+    print(f"precision: {true} of {true + false}")
+    print(f"recall: {found} of {found + missed}")
 
 
 if __name__ == "__main__":

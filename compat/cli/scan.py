@@ -1,11 +1,15 @@
-"""`compat scan`."""
+"""Parses the arguments of `compat scan`, runs the scan, and prints its result."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from compat.cli import options
+from compat.errors import InputError
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 
 def scan(
@@ -20,31 +24,41 @@ def scan(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the releases that lack something which this code uses. Runs none of it."""
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+    # Imported here, so that the other commands do not wait for these modules.
+    from compat.cli import output
+    from compat.history.library import History
+    from compat.report.text.scan import as_document, as_outline
+    from compat.scan import scanning
+
+    history = History(_parse_package(package), progress=output.say)
+    wanted = None if versions is None else _parse_versions(versions)
+    result = scanning.scan(path, history, wanted)
+    if as_json:
+        output.answer_json(as_document(result))
+    else:
+        output.answer_outline(as_outline(result), whole=True)
+    raise typer.Exit(result.exit_code)
+
+
+def _parse_package(text: str) -> str:
+    """Return the canonical form of the name given to `--package`."""
     from packaging.utils import InvalidName, canonicalize_name
 
-    from compat.cli import output
-    from compat.errors import InputError
-    from compat.history.library import History
-    from compat.report.text import scan as report
-    from compat.scan.scanning import scan as run_scan
-
     try:
-        name = canonicalize_name(package, validate=True)
-        bare = versions and versions.strip()[:1].isdigit()
-        wanted = None if versions is None else SpecifierSet(_pin(versions) if bare else versions)
+        return canonicalize_name(text, validate=True)
     except InvalidName:
-        raise InputError(f"--package {package}: not a package name") from None
+        raise InputError(f"--package {text}: not a package name") from None
+
+
+def _parse_versions(text: str) -> "SpecifierSet":
+    """Return the range given to `--versions`. `4.40` means that minor, and `4.40.2` that patch."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    specifier = text.strip()
+    if specifier[:1].isdigit():
+        lacks_patch = specifier.count(".") < 2 and "*" not in specifier
+        specifier = f"=={specifier}.*" if lacks_patch else f"=={specifier}"
+    try:
+        return SpecifierSet(specifier)
     except InvalidSpecifier:
-        raise InputError(f'--versions {versions}: write a range, such as ">=4.40,<5"') from None
-    found = run_scan(path, History(name, output.say), wanted)
-    if as_json:
-        output.answer_json(report.as_json(found))
-    else:
-        output.answer_outline(report.as_outline(found), whole=True)
-    raise typer.Exit(found.exit_code)
-
-
-def _pin(version: str) -> str:
-    """`4.40` means that minor, and `4.40.2` that release."""
-    return f"=={version.strip()}" + ".*" * (version.count(".") < 2 and "*" not in version)
+        raise InputError(f'--versions {text}: write a range, such as ">=4.40,<5"') from None

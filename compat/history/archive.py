@@ -1,199 +1,197 @@
-"""One downloaded release. What is read from it is kept on disk, so that it is read once."""
+"""Opens one downloaded release, and answers what its modules hold.
 
-import hashlib
-import io
-import pickle
+A module is parsed into its *summary* (a `model.Module`) only when that is asked for. Questions
+about the whole release search its text, since parsing all of transformers would take far longer.
+Every answer is kept on disk by a `Memo`.
+"""
+
 import re
-import tarfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TypeVar, cast
 
 from compat.errors import UnavailableError
-from compat.files import write_whole
+from compat.history.memo import Memo
 from compat.history.model import Module
+from compat.history.packing import DAMAGE_ERRORS
 
-T = TypeVar("T")
-_READER = "1"  # raise it when a change to the readers outdates what they stored
-_NOT_SHIPPED = {"tests", "test", "examples", "benchmarks", "docs", "scripts", "setup"}
-_ALL = re.compile(rb"\n__all__\b[^=(\n]*[=(]\s*[\[(]([^\])]*)")
-_MARKED = re.compile(rb"\n@(?:requires|export)\((?s:.*?)\n(?:class|def) (\w+)")
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)
-
-
-def as_zip(filename: str, content: bytes, package: str) -> bytes:
-    """A wheel as it is. Of an sdist, the Python files that it would install."""
-    try:
-        if filename.endswith(".whl"):
-            zipfile.ZipFile(io.BytesIO(content)).close()
-            return content
-        files = {name.partition("/")[2]: data for name, data in _python_files(content)}
-    except _DAMAGE as error:
-        raise UnavailableError(f"{filename} is damaged") from error
-    files = {name.removeprefix("src/"): data for name, data in files.items()}
-    tops = {name.split("/")[0] for name in files if name.split("/")[1:] == ["__init__.py"]}
-    module = package.replace("-", "_")
-    tops = tops & {module} or {*(tops - _NOT_SHIPPED), f"{module}.py"}
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name in (name for name in files if name.split("/")[0] in tops):
-            archive.writestr(name, files[name])
-    return packed.getvalue()
-
-
-def _python_files(sdist: bytes) -> Iterator[tuple[str, bytes]]:
-    if zipfile.is_zipfile(io.BytesIO(sdist)):
-        with zipfile.ZipFile(io.BytesIO(sdist)) as zipped:
-            yield from ((n, zipped.read(n)) for n in zipped.namelist() if n.endswith(".py"))
-        return
-    with tarfile.open(fileobj=io.BytesIO(sdist)) as archive:
-        for member in archive:
-            if member.name.endswith(".py") and member.isfile():
-                yield member.name, cast(io.BytesIO, archive.extractfile(member)).read()
+# The text between the brackets of `__all__ = [...]` or `__all__.extend([...])`.
+_ALL_LIST = re.compile(rb"\n__all__\b[^=(\n]*[=(]\s*[\[(]([^\])]*)")
+_QUOTED_NAME = re.compile(rb"[\"'](\w+)[\"']")
+# A class or function that transformers exports because of its decorator.
+_EXPORTED_BY_DECORATOR = re.compile(rb"\n@(?:requires|export)\((?s:.*?)\n(?:class|def) (\w+)")
+# transformers gathers no exports from the files whose names start like this.
+_NEVER_EXPORTING = ("convert_", "modular_")
 
 
 class Archive:
+    """One release of a package, as a zip file that is laid out like a wheel."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._modules: dict[str, Module] = {}
+        self._memo = Memo(path)
+        self._summaries: dict[str, Module] = {}
 
-    def _remembered(self, key: str, compute: Callable[[], T], *, shared: bool = False) -> T:
-        """A `shared` key stands for the same content in every release."""
-        owner = "" if shared else f"{self.path.name} {self._stamp}"
-        digest = hashlib.sha256(f"{owner} {key}".encode(errors="replace")).hexdigest()[:24]
-        file = self.path.parent / f"read-{_READER}" / digest
-        with suppress(Exception):  # damaged, it can raise anything; it is made again
-            return cast(T, pickle.loads(file.read_bytes()))
-        value = compute()
-        with suppress(OSError):  # a cache that cannot be written only costs time
-            write_whole(file, pickle.dumps(value))
-        return value
-
-    @cached_property
-    def _stamp(self) -> int:
-        return self.path.stat().st_mtime_ns
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except _DAMAGE as error:
-            self.path.unlink(missing_ok=True)
-            raise UnavailableError("the cached copy was damaged; run this again") from error
-
-    @cached_property
-    def _zip(self) -> zipfile.ZipFile:
-        with self._reading():
-            return zipfile.ZipFile(self.path)
-
-    @cached_property
-    def _files(self) -> dict[str, str]:
-        """Each module's file and checksum. Empty for a folder or a compiled module."""
-
-        def listing() -> dict[str, str]:
-            files: dict[str, str] = {}
-            for info in self._zip.infolist():
-                *folders, name = info.filename.split("/")
-                if name.endswith((".py", ".so", ".pyd")) and "." not in "".join(folders):
-                    parts = [*folders, name.partition(".")[0]]
-                    for length in range(1, len(parts) + 1):
-                        files.setdefault(".".join(parts[:length]).removesuffix(".__init__"), "")
-                    if name.endswith(".py"):
-                        stamp = f"{info.filename} {info.CRC:x}-{info.file_size}"
-                        files[".".join(parts).removesuffix(".__init__")] = stamp
-            return files
-
-        return self._remembered("files", listing)
+    # Which modules there are
 
     @cached_property
     def tops(self) -> frozenset[str]:
-        return frozenset(name for name in self._files if "." not in name)
+        """Return the top-level import names, such as "transformers"."""
+        return frozenset(module for module in self._stamps if "." not in module)
 
     @property
     def modules(self) -> list[str]:
-        return list(self._files)
+        """Return the full name of every module and package."""
+        return list(self._stamps)
 
     def has(self, module: str) -> bool:
-        return module in self._files
+        """Say whether the release has a module or package of this name."""
+        return module in self._stamps
+
+    @cached_property
+    def _stamps(self) -> dict[str, str]:
+        """Return each module's *stamp*, "FILENAME CHECKSUM", which identifies its source.
+
+        A compiled module, and a folder with no `__init__.py`, have no source and an empty stamp.
+        """
+        return self._memo.for_release("files", self._list_stamps)
+
+    def _list_stamps(self) -> dict[str, str]:
+        """Work out the stamps from the zip file's table of contents."""
+        stamps: dict[str, str] = {}
+        for entry in self._zip.infolist():
+            *folders, filename = entry.filename.split("/")
+            # A folder with a dot in its name, such as `x.dist-info`, cannot be imported.
+            if not filename.endswith((".py", ".so", ".pyd")) or "." in "".join(folders):
+                continue
+            parts = [*folders, filename.partition(".")[0]]
+            for length in range(1, len(parts) + 1):
+                stamps.setdefault(_module_name(parts[:length]), "")
+            if filename.endswith(".py"):
+                stamps[_module_name(parts)] = f"{entry.filename} {entry.CRC:x}-{entry.file_size}"
+        return stamps
+
+    def _filename(self, module: str) -> str:
+        """Return the path of a module's source inside the zip, or "" if it has none."""
+        return self._stamps.get(module, "").rpartition(" ")[0]
+
+    # What one module holds
 
     def source(self, module: str) -> bytes:
-        with self._reading():
-            stamp = self._files.get(module)
-            return self._zip.read(stamp.rpartition(" ")[0]) if stamp else b""
+        """Return the source of a module. It is empty if there is none."""
+        filename = self._filename(module)
+        with self._discarded_if_damaged():
+            return self._zip.read(filename) if filename else b""
 
     def module(self, name: str) -> Module:
-        if name not in self._modules:
-            key = f"{name} {self._files[name]}"
-            self._modules[name] = self._remembered(key, lambda: self._read(name), shared=True)
-        return self._modules[name]
+        """Return the summary of a module that the release has."""
+        if name not in self._summaries:
+            key = f"{name} {self._stamps[name]}"
+            self._summaries[name] = self._memo.for_content(key, lambda: self._summarise(name))
+        return self._summaries[name]
 
-    def _read(self, name: str) -> Module:
+    def _summarise(self, module: str) -> Module:
+        """Parse a module. One that cannot be read is *open*: it may have any attribute."""
+        # Imported late, because a run that finds everything in the memo needs neither.
         from compat.history import summary, syntax
 
-        if not self._files[name]:
-            return Module(open=not any(each.startswith(f"{name}.") for each in self._files))
-        package = name if "/__init__.py " in self._files[name] else name.rpartition(".")[0]
+        filename = self._filename(module)
+        if not filename:
+            is_folder = any(other.startswith(f"{module}.") for other in self._stamps)
+            return Module(open=not is_folder)
+        package = module if filename.endswith("/__init__.py") else module.rpartition(".")[0]
         try:
-            return summary.summarise(syntax.parse(self.source(name)), name, package)
+            return summary.summarise(syntax.parse(self.source(module)), module, package)
         except syntax.UNREADABLE:
             return Module(open=True)
 
-    @cached_property
-    def _exports(self) -> dict[str, str]:
-        def index() -> dict[str, str]:
-            found: dict[str, str] = {}
-            for module, source in _sources(self).items():
-                # transformers leaves these two kinds of file out.
-                if not module.rpartition(".")[2].startswith(("convert_", "modular_")):
-                    listed = re.findall(rb"[\"'](\w+)[\"']", b" ".join(_ALL.findall(source)))
-                    for name in {each.decode() for each in (*listed, *_MARKED.findall(source))}:
-                        found[name] = f"{found.get(name, '')} {module}"
-            return found
+    def mentions(self, module: str, word: str) -> bool:
+        """Say whether the source of a module has this text, other than inside a longer word."""
+        if not self.has(module):
+            return False
+        pattern = rf"(?<!\w){re.escape(word)}(?!\w)".encode(errors="replace")
+        key = f"{self._stamps[module]} {word}"
+        return self._memo.for_content(key, lambda: bool(re.search(pattern, self.source(module))))
 
-        return self._remembered("exports", index)
+    # Searches of the whole release
 
     @property
     def exported(self) -> list[str]:
-        return list(self._exports)
+        """Return every name that some module exports, in its `__all__` or by a decorator."""
+        return list(self._exporters_by_name)
 
     def exporters(self, package: str, name: str) -> list[str]:
-        """The modules below `package` whose `__all__` has the name."""
-        return [m for m in self._exports.get(name, "").split() if m.startswith(f"{package}.")]
+        """Return the modules below `package` that export a name."""
+        modules = self._exporters_by_name.get(name, "").split()
+        return [module for module in modules if module.startswith(f"{package}.")]
+
+    @cached_property
+    def _exporters_by_name(self) -> dict[str, str]:
+        """Return the modules that export each name, as one string with spaces between them."""
+        return self._memo.for_release("exports", self._index_exports)
+
+    def _index_exports(self) -> dict[str, str]:
+        """Search every module for its exports."""
+        exporters: dict[str, str] = {}
+        for module, source in _all_sources(self).items():
+            if not module.rpartition(".")[2].startswith(_NEVER_EXPORTING):
+                for name in _exported_names(source):
+                    exporters[name] = f"{exporters.get(name, '')} {module}"
+        return exporters
 
     def mentioning(self, word: str) -> list[str]:
-        """The modules whose source has this word."""
+        """Return the modules whose source has this word."""
 
         def search() -> list[str]:
-            text = word.encode(errors="replace")
-            pattern = re.compile(re.escape(text) + rb"\b(?<!\w" + re.escape(text) + rb")")
-            return [m for m, source in _sources(self).items() if pattern.search(source)]
+            literal = re.escape(word.encode(errors="replace"))
+            # This means `\bword\b`. A pattern that starts with a literal is searched much faster.
+            pattern = re.compile(literal + rb"\b(?<!\w" + literal + rb")")
+            sources = _all_sources(self)
+            return [module for module, source in sources.items() if pattern.search(source)]
 
-        return self._remembered(f"word {word}", search)
+        return self._memo.for_release(f"word {word}", search)
 
     def defining(self, name: str, *, indented: bool = False) -> list[str]:
-        """The modules that seem to define a name: at their top level, or else in a class."""
-        word, indent = re.escape(name), "    " * indented
+        """Return the modules that seem to define a name: at the top, or in a class if indented."""
+        word = re.escape(name)
+        indent = "    " if indented else ""
         pattern = rf"\n{indent}(?:(?:class|def) {word}\b|{word}(?::[^=\n]+)? = )".encode()
-        return self._remembered(
-            f"defining {pattern!r}",
-            lambda: [
-                m for m in self.mentioning(name) if re.search(pattern, b"\n" + self.source(m))
-            ],
-        )
 
-    def mentions(self, module: str, word: str) -> bool:
-        pattern = rf"(?<!\w){re.escape(word)}(?!\w)".encode(errors="replace")
-        return self.has(module) and self._remembered(
-            f"{self._files[module]} {word}",
-            lambda: bool(re.search(pattern, self.source(module))),
-            shared=True,
-        )
+        def search() -> list[str]:
+            modules = self.mentioning(name)
+            return [module for module in modules if re.search(pattern, b"\n" + self.source(module))]
+
+        return self._memo.for_release(f"defining {pattern!r}", search)
+
+    # The zip file
+
+    @cached_property
+    def _zip(self) -> zipfile.ZipFile:
+        with self._discarded_if_damaged():
+            return zipfile.ZipFile(self.path)
+
+    @contextmanager
+    def _discarded_if_damaged(self) -> Iterator[None]:
+        """Delete the file if reading it fails, so that the next run downloads it again."""
+        try:
+            yield
+        except DAMAGE_ERRORS as error:
+            self.path.unlink(missing_ok=True)
+            raise UnavailableError("the cached copy was damaged; run this again") from error
 
 
-@lru_cache(maxsize=1)  # a release of transformers is 60 MB of text
-def _sources(archive: Archive) -> dict[str, bytes]:
-    return {name: archive.source(name) for name in archive.modules}
+def _module_name(parts: list[str]) -> str:
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def _exported_names(source: bytes) -> set[str]:
+    listed = _QUOTED_NAME.findall(b" ".join(_ALL_LIST.findall(source)))
+    decorated = _EXPORTED_BY_DECORATOR.findall(source)
+    return {name.decode() for name in (*listed, *decorated)}
+
+
+@lru_cache(maxsize=1)  # one release at a time: that of transformers is 60 MB of text
+def _all_sources(archive: Archive) -> dict[str, bytes]:
+    return {module: archive.source(module) for module in archive.modules}

@@ -1,187 +1,201 @@
-"""Reads one function or class."""
+"""Reads the source of one function into a `Signature`, and of one class into a `Class`."""
 
 import ast
 import re
 from collections.abc import Iterator
 
-from compat.history import syntax
-from compat.history.model import Call, Class, Definition, Signature
-from compat.history.syntax import Function, chain, last_name
+from compat.history import calls, syntax
+from compat.history.model import Binding, Class, Definition, Signature
+from compat.history.syntax import Function, dotted_parts, last_name, target_of
 
-_HARMLESS = re.compile(
+# Decorators that are known to leave the arguments of a function or constructor alone.
+_HARMLESS_DECORATOR = re.compile(
     r"(static|class|abstract)method|wraps|no_grad|enable_grad|inference_mode|(lru_)?cache|final"
     r"|override|contextmanager|\w*docstrings?\w*|requires|export|experimental|total_ordering"
     r"|dataclass|strict|use_kernel\w+|deprecated"
 )
-_REGISTERS = {"register_buffer", "register_parameter", "add_module", "register_module"}
-_LOOKS_FIRST = {"signature", "getfullargspec", "co_varnames"}
+# Functions that set the attribute which a string names. All but `setattr` are torch's.
+_ATTRIBUTE_SETTERS = frozenset(
+    {"setattr", "register_buffer", "register_parameter", "add_module", "register_module"}
+)
 
 
-def target_of(node: ast.AST, module: str) -> str | None:
-    names = chain(node)
-    return f"{module}:{'.'.join(names)}" if names else None
+def define(
+    definitions: dict[str, Definition], name: str, new: Definition, *, conditional: bool
+) -> None:
+    """Record a definition in a module or class that may already have one of that name.
+
+    We cannot tell which branch of an `if` or `try` runs, so the first definition stands. If it is
+    a function and the other differs, its signature becomes unknown.
+    """
+    if name not in definitions or not conditional:
+        definitions[name] = new
+    elif isinstance(definitions[name], Signature) and definitions[name] != new:
+        definitions[name] = None
 
 
 def read_function(node: Function, module: str) -> Signature | None:
-    """None for a property."""
-    decorators = {last_name(each): each for each in node.decorator_list}
+    """Return the signature of a function in `module`, or None for a property."""
+    decorators = {last_name(decorator): decorator for decorator in node.decorator_list}
     if any("property" in name or name in ("setter", "deleter") for name in decorators):
         return None
-    wrappers = [each for name, each in decorators.items() if not _HARMLESS.fullmatch(name)]
-    given = node.args
-    positional = [each.arg for each in (*given.posonlyargs, *given.args)]
-    needed = (a.arg for a, d in zip(given.kwonlyargs, given.kw_defaults, strict=True) if not d)
-    is_class = "classmethod" in decorators
+    wrappers = [
+        decorator
+        for name, decorator in decorators.items()
+        if not _HARMLESS_DECORATOR.fullmatch(name)
+    ]
+    # transformers' `@filter_out_non_signature_kwargs` drops the keywords that it does not know.
+    drops_unknown_keywords = any("filter" in name for name in decorators)
+    parameters = node.args
     return Signature(
-        positional=tuple(positional),
-        keywords=tuple(each.arg for each in (*given.args, *given.kwonlyargs)),
-        required=(*positional[: len(positional) - len(given.defaults)], *needed),
-        any_positional=given.vararg is not None,
-        any_keyword=given.kwarg is not None or any("filter" in name for name in decorators),
-        binding="static" if "staticmethod" in decorators else "class" if is_class else "instance",
-        wrappers=tuple(target_of(getattr(e, "func", e), module) or "" for e in wrappers),
-        words=frozenset(text for each in wrappers for text in syntax.strings(each)),
+        positional=_names(*parameters.posonlyargs, *parameters.args),
+        keywords=_names(*parameters.args, *parameters.kwonlyargs),
+        required=_required(parameters),
+        any_positional=parameters.vararg is not None,
+        any_keyword=parameters.kwarg is not None or drops_unknown_keywords,
+        binding=_binding(set(decorators)),
+        wrappers=tuple(_decorator_target(wrapper, module) for wrapper in wrappers),
+        words=frozenset(text for wrapper in wrappers for text in syntax.strings_in(wrapper)),
     )
 
 
-def define(table: dict[str, Definition], name: str, new: Definition, *, branch: bool) -> None:
-    """Of definitions in several branches the first stands, but rival signatures cancel out."""
-    if name not in table or not branch:
-        table[name] = new
-    elif isinstance(table[name], Signature) and table[name] != new:
-        table[name] = None
+def _names(*parameters: ast.arg) -> tuple[str, ...]:
+    return tuple(parameter.arg for parameter in parameters)
+
+
+def _required(parameters: ast.arguments) -> tuple[str, ...]:
+    """Return the names of the parameters that have no default."""
+    positional = [*parameters.posonlyargs, *parameters.args]
+    # The defaults belong to the last of the positional parameters.
+    required = positional[: len(positional) - len(parameters.defaults)]
+    for parameter, default in zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True):
+        if default is None:
+            required.append(parameter)
+    return _names(*required)
+
+
+def _binding(decorator_names: set[str]) -> Binding:
+    if "staticmethod" in decorator_names:
+        return "static"
+    return "class" if "classmethod" in decorator_names else "instance"
+
+
+def _decorator_target(decorator: ast.expr, module: str) -> str:
+    function = decorator.func if isinstance(decorator, ast.Call) else decorator
+    return target_of(function, module) or ""
 
 
 def read_class(node: ast.ClassDef, module: str) -> Class:
-    members: dict[str, Definition] = {}
-    methods: dict[str, Function] = {}
-    fields: dict[str, bool] = {}
-    assigned: set[str] = set()
-    calls: dict[str, list[tuple[str, Call]]] = {}
-    for each, branch in syntax.statements(node.body):
-        if isinstance(each, Function):
-            define(members, each.name, read_function(each, module), branch=branch)
-            methods[each.name] = each
-            _read_method(each, assigned, calls)
-        elif isinstance(each, ast.ClassDef):
-            define(members, each.name, read_class(each, module), branch=branch)
-        elif isinstance(each, ast.Import | ast.ImportFrom):
-            members.update(dict.fromkeys(name for name, _ in syntax.bindings(each, "")))
-        for target in syntax.targets(each):
-            members.update(dict.fromkeys(syntax.bound_by(target)))
-            if chain(target) == ["base_model_prefix"]:  # a generic head sets the attribute so named
-                assigned.update(syntax.strings(each))
-        if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name):
-            fields[each.target.id] = each.value is None and last_name(each.annotation) != "ClassVar"
-    for caller, name, call in _calls_through_parameters(methods):
-        calls.setdefault(name, []).append((caller, call))
-    decorators = {last_name(each) for each in node.decorator_list}
-    metaclass = {last_name(k.value) for k in node.keywords if k.arg == "metaclass"} - {"ABCMeta"}
-    hook, fallback = methods.get("__init_subclass__"), methods.get("__getattr__")
-    constructors = [m for n, m in methods.items() if n.endswith("init__") and m.args.kwarg]
+    """Return what a class in `module` defines."""
+    body = list(syntax.statements(node.body))
+    statements = [statement for statement, _ in body]
+    # A property's getter and setter share a name, so the list can be longer than the dict.
+    functions = [statement for statement in statements if isinstance(statement, Function)]
+    methods = {function.name: function for function in functions}
+    members = _members(body, module)
+    fields = _annotated_fields(statements)
+
+    instance_attributes = {*fields, *_base_model_prefixes(statements)}
+    for function in functions:
+        instance_attributes.update(_attributes_set_by(function))
+
+    is_dataclass = "dataclass" in map(last_name, node.decorator_list)
     return Class(
-        bases=tuple(target_of(getattr(b, "value", b) if _is_generic(b) else b, module)
-                    for b in node.bases),
+        bases=tuple(_base_target(base, module) for base in node.bases),
         members=members,
-        assigned=frozenset({*assigned, *fields}),
-        fields=fields if "dataclass" in decorators else None,
-        calls=calls,
-        inputs=frozenset(_inputs(methods.get("prepare_inputs_for_generation"))),
-        suffixes=tuple(_suffixes(fallback)) if fallback else (),
-        open=bool(metaclass or fallback),
-        settable=any({"setattr", "__dict__"} & syntax.names(each) for each in constructors),
-        odd_constructor=bool(
-            metaclass
-            or "__new__" in members
-            or not all(map(_HARMLESS.fullmatch, decorators))
-            or (hook and {"__init__", "dataclass"} & syntax.names(hook))
-        ),
-    )  # fmt: skip
+        instance_attributes=frozenset(instance_attributes),
+        dataclass_fields=fields if is_dataclass else None,
+        self_calls=calls.self_calls(functions),
+        generation_inputs=calls.generation_inputs(methods),
+        made_up_suffixes=_made_up_suffixes(methods),
+        open=_has_metaclass(node) or "__getattr__" in methods,
+        stores_any_keyword=any(map(_stores_any_keyword, methods.values())),
+        has_opaque_constructor="__new__" in members or _may_rewrite_constructor(node, methods),
+    )
 
 
-def _is_generic(base: ast.expr) -> bool:
-    return isinstance(base, ast.Subscript)
+def _members(body: list[tuple[ast.stmt, bool]], module: str) -> dict[str, Definition]:
+    """Return the names that the statements of a class body bind."""
+    members: dict[str, Definition] = {}
+    for node, conditional in body:
+        if isinstance(node, Function):
+            define(members, node.name, read_function(node, module), conditional=conditional)
+        elif isinstance(node, ast.ClassDef):
+            define(members, node.name, read_class(node, module), conditional=conditional)
+        elif isinstance(node, syntax.Import):
+            members.update((name, None) for name, _ in syntax.imported_names(node, ""))
+        for left_side, _ in syntax.assignments(node):
+            members.update(dict.fromkeys(syntax.variables_set_in(left_side)))
+    return members
 
 
-def _read_method(
-    method: Function, assigned: set[str], calls: dict[str, list[tuple[str, Call]]]
-) -> None:
-    own: list[tuple[str, Call]] = []
-    careful = False
-    for node in ast.walk(method):
-        if isinstance(node, ast.Attribute):
-            careful = careful or node.attr in _LOOKS_FIRST
-            if isinstance(node.ctx, ast.Store) and getattr(node.value, "id", "") in ("self", "cls"):
-                assigned.add(node.attr)
-        elif isinstance(node, ast.Call):
-            names = chain(node.func)
-            if names[:-1] == ["self"]:
-                own.append((names[1], syntax.call_of(node)))
-            if names and names[-1] in {*_REGISTERS, "setattr"}:
-                assigned.update(filter(None, map(syntax.text_of, node.args[:2])))
-        elif isinstance(node, ast.ExceptHandler) and node.type:
-            careful = careful or "TypeError" in syntax.names(node.type)
-    # A method that inspects signatures, or catches TypeError, may fit its call to the override.
-    for name, call in () if careful else own:
-        calls.setdefault(name, []).append((method.name, call))
-
-
-def _calls_through_parameters(methods: dict[str, Function]) -> Iterator[tuple[str, str, Call]]:
-    """`self.load(sampler=self.sample)`, where `load` calls `sampler(data)`."""
-    for caller, method in methods.items():
-        for node in (each for each in ast.walk(method) if isinstance(each, ast.Call)):
-            for keyword in node.keywords:
-                given, callee = chain(keyword.value), chain(node.func)
-                if given[:-1] == callee[:-1] == ["self"] and {given[1], callee[1]} <= {*methods}:
-                    inner = (e for e in ast.walk(methods[callee[1]]) if isinstance(e, ast.Call))
-                    made = (each for each in inner if chain(each.func) == [keyword.arg])
-                    yield from ((caller, given[1], syntax.call_of(each)) for each in made)
-
-
-def _inputs(method: Function | None) -> Iterator[str]:
-    """Keys that it sets, except under a condition about that same input."""
-
-    def keys(node: ast.AST, optional: frozenset[str]) -> Iterator[str]:
-        if isinstance(node, ast.If | ast.IfExp):
-            optional |= {*syntax.names(node.test), *syntax.strings(node.test)}
-        found = node.keys if isinstance(node, ast.Dict) else []
-        if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-            found = [node.slice]
-        yield from (key for key in map(syntax.text_of, found) if key and key not in optional)
-        for child in ast.iter_child_nodes(node):
-            yield from keys(child, optional)
-
-    return keys(method, frozenset()) if method else iter(())
-
-
-def _suffixes(fallback: Function) -> set[str]:
-    tests = (each for each in ast.walk(fallback) if isinstance(each, ast.Call))
+def _annotated_fields(statements: list[ast.stmt]) -> dict[str, bool]:
+    """Return each annotated name of a class body, with whether a dataclass would require it."""
     return {
-        text for each in tests if last_name(each) == "endswith" for text in syntax.strings(each)
+        node.target.id: node.value is None and last_name(node.annotation) != "ClassVar"
+        for node in statements
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
     }
 
 
-def calls_of_parts(tree: ast.Module, classes: set[str]) -> Iterator[tuple[str, Call]]:
-    """How a module calls its own layers: `self.attn = Attention()`, then `self.attn(...)`."""
-    tables = {
-        name: syntax.names(node.value) & classes
-        for node in tree.body
-        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Dict)
-        for name in syntax.bound_by(node)
-    }
-    for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
-        methods = {each.name: each for each in owner.body if isinstance(each, Function)}
-        if "__init__" not in methods or "forward" not in methods:
-            continue
-        parts: dict[str, set[str]] = {}
-        for node in ast.walk(methods["__init__"]):
-            if isinstance(node, ast.Assign) and chain(node.targets[0])[:1] == ["self"]:
-                made = {last_name(c) for c in ast.walk(node.value) if isinstance(c, ast.Call)}
-                kinds = (made & classes).union(*(tables.get(name, ()) for name in made))
-                parts[last_name(node.targets[0])] = kinds if len(made & classes) < 2 else set()
-        for node in ast.walk(methods["forward"]):
-            if isinstance(node, ast.For) and (layers := syntax.names(node.iter) & parts.keys()):
-                parts[syntax.bound_by(node.target)[-1]] = parts[min(layers)]
-            elif isinstance(node, ast.Call) and chain(node.func)[:-1] in ([], ["self"]):
-                kinds = parts.get("".join(chain(node.func)[-1:]), set())
-                yield from ((kind, syntax.call_of(node)) for kind in sorted(kinds))
+def _base_model_prefixes(statements: list[ast.stmt]) -> Iterator[str]:
+    """Yield the value of `base_model_prefix`. transformers' generic heads set that attribute."""
+    for node in statements:
+        for left_side, _ in syntax.assignments(node):
+            if dotted_parts(left_side) == ["base_model_prefix"]:
+                yield from syntax.strings_in(node)
+
+
+def _attributes_set_by(method: Function) -> Iterator[str]:
+    """Yield the attributes that a method sets: `self.x = ...`, `setattr(self, "x", ...)`."""
+    for node in ast.walk(method):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            if dotted_parts(node.value) in (["self"], ["cls"]):
+                yield node.attr
+        elif isinstance(node, ast.Call):
+            callee = dotted_parts(node.func)
+            if callee and callee[-1] in _ATTRIBUTE_SETTERS:
+                # The name is the first argument of torch's methods, and the second of `setattr`.
+                yield from filter(None, map(syntax.string_value, node.args[:2]))
+
+
+def _base_target(base: ast.expr, module: str) -> str | None:
+    """Return the target of a base class. `Generic[T]` counts as `Generic`."""
+    return target_of(base.value if isinstance(base, ast.Subscript) else base, module)
+
+
+def _made_up_suffixes(methods: dict[str, Function]) -> tuple[str, ...]:
+    """Return the endings for which a class's `__getattr__` tests with `endswith`."""
+    if "__getattr__" not in methods:
+        return ()
+    suffixes: set[str] = set()
+    for call in syntax.calls_in(methods["__getattr__"]):
+        if last_name(call) == "endswith":
+            suffixes.update(syntax.strings_in(call))
+    return tuple(sorted(suffixes))
+
+
+def _has_metaclass(node: ast.ClassDef) -> bool:
+    """Say whether a class has a metaclass that may change it. `ABCMeta` does not."""
+    return any(
+        keyword.arg == "metaclass" and last_name(keyword.value) != "ABCMeta"
+        for keyword in node.keywords
+    )
+
+
+def _stores_any_keyword(method: Function) -> bool:
+    """Say whether this is an `__init__` or `__post_init__` that stores its `**kwargs` by name."""
+    if not method.name.endswith("init__") or method.args.kwarg is None:
+        return False
+    return not syntax.names_in(method).isdisjoint({"setattr", "__dict__"})
+
+
+def _may_rewrite_constructor(node: ast.ClassDef, methods: dict[str, Function]) -> bool:
+    """Say whether a metaclass, a decorator or `__init_subclass__` may replace `__init__`."""
+    if _has_metaclass(node):
+        return True
+    decorator_names = map(last_name, node.decorator_list)
+    if not all(map(_HARMLESS_DECORATOR.fullmatch, decorator_names)):
+        return True
+    hook = methods.get("__init_subclass__")
+    return hook is not None and not syntax.names_in(hook).isdisjoint({"__init__", "dataclass"})

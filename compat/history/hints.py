@@ -1,87 +1,139 @@
-"""Where a missing symbol went, or what took its place."""
+"""Says where a missing name went or what took its place, and puts a refused call into words.
+
+A *target* is a module and a path inside it, such as `transformers:Trainer.train`.
+"""
 
 from difflib import get_close_matches
 
 from compat.facts import table
 from compat.history.archive import Archive
-from compat.history.model import Class, Module, Rejection, Signature, symbol_of
+from compat.history.model import (
+    Class,
+    Module,
+    Rejection,
+    Signature,
+    module_of,
+    name_of,
+    owner_of,
+    path_of,
+    symbol_of,
+)
 from compat.history.resolve import Found, Resolver, classes
 
-_MOST_MODULES = 40
+_MOST_MODULES_SEARCHED = 40
+_MOST_NAMESAKES = 3  # a module name that is more common than this, such as `utils`, proves no move
+_LEAST_SIMILARITY = 0.85
+
+# What to say when the library refuses the code's call, and when the code refuses the library's.
+_LIBRARY_REFUSES = {
+    "keyword": "{function}() takes no {argument}",
+    "too-many": "{function}() takes at most {argument} positional arguments",
+    "required": "{function}() requires {argument}",
+}
+_CODE_REFUSES = {
+    "keyword": "the library passes {argument}, which your {function}() does not take",
+    "too-many": "the library passes more positional arguments than your {function}() takes",
+    "required": "your {function}() requires {argument}, which the library does not pass",
+}
+
+
+def describe_rejection(target: str, rejection: Rejection, *, by_own_code: bool) -> str:
+    """Say why a call is refused: by the library, or by the user's own override or patch."""
+    phrases = _CODE_REFUSES if by_own_code else _LIBRARY_REFUSES
+    function = symbol_of(target).rpartition(".")[2]
+    return phrases[rejection.kind].format(function=function, argument=rejection.argument)
 
 
 def successor(archive: Archive, target: str, rejection: Rejection | None = None) -> str:
-    """A phrase such as "it moved to a.b"; empty when nothing is known."""
-    module, _, path = target.partition(":")
-    name = rejection.argument if rejection else path.rpartition(".")[2]
-    if replacement := table("successors").get(module.partition(".")[0], {}).get(name):
+    """Return advice such as "it is in a.b" for a name that a release lacks, or "" if there is none.
+
+    With a `rejection`, the advice is about the refused argument of the function at `target`.
+    """
+    name = rejection.argument if rejection else name_of(target)
+    library = module_of(target).partition(".")[0]
+    if replacement := table("successors").get(library, {}).get(name):
         return f"use {replacement}"
+
     resolver = Resolver(archive)
     if rejection:
-        return _similar(name, _keywords(resolver, target)) if rejection.kind == "keyword" else ""
-    if home := new_home(archive, target):
+        if rejection.kind != "keyword":
+            return ""
+        return _nearest_name(name, _keywords_of(resolver, target))
+    if home := _new_home(archive, target):
         return f"it is in {home}"
-    owner = resolver.find(f"{module}:{path.rpartition('.')[0]}")
-    return _similar(name, _names(resolver, owner)) if isinstance(owner, Found) else ""
+    return _nearest_name(name, _names_in(resolver, owner_of(target)))
 
 
-def new_home(archive: Archive, target: str) -> str | None:
-    """The module that now defines the name; for a module, its new name."""
-    module, _, path = target.partition(":")
+def _new_home(archive: Archive, target: str) -> str | None:
+    """Return the module or mixin that now holds a name. For a module, return its new name."""
+    path = path_of(target)
     if not path:
-        ending = "." + module.rpartition(".")[2]
-        moved = [each for each in archive.modules if each.endswith(ending)]
-        return min(moved, key=len) if 0 < len(moved) < 4 else None
-    name = path.rpartition(".")[2]
-    candidates = archive.defining(name, indented="." in path)
+        return _moved_module(archive, module_of(target))
     if "." in path:
-        owners = [
-            f"{each}.{owner}"
-            for each in candidates[:_MOST_MODULES]
-            for owner, content in archive.module(each).definitions.items()
-            if isinstance(content, Class) and name in content.members and owner.endswith("Mixin")
-        ]
-        return owners[0] if len(owners) == 1 else None
-    # Models carry private copies of one another's helpers, and those are no move.
-    own = module.split(".")[:3]
-    homes = [m for m in candidates if ".models." not in m or m.split(".")[:3] == own]
-    homes = homes or (candidates if len(candidates) == 1 and name[0].isupper() else [])
-    return min((m for m in homes if "dummy" not in m and m != module), key=len, default=None)
+        return _mixin_defining(archive, name_of(target))
+    return _module_defining(archive, path, old_module=module_of(target))
 
 
-def _keywords(resolver: Resolver, target: str) -> list[str]:
+def _moved_module(archive: Archive, old_module: str) -> str | None:
+    """Return a module with the same last name, in another package of the release."""
+    ending = "." + old_module.rpartition(".")[2]
+    namesakes = [module for module in archive.modules if module.endswith(ending)]
+    if len(namesakes) > _MOST_NAMESAKES:
+        return None
+    return min(namesakes, key=len, default=None)
+
+
+def _mixin_defining(archive: Archive, member: str) -> str | None:
+    """Return the mixin that defines a member, if there is exactly one."""
+    modules = archive.defining(member, indented=True)[:_MOST_MODULES_SEARCHED]
+    mixins = [
+        f"{module}.{name}"
+        for module in modules
+        for name, definition in archive.module(module).definitions.items()
+        if name.endswith("Mixin") and isinstance(definition, Class) and member in definition.members
+    ]
+    return mixins[0] if len(mixins) == 1 else None
+
+
+def _module_defining(archive: Archive, name: str, old_module: str) -> str | None:
+    """Return the module to which a top-level name has most likely moved."""
+    defining = archive.defining(name)
+    # Models carry private copies of one another's functions, and such a copy is no move.
+    homes = [module for module in defining if not _is_of_another_model(module, old_module)]
+    if not homes and len(defining) == 1 and name[0].isupper():
+        homes = defining  # classes are not copied under the same name
+    # A module of dummy objects only has placeholders, for when a back end is absent.
+    real_homes = [module for module in homes if "dummy" not in module and module != old_module]
+    return min(real_homes, key=len, default=None)
+
+
+def _is_of_another_model(module: str, old_module: str) -> bool:
+    """Say whether a module lies in a `transformers.models.NAME` other than that of `old_module`."""
+    return ".models." in module and module.split(".")[:3] != old_module.split(".")[:3]
+
+
+def _keywords_of(resolver: Resolver, target: str) -> list[str]:
+    """Return the keywords that a function, or the constructor of a class, takes."""
     answer = resolver.find(target)
-    thing = answer.thing if isinstance(answer, Found) else None
-    if isinstance(thing, Class) and isinstance(answer, Found):
-        thing = resolver.constructor(resolver.lineage(answer))
-    return list(thing.keywords) if isinstance(thing, Signature) else []
+    if not isinstance(answer, Found):
+        return []
+    callee = answer.thing
+    if isinstance(callee, Class):
+        callee = resolver.constructor(resolver.lineage(answer))
+    return list(callee.keywords) if isinstance(callee, Signature) else []
 
 
-def _names(resolver: Resolver, owner: Found) -> list[str]:
+def _names_in(resolver: Resolver, target: str) -> list[str]:
+    """Return the names that a module defines, or that a class defines or inherits."""
+    owner = resolver.find(target)
+    if not isinstance(owner, Found):
+        return []
     if isinstance(owner.thing, Module):
         return list(owner.thing.definitions)
-    return [name for _, each in classes(resolver.lineage(owner)) for name in each.members]
+    return [name for _, ancestor in classes(resolver.lineage(owner)) for name in ancestor.members]
 
 
-def _similar(name: str, choices: list[str]) -> str:
-    close = get_close_matches(name, [each for each in choices if each != name], 1, cutoff=0.85)
-    return f"the nearest name is {close[0]}" if close else ""
-
-
-def described(target: str, rejection: Rejection | None, *, is_own: bool) -> str:
-    """`is_own` says that the signature is the scanned code's, and the call the library's."""
-    name = symbol_of(target).rpartition(".")[2]
-    if rejection is None:
-        return ""
-    argument = rejection.argument
-    return {
-        ("keyword", False): f"{name}() takes no {argument}",
-        ("too-many", False): f"{name}() takes at most {argument} positional arguments",
-        ("required", False): f"{name}() requires {argument}",
-        ("keyword", True): f"the library passes {argument}, which your {name}() does not take",
-        (
-            "too-many",
-            True,
-        ): f"the library passes more positional arguments than your {name}() takes",
-        ("required", True): f"your {name}() requires {argument}, which the library does not pass",
-    }[rejection.kind, is_own]
+def _nearest_name(name: str, choices: list[str]) -> str:
+    others = [choice for choice in choices if choice != name]
+    matches = get_close_matches(name, others, n=1, cutoff=_LEAST_SIMILARITY)
+    return f"the nearest name is {matches[0]}" if matches else ""

@@ -1,18 +1,36 @@
-"""What a code base needs of a library, and whether one release gives it."""
+"""Describes what a code base needs of a library, and judges whether one release meets that.
 
-from collections.abc import Iterator
+A `Need` is one thing that the code relies on: a name, a call, or a method that it overrides. A
+`Judge` holds it against one release, and returns an `Outcome` with each `Break`. A *target* is a
+module and a path inside it, such as `transformers:Trainer.train`. A *lineage* is a class followed
+by its ancestors.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
 from compat.history.archive import Archive
-from compat.history.model import AS_PART, Call, Class, Rejection, Signature, extended, symbol_of
-from compat.history.resolve import Found, Missing, Resolver, Unknown, classes
+from compat.history.calls import calls_of_method
+from compat.history.model import (
+    Call,
+    Class,
+    Rejection,
+    Signature,
+    extended,
+    name_of,
+    owner_of,
+    symbol_of,
+)
+from compat.history.resolve import Found, Lineage, Missing, Resolver, Unknown, classes
 
-_MOST_CANDIDATES = 12
-_PREPARE = "prepare_inputs_for_generation"
+# The search for a subclass parses at most this many modules.
+_MOST_MODULES_SEARCHED = 12
 
 
 class Kind(str, Enum):
+    """How the code uses the library. The values appear in the output of `compat scan`."""
+
     IMPORT = "import"
     ATTRIBUTE = "attribute"
     CALL = "call"
@@ -23,167 +41,215 @@ class Kind(str, Enum):
 
 @dataclass(frozen=True)
 class Need:
-    """With `owners`, `name` is a member of those classes; else `name` is a target.
+    """One thing that a code base relies on. It has one of three forms.
 
-    For a star import, `owners` are the modules and `kind` is IMPORT.
+    - With no `owners`, `name` is a target.
+    - With `owners`, `name` is a member of an object that inherits from those classes.
+    - With `owners` and the kind IMPORT, `name` must come from a star import of those modules.
     """
 
     kind: Kind
     name: str
     owners: tuple[str | None, ...] = ()
-    imported: str = ""  # the part of the target that an import statement answers for
-    call: Call | None = None
-    signature: Signature | None = None  # of an override or a patch
+    imported: str = ""  # the start of the target, which an import statement has as its own need
+    call: Call | None = None  # the arguments, if the code calls it
+    signature: Signature | None = None  # of the code's own function, for an override or a patch
     replaced: frozenset[str] = frozenset()  # library methods that never run in this subclass
-    subclassed: bool = False  # the object may be of a subclass
+    subclassed: bool = False  # the object may be of a subclass of its owner
 
     @property
     def needs_witness(self) -> bool:
-        """Whether a break counts only if some release has none: else the name is not its own."""
+        """Say whether a break counts only if some release, its *witness*, is free of it.
+
+        A member or a patched name that every release lacks was never the library's: the code
+        provides it in some way that its source does not show.
+        """
         return bool(self.owners) or self.kind is Kind.PATCH
 
 
 @dataclass(frozen=True)
 class Break:
+    """One way in which a release fails a need."""
+
     kind: Kind
     target: str
-    rejection: Rejection | None = None
+    rejection: Rejection | None = None  # why a call is refused; None if the name is missing
 
     @property
     def symbol(self) -> str:
+        """Return the target as a dotted name."""
         return symbol_of(self.target)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`found` says that the name is known to be there, whatever its signature."""
+    """What one release does with one need."""
 
     breaks: tuple[Break, ...] = ()
-    found: bool = False
+    found: bool = False  # the name is known to be there, whatever its signature
 
-    def is_witness_for(self, other: Break) -> bool:
-        return self.found and other not in self.breaks
+    def is_witness_for(self, suspected: Break) -> bool:
+        """Say whether this release has the name, and is free of a break that another one has."""
+        return self.found and suspected not in self.breaks
+
+
+_CANNOT_TELL = Outcome()
+_MET = Outcome(found=True)
 
 
 class Judge:
+    """Holds needs against one release."""
+
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self.resolver = Resolver(archive)
 
     def outcome(self, need: Need) -> Outcome:
-        if need.owners and need.kind is Kind.IMPORT:
-            return self._starred(need)
-        return self._member(need) if need.owners else self._named(need)
+        """Return whether the release meets a need, and each way in which it does not."""
+        if not need.owners:
+            return self._judge_target(need)
+        if need.kind is Kind.IMPORT:
+            return self._judge_star_import(need)
+        return self._judge_member(need)
 
-    def _starred(self, need: Need) -> Outcome:
-        modules = [each or "" for each in need.owners]
+    def _judge_star_import(self, need: Need) -> Outcome:
+        """Judge a name that one of several `from module import *` has to give."""
+        modules = [owner or "" for owner in need.owners]
         if not all(map(self.archive.has, modules)):
-            return Outcome()
+            return _CANNOT_TELL  # the import statement itself is reported
         answers = [self.resolver.through_star(module, need.name) for module in modules]
-        if all(isinstance(each, Missing) for each in answers):
-            return Outcome((Break(Kind.IMPORT, f"{modules[0]}:{need.name}"),))
-        return Outcome(found=True)
+        if all(isinstance(answer, Missing) for answer in answers):
+            return _missing(Kind.IMPORT, f"{modules[0]}:{need.name}")
+        return _MET
 
-    def _named(self, need: Need) -> Outcome:
-        find = self.resolver.find
-        if need.imported and isinstance(find(need.imported), Missing):
-            return Outcome()
-        answer = find(need.name)
+    def _judge_target(self, need: Need) -> Outcome:
+        """Judge something that the code reaches by name, and may call or patch."""
+        resolver = self.resolver
+        if need.imported and isinstance(resolver.find(need.imported), Missing):
+            return _CANNOT_TELL  # the import statement itself is reported
+        answer = resolver.find(need.name)
         if isinstance(answer, Missing):
-            on_the_way = need.kind is Kind.PATCH and answer.target != need.name
-            kind = Kind.ATTRIBUTE if on_the_way else need.kind
-            return Outcome((Break(kind, need.name if kind is Kind.IMPORT else answer.target),))
+            return _missing_target(need, answer)
         if isinstance(answer, Unknown):
-            return Outcome()
-        module, _, path = need.name.partition(":")
-        owner = find(f"{module}:{path.rpartition('.')[0]}")
-        if need.signature and isinstance(owner, Found) and isinstance(owner.thing, Class):
-            lineage = self.resolver.lineage(owner)
-            calls = _calls_of(path.rpartition(".")[2], lineage, frozenset(), as_part=True)
-            return _fitted(Kind.PATCH, need.name, need.signature, calls)
-        if isinstance(answer.thing, Class):
-            constructor = self.resolver.constructor(self.resolver.lineage(answer))
-            return self._called(need.name, constructor, need.call, bound=True)
-        is_bound = isinstance(answer.thing, Signature) and answer.thing.binding == "class"
-        return self._called(need.name, answer.thing, need.call, bound=is_bound)
+            return _CANNOT_TELL
 
-    def _member(self, need: Need) -> Outcome:
+        owner = resolver.find(owner_of(need.name))
+        if need.signature and isinstance(owner, Found) and isinstance(owner.thing, Class):
+            ancestors = list(classes(resolver.lineage(owner)))
+            calls = calls_of_method(name_of(need.name), ancestors, as_layer=True)
+            return _judge_replacement(Kind.PATCH, need.name, need.signature, calls)
+        if isinstance(answer.thing, Class):
+            constructor = resolver.constructor(resolver.lineage(answer))
+            return self._judge_call(need.name, constructor, need.call, bound=True)
+        # Reached through its class, a method is bound only if it is a class method.
+        is_bound = isinstance(answer.thing, Signature) and answer.thing.binding == "class"
+        return self._judge_call(need.name, answer.thing, need.call, bound=is_bound)
+
+    def _judge_member(self, need: Need) -> Outcome:
+        """Judge an attribute of an object, which the code reads, calls or overrides."""
         lineage = self.resolver.lineage_of(need.owners)
-        named = (
-            each for each in need.owners if each and isinstance(self.resolver.find(each), Found)
-        )
-        target = extended(next(named, ":"), need.name)
+        owner = self._first_known(need.owners)
+        target = extended(owner or ":", need.name)
         answer = self.resolver.member(lineage, need.name, instance=True)
+
         if need.signature:
-            if isinstance(answer, Unknown) or target.startswith(":"):
-                return Outcome()
-            calls = _calls_of(need.name, lineage, need.replaced, as_part=False)
-            return _fitted(Kind.OVERRIDE, target, need.signature, calls)
+            if isinstance(answer, Unknown) or owner is None:
+                return _CANNOT_TELL
+            calls = calls_of_method(need.name, list(classes(lineage)), replaced=need.replaced)
+            return _judge_replacement(Kind.OVERRIDE, target, need.signature, calls)
         if need.name == "__init__":
             constructor = self.resolver.constructor(lineage)
-            return (
-                self._called(target, constructor, need.call, bound=True)
-                if constructor
-                else Outcome()
-            )
-        if isinstance(answer, Missing):
-            settable = not need.call and any(each.settable for _, each in classes(lineage))
-            if settable or (need.subclassed and self._a_subclass_may_have(lineage, need.name)):
-                return Outcome()
-            return Outcome((Break(need.kind, target),))
+            if constructor is None:
+                return _CANNOT_TELL
+            return self._judge_call(target, constructor, need.call, bound=True)
         if isinstance(answer, Unknown):
-            return Outcome()
-        thing = answer.thing
-        is_bound = isinstance(thing, Signature) and thing.binding != "static"
-        return self._called(target, thing, None if need.subclassed else need.call, bound=is_bound)
+            return _CANNOT_TELL
+        if isinstance(answer, Missing):
+            if self._may_have_anyway(need, lineage):
+                return _CANNOT_TELL
+            return _missing(need.kind, target)
 
-    def _called(self, target: str, thing: object, call: Call | None, *, bound: bool) -> Outcome:
-        signature = self.resolver.unwrapped(thing) if isinstance(thing, Signature) else None
-        rejections = signature.rejections(call, bound=bound) if signature and call else ()
-        return Outcome(tuple(Break(Kind.CALL, target, each) for each in rejections), found=True)
+        if need.subclassed:
+            return _MET  # a subclass may take other arguments, so the call is not judged
+        is_bound = isinstance(answer.thing, Signature) and answer.thing.binding != "static"
+        return self._judge_call(target, answer.thing, need.call, bound=is_bound)
 
-    def _a_subclass_may_have(self, lineage: list[Found | Unknown], name: str) -> bool:
-        first = (lineage[0].target or "").rpartition(":")[2]
-        near = set(self.archive.mentioning(first))  # a model's own module has no one else's mixins
-        modules = [m for m in self.archive.mentioning(name) if m in near or ".models." not in m]
-        modules.sort(key=lambda module: ".models." in module)
-        for module in modules[:_MOST_CANDIDATES]:
-            for each, content in self.archive.module(module).definitions.items():
-                if isinstance(content, Class) and name in {*content.members, *content.assigned}:
-                    line = self.resolver.lineage(Found(f"{module}:{each}", content))
-                    if each.endswith("Mixin") or lineage[0].target in (e.target for e in line):
-                        return True
-        return len(modules) > _MOST_CANDIDATES
+    def _first_known(self, owners: Iterable[str | None]) -> str | None:
+        """Return the first of the classes that this release has. A break is named after it."""
+        for owner in owners:
+            if owner and isinstance(self.resolver.find(owner), Found):
+                return owner
+        return None
+
+    def _judge_call(
+        self, target: str, callee: object, call: Call | None, *, bound: bool
+    ) -> Outcome:
+        """Judge the code's call, if it makes one, of something that the release has."""
+        signature = self.resolver.unwrapped(callee) if isinstance(callee, Signature) else None
+        if signature is None or call is None:
+            return _MET
+        return _found_with(Kind.CALL, target, signature.rejections(call, bound=bound))
+
+    def _may_have_anyway(self, need: Need, lineage: Lineage) -> bool:
+        """Say whether an object may have an attribute that its class does not define."""
+        # A config stores any setting that it is given, but a setting is never a method.
+        stores_settings = any(ancestor.stores_any_keyword for _, ancestor in classes(lineage))
+        if stores_settings and not need.call:
+            return True
+        return need.subclassed and self._subclass_may_have(lineage[0].target, need.name)
+
+    def _subclass_may_have(self, base: str | None, name: str) -> bool:
+        """Say whether a subclass of `base` in this release, or a mixin, may define an attribute."""
+        modules = self._modules_to_search(base, name)
+        for module in modules[:_MOST_MODULES_SEARCHED]:
+            for class_name, definition in self.archive.module(module).definitions.items():
+                if not (isinstance(definition, Class) and definition.has(name)):
+                    continue
+                lineage = self.resolver.lineage(Found(f"{module}:{class_name}", definition))
+                is_subclass = any(ancestor.target == base for ancestor in lineage)
+                if is_subclass or class_name.endswith("Mixin"):
+                    return True
+        return len(modules) > _MOST_MODULES_SEARCHED  # it may be in one that was not searched
+
+    def _modules_to_search(self, base: str | None, name: str) -> list[str]:
+        """Return the modules that may give subclasses of `base` an attribute, shared ones first."""
+        class_name = (base or "").rpartition(":")[2]
+        mentioning_class = set(self.archive.mentioning(class_name))
+        mentioning_name = self.archive.mentioning(name)
+        shared = [module for module in mentioning_name if ".models." not in module]
+        # One model's module holds no mixins for other models, so it must name the class.
+        of_models = [
+            module
+            for module in mentioning_name
+            if ".models." in module and module in mentioning_class
+        ]
+        return [*shared, *of_models]
 
 
-def _calls_of(
-    method: str, lineage: list[Found | Unknown], replaced: frozenset[str], *, as_part: bool
-) -> Iterator[Call]:
-    """How the library calls a method. A subclass's layer is not taken for the library's own."""
-    shadowed, ancestors = set(replaced), [each for _, each in classes(lineage)]
-    for each in ancestors:
-        yield from (call for caller, call in each.calls.get(method, ()) if caller not in shadowed)
-        shadowed.update(each.members)
-    if method != "forward" or not ancestors:
-        return
-    if as_part:
-        yield from (call for _, call in ancestors[0].calls.get(AS_PART, ()))
-    if _PREPARE not in replaced:
-        yield from _call_by_generate(lineage)
+def _missing(kind: Kind, target: str) -> Outcome:
+    return Outcome((Break(kind, target),))
 
 
-def _call_by_generate(lineage: list[Found | Unknown]) -> Iterator[Call]:
-    """Only for a model that is meant to generate: before 4.52, every model inherits the means."""
-    (first, model), *_ = ancestors = list(classes(lineage))
-    direct = {each.partition(":")[2] for each in (first, *model.bases) if each}
-    definer, content = next(((t, c) for t, c in ancestors if _PREPARE in c.members), ("", model))
-    forward = model.members.get("forward")
-    if isinstance(forward, Signature) and definer.partition(":")[2] in direct:
-        yield Call(keywords=tuple(sorted(content.inputs.intersection(forward.keywords))), more=True)
+def _missing_target(need: Need, answer: Missing) -> Outcome:
+    """Report an import by its whole name, and anything else by the first name that is missing."""
+    if need.kind is Kind.IMPORT:
+        return _missing(Kind.IMPORT, need.name)
+    if need.kind is Kind.PATCH and answer.target != need.name:
+        # The code fails on its way to the patched name, while it reads an attribute.
+        return _missing(Kind.ATTRIBUTE, answer.target)
+    return _missing(need.kind, answer.target)
 
 
-def _fitted(kind: Kind, target: str, signature: Signature, calls: Iterator[Call]) -> Outcome:
+def _judge_replacement(
+    kind: Kind, target: str, signature: Signature, library_calls: Iterable[Call]
+) -> Outcome:
+    """Judge whether the code's override or patch accepts the calls that the library makes."""
     bound = signature.binding != "static"
-    rejections = (each for call in calls for each in signature.rejections(call, bound=bound))
-    breaks = tuple(Break(kind, target, each) for each in dict.fromkeys(rejections))
-    return Outcome(breaks, found=True)
+    rejections = [
+        rejection for call in library_calls for rejection in signature.rejections(call, bound=bound)
+    ]
+    return _found_with(kind, target, dict.fromkeys(rejections))
+
+
+def _found_with(kind: Kind, target: str, rejections: Iterable[Rejection]) -> Outcome:
+    return Outcome(tuple(Break(kind, target, rejection) for rejection in rejections), found=True)

@@ -1,153 +1,168 @@
-"""Reads a module's source into what it defines."""
+"""Reads the source of a module into its *summary*: a `Module`, which says what names it gives.
+
+The top-level statements are read in order, as Python would run them. A name ends up either as a
+*definition*, which is made here, or as a *reference* to a target such as `package.module:Class`.
+A statement is *conditional* if it lies in an `if` or a `try`, so that it may not run.
+"""
 
 import ast
 from dataclasses import replace
 
-from compat.history import lazy, syntax
-from compat.history.definitions import calls_of_parts, define, read_class, read_function, target_of
-from compat.history.model import AS_PART, Class, Definition, Module
-from compat.history.syntax import Function, chain, last_name
+from compat.history import calls, lazy, syntax
+from compat.history.definitions import define, read_class, read_function
+from compat.history.model import Class, Definition, Module, module_of
+from compat.history.syntax import Function, dotted_parts
 
 
 def summarise(tree: ast.Module, name: str, package: str) -> Module:
-    """`package` is where its relative imports start."""
-    reader = _Reader(name, package)
-    steps = list(syntax.statements(tree.body))
-    for node, branch in steps:
-        reader.read(node, branch=branch)
-    classes = {k: v for k, v in reader.definitions.items() if isinstance(v, Class)}
-    for kind, call in calls_of_parts(tree, set(classes)):
-        classes[kind].calls.setdefault(AS_PART, []).append(("", call))
+    """Return the summary of the module `name`, whose relative imports start at `package`."""
+    namespace = _Namespace(name, package)
+    for node, conditional in syntax.statements(tree.body):
+        namespace.read(node, conditional)
     plain = Module(
-        reader.definitions,
-        reader.references,
-        tuple(reader.stars),
-        None if reader.exported is None else tuple(reader.exported),
-        open=reader.open,
-        words=_decorator_words(tree),
+        definitions=_with_layer_calls(namespace.definitions, tree),
+        references=namespace.references,
+        star_imports=tuple(namespace.star_imports),
+        exported=namespace.exported,
+        open=namespace.is_open,
+        decorator_keywords=_decorator_keywords(tree),
     )
-    return _with_lazy_names(plain, tree, [node for node, _ in steps], name, package)
+    return lazy.with_lazy_names(plain, tree, name, package)
 
 
-class _Reader:
-    def __init__(self, name: str, package: str) -> None:
-        self.name, self.package = name, package
+class _Namespace:
+    """The names of one module, as they stand after the statements that were read so far."""
+
+    def __init__(self, module: str, package: str) -> None:
+        self._module = module
+        self._package = package
         self.definitions: dict[str, Definition] = {}
         self.references: dict[str, str] = {}
-        self.stars: list[str] = []
-        self.exported: list[str] | None = None
-        self.open = False
+        self.star_imports: list[str] = []
+        self.exported: tuple[str, ...] | None = None
+        self.is_open = False
 
-    def read(self, node: ast.stmt, *, branch: bool) -> None:
-        self.open = self.open or lazy.writes_globals(node)
+    def read(self, node: ast.stmt, conditional: bool) -> None:
+        """Apply one statement. The statements nested in it are read by later calls."""
+        if lazy.writes_globals(node):
+            self.is_open = True
         if isinstance(node, Function):
-            self._define(node.name, read_function(node, self.name), branch)
-            shared = (each for each in node.body if isinstance(each, ast.Global))
-            for name in (name for each in shared for name in each.names):
-                self._define(name, None, True)
+            self._read_function(node, conditional)
         elif isinstance(node, ast.ClassDef):
-            self._define(node.name, self._class(node), branch)
-        elif isinstance(node, ast.Import | ast.ImportFrom):
-            for name, target in syntax.bindings(node, self.package):
-                if name == "*":
-                    self.stars.append(target.partition(":")[0])
-                else:
-                    self._refer(name, target, branch)
+            self._read_class(node, conditional)
+        elif isinstance(node, syntax.Import):
+            self._read_import(node, conditional)
         elif isinstance(node, ast.For | ast.With):
-            for each in [node.target] if isinstance(node, ast.For) else node.items:
-                self.definitions.update(dict.fromkeys(syntax.bound_by(each)))
-        elif isinstance(node, ast.Delete) and not branch:
-            for name in (each.id for each in node.targets if isinstance(each, ast.Name)):
-                self.definitions.pop(name, None)
-                self.references.pop(name, None)
-        elif isinstance(node, ast.Expr) and chain(getattr(node.value, "func", node))[:1] == [
-            "__all__"
-        ]:
-            self.exported = [*(self.exported or ()), *syntax.strings(node)]
-        for assigned in syntax.targets(node):
-            self._assign(assigned, getattr(node, "value", node), branch)
+            self._read_header(node)
+        elif isinstance(node, ast.Delete) and not conditional:
+            self._read_deletion(node)
+        elif _is_call_on_all(node):
+            self._export(node)
+        for left_side, value in syntax.assignments(node):
+            self._read_assignment(left_side, value, conditional)
 
-    def _class(self, node: ast.ClassDef) -> Class:
-        """In `class A(A)` the base is the earlier A."""
-        read = read_class(node, self.name)
-        itself, earlier = f"{self.name}:{node.name}", self.references.get(node.name)
-        return replace(read, bases=tuple(earlier if b == itself else b for b in read.bases))
+    def _read_function(self, node: Function, conditional: bool) -> None:
+        """Define a function, and the globals that it would set if it were called."""
+        self._define(node.name, read_function(node, self._module), conditional)
+        for statement in node.body:
+            if isinstance(statement, ast.Global):
+                for name in statement.names:
+                    self._define(name, None, conditional=True)
 
-    def _assign(self, target: ast.expr, value: ast.AST, branch: bool) -> None:
-        names = chain(target)
-        if names == ["__all__"] and isinstance(value, ast.List | ast.Tuple):
-            self.exported = [*(self.exported or ()), *syntax.strings(value)]
-        if len(names) == 2 and isinstance(owner := self.definitions.get(names[0]), Class):
-            owner.members.setdefault(names[1], None)
-        elif len(names) == 1 and chain(value)[:1] not in ([], names):
-            self._refer(names[0], target_of(value, self.name) or "", branch)
-        else:
-            for name in syntax.bound_by(target):
-                self._define(name, None, branch)
+    def _read_class(self, node: ast.ClassDef, conditional: bool) -> None:
+        """Define a class. In `class A(A)`, the base is the `A` that was imported before."""
+        definition = read_class(node, self._module)
+        own_target = f"{self._module}:{node.name}"
+        shadowed = self.references.get(node.name)
+        bases = tuple(shadowed if base == own_target else base for base in definition.bases)
+        self._define(node.name, replace(definition, bases=bases), conditional)
 
-    def _define(self, name: str, definition: Definition, branch: bool) -> None:
-        if not (branch and name in self.references):
-            self.references.pop(name, None)
-            define(self.definitions, name, definition, branch=branch)
+    def _read_import(self, node: ast.Import | ast.ImportFrom, conditional: bool) -> None:
+        for name, target in syntax.imported_names(node, self._package):
+            if name == "*":
+                self.star_imports.append(module_of(target))
+            else:
+                self._refer(name, target, conditional)
 
-    def _refer(self, name: str, target: str, branch: bool) -> None:
-        if not branch or (name not in self.references and self.definitions.get(name) is None):
+    def _read_header(self, node: ast.For | ast.With) -> None:
+        """Define the variables of a `for` or `with`, which outlive its block."""
+        for part in [node.target] if isinstance(node, ast.For) else node.items:
+            self.definitions.update(dict.fromkeys(syntax.variables_set_in(part)))
+
+    def _read_deletion(self, node: ast.Delete) -> None:
+        for deleted in node.targets:
+            if isinstance(deleted, ast.Name):
+                self.definitions.pop(deleted.id, None)
+                self.references.pop(deleted.id, None)
+
+    def _read_assignment(self, left_side: ast.expr, value: ast.expr, conditional: bool) -> None:
+        """Apply `Class.member = ...`, `alias = other.name`, or the assignment of any value."""
+        parts = dotted_parts(left_side)
+        if parts == ["__all__"] and isinstance(value, ast.List | ast.Tuple):
+            self._export(value)
+
+        if len(parts) == 2 and isinstance(owner := self.definitions.get(parts[0]), Class):
+            owner.members.setdefault(parts[1], None)
+            return
+        target = syntax.target_of(value, self._module)
+        # `name = name.attribute` is no alias: it would refer to itself.
+        if len(parts) == 1 and target and dotted_parts(value)[0] != parts[0]:
+            self._refer(parts[0], target, conditional)
+            return
+        for name in syntax.variables_set_in(left_side):
+            self._define(name, None, conditional)
+
+    def _export(self, names: ast.AST) -> None:
+        self.exported = (*(self.exported or ()), *syntax.strings_in(names))
+
+    def _define(self, name: str, definition: Definition, conditional: bool) -> None:
+        """Bind a name to something that is made in this module."""
+        if conditional and name in self.references:
+            return  # the fallback for an import that may fail; the import says more
+        self.references.pop(name, None)
+        define(self.definitions, name, definition, conditional=conditional)
+
+    def _refer(self, name: str, target: str, conditional: bool) -> None:
+        """Bind a name to something that is made elsewhere."""
+        is_unclaimed = name not in self.references and self.definitions.get(name) is None
+        if is_unclaimed or not conditional:
             self.definitions.pop(name, None)
             self.references[name] = target
-        elif self.references.get(name, target) != target:
+        elif name in self.references and self.references[name] != target:
+            # Two branches import different things, so we only know that the name exists.
             del self.references[name]
             self.definitions[name] = None
 
 
-def _decorator_words(tree: ast.Module) -> frozenset[str]:
-    functions = [node for node in tree.body if isinstance(node, Function)]
-    if not any(isinstance(inner, Function) for node in functions for inner in node.body):
-        return frozenset()
-    return frozenset(t for node in functions for t in syntax.strings(node) if t.isidentifier())
+def _is_call_on_all(node: ast.stmt) -> bool:
+    """Say whether a statement is a call such as `__all__.extend([...])`."""
+    if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)):
+        return False
+    return dotted_parts(node.value.func)[:1] == ["__all__"]
 
 
-def _with_lazy_names(
-    plain: Module, tree: ast.Module, body: list[ast.stmt], name: str, package: str
-) -> Module:
-    listed = lazy.structure(body, package)
-    if stand_in := next(filter(None, map(lazy.stand_in, body)), None):
-        values = (getattr(node, "value", node) for node in body if isinstance(node, ast.Assign))
-        gathers = any(
-            last_name(each) == "define_import_structure" for each in (*values, *stand_in.args)
-        )
-        extra = [text for each in stand_in.keywords for text in syntax.strings(each)]
-        aliases, suffixes = lazy.module_aliases(body, name) if "." not in name else ({}, set())
-        return Module(
-            dict.fromkeys(extra),
-            listed or _for_type_checkers(tree, package),
-            open=not (listed or gathers or "_import_structure" in syntax.names(stand_in)),
-            gathers=gathers,
-            loader=plain.references.get(last_name(stand_in)),
-            aliases=aliases,
-            alias_suffixes=tuple(sorted(suffixes)),
-        )
-    if "__getattr__" not in {*plain.definitions, *plain.references}:
-        return plain
-    fallback = next((n for n in body if isinstance(n, Function) and n.name == "__getattr__"), None)
-    served = lazy.served_by(fallback, body) if fallback else [] if listed else None
-    references = {**(listed or _for_type_checkers(tree, package)), **plain.references}
-    unlisted = (each for each in served or () if each not in references)
-    return replace(
-        plain,
-        definitions={**dict.fromkeys(unlisted), **plain.definitions},
-        references=references,
-        open=plain.open or served is None,
-    )
-
-
-def _for_type_checkers(tree: ast.Module, package: str) -> dict[str, str]:
-    """A lazy module repeats its names there."""
-    blocks = (n for n in tree.body if isinstance(n, ast.If) and syntax.is_type_checking(n.test))
-    return {
-        name: target
-        for block in blocks
-        for node in block.body
-        if isinstance(node, ast.ImportFrom)
-        for name, target in syntax.bindings(node, package)
-        if name != "*"
+def _with_layer_calls(
+    definitions: dict[str, Definition], tree: ast.Module
+) -> dict[str, Definition]:
+    """Add to each class how the other classes of its module call it as a layer."""
+    classes = {name: thing for name, thing in definitions.items() if isinstance(thing, Class)}
+    layers = {
+        name: replace(classes[name], layer_calls=tuple(layer_calls))
+        for name, layer_calls in calls.layer_calls(tree, set(classes)).items()
     }
+    return {**definitions, **layers}
+
+
+def _decorator_keywords(tree: ast.Module) -> frozenset[str]:
+    """Return the strings that a decorator of this module may take out of its `**kwargs`.
+
+    This errs on the side of too many: it is every identifier that any function here quotes.
+    """
+    functions = [node for node in tree.body if isinstance(node, Function)]
+    has_decorator = any(
+        isinstance(statement, Function) for function in functions for statement in function.body
+    )
+    if not has_decorator:
+        return frozenset()
+    quoted = (text for function in functions for text in syntax.strings_in(function))
+    return frozenset(text for text in quoted if text.isidentifier())

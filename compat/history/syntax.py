@@ -1,4 +1,7 @@
-"""Small questions about Python syntax trees."""
+"""Answers small questions about Python syntax trees, for `compat.history` and `compat.scan`.
+
+A *target* is a module and a path inside it, such as `transformers:Trainer.train`.
+"""
 
 import ast
 import warnings
@@ -7,91 +10,143 @@ from collections.abc import Iterator
 from compat.history.model import Call
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Import = ast.Import | ast.ImportFrom
+# What parsing or walking a file can raise: bad syntax, a null byte, or very deep nesting.
 UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 def parse(source: bytes) -> ast.Module:
+    """Parse a file without printing warnings about it, such as those for invalid escapes."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ast.parse(source)
 
 
-def chain(node: ast.AST) -> list[str]:
-    """The names of `a.b.c`; empty for any other expression."""
-    names = []
+def dotted_parts(node: ast.AST) -> list[str]:
+    """Return `["a", "b", "c"]` for `a.b.c`, and an empty list for any other kind of expression."""
+    attributes = []
     while isinstance(node, ast.Attribute):
-        names.append(node.attr)
+        attributes.append(node.attr)
         node = node.value
-    return [node.id, *reversed(names)] if isinstance(node, ast.Name) else []
+    if not isinstance(node, ast.Name):
+        return []
+    return [node.id, *reversed(attributes)]
+
+
+def target_of(node: ast.AST, module: str) -> str | None:
+    """Return the target of a dotted name that is written in `module`, or None if it is not one."""
+    parts = dotted_parts(node)
+    return f"{module}:{'.'.join(parts)}" if parts else None
 
 
 def last_name(node: ast.AST) -> str:
-    """`b` of `a.b`, `a.b()` or `a.b[...]`."""
+    """Return "b" for `b`, `a.b`, `a.b()` or `a.b[...]`, and "" if there is no such name."""
     while isinstance(node, ast.Call | ast.Subscript):
         node = node.func if isinstance(node, ast.Call) else node.value
-    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
-def text_of(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+def string_value(node: ast.AST | None) -> str | None:
+    """Return the text of a string literal, or None for any other node."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    return None
 
 
-def strings(node: ast.AST) -> list[str]:
-    return [text for each in ast.walk(node) if (text := text_of(each)) is not None]
-
-
-def names(node: ast.AST) -> set[str]:
-    """Of variables and attributes alike."""
-    return {last_name(e) for e in ast.walk(node) if isinstance(e, ast.Name | ast.Attribute)}
-
-
-def bound_by(target: ast.AST) -> list[str]:
-    found = (each for each in ast.walk(target) if isinstance(each, ast.Name))
-    return [each.id for each in found if isinstance(each.ctx, ast.Store)]
-
-
-def targets(node: ast.AST) -> list[ast.expr]:
-    if isinstance(node, ast.Assign):
-        return node.targets
-    return [node.target] if isinstance(node, ast.AnnAssign | ast.AugAssign) and node.value else []
-
-
-def call_of(node: ast.Call) -> Call:
-    plain = [each for each in node.args if not isinstance(each, ast.Starred)]
-    keywords = tuple(each.arg for each in node.keywords if each.arg)
-    return Call(len(plain), keywords, len(plain) + len(keywords) < len(node.args + node.keywords))
+def is_none(node: ast.AST) -> bool:
+    """Say whether a node is the literal `None`."""
+    return isinstance(node, ast.Constant) and node.value is None
 
 
 def is_type_checking(test: ast.AST) -> bool:
-    return chain(test)[-1:] == ["TYPE_CHECKING"]
+    """Say whether a condition is `TYPE_CHECKING`, which is false whenever the code runs."""
+    return dotted_parts(test)[-1:] == ["TYPE_CHECKING"]
 
 
-def statements(body: list[ast.stmt], *, branch: bool = False) -> Iterator[tuple[ast.stmt, bool]]:
-    """Those that run in one scope, each with whether it is in a branch."""
+def strings_in(tree: ast.AST) -> list[str]:
+    """Return every string literal in a tree."""
+    return [text for node in ast.walk(tree) if (text := string_value(node)) is not None]
+
+
+def names_in(tree: ast.AST) -> set[str]:
+    """Return the name of every variable and every attribute in a tree."""
+    named = (node for node in ast.walk(tree) if isinstance(node, ast.Name | ast.Attribute))
+    return set(map(last_name, named))
+
+
+def calls_in(tree: ast.AST) -> Iterator[ast.Call]:
+    """Yield every call in a tree."""
+    return (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+
+
+def variables_set_in(tree: ast.AST) -> list[str]:
+    """Return the variables that a tree stores to, such as "a" and "b" for `a, (b, c.d) = e`."""
+    variables = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return [variable.id for variable in variables if isinstance(variable.ctx, ast.Store)]
+
+
+def assignments(node: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
+    """Return each left side of an assignment, with the value. Any other node has none."""
+    if isinstance(node, ast.Assign):
+        return [(left_side, node.value) for left_side in node.targets]
+    if isinstance(node, ast.AnnAssign | ast.AugAssign) and node.value:
+        return [(node.target, node.value)]
+    return []
+
+
+def call_of(node: ast.Call) -> Call:
+    """Describe the arguments that a call passes."""
+    positional = sum(not isinstance(argument, ast.Starred) for argument in node.args)
+    keywords = tuple(keyword.arg for keyword in node.keywords if keyword.arg)
+    unpacks = positional < len(node.args) or len(keywords) < len(node.keywords)
+    return Call(positional, keywords, more=unpacks)
+
+
+def statements(
+    body: list[ast.stmt], *, conditional: bool = False
+) -> Iterator[tuple[ast.stmt, bool]]:
+    """Yield the statements that run in one scope, each with whether it is conditional.
+
+    A statement is conditional if it lies in an `if`, a `try`, a loop or the like. The bodies of
+    functions and classes are other scopes, and `if TYPE_CHECKING` never runs: those are left out.
+    """
     for node in body:
-        yield node, branch
+        yield node, conditional
         if isinstance(node, ast.If) and is_type_checking(node.test):
-            yield from statements(node.orelse, branch=branch)
+            yield from statements(node.orelse, conditional=conditional)
         elif not isinstance(node, Function | ast.ClassDef):
-            for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
-                for block in ("body", "orelse", "finalbody"):
-                    yield from statements(getattr(part, block, []), branch=True)
+            for block in _blocks_of(node):
+                yield from statements(block, conditional=True)
+
+
+def _blocks_of(node: ast.stmt) -> Iterator[list[ast.stmt]]:
+    """Yield the indented blocks of a statement, with those of its `except` and `case` clauses."""
+    for clause in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        for field in ("body", "orelse", "finalbody"):
+            if block := getattr(clause, field, None):
+                yield block
 
 
 def imported_module(node: ast.ImportFrom, package: str) -> str:
-    """`package` is the one that the importing module lies in."""
+    """Return the full name of the module in a `from` import that is written inside `package`."""
+    if not node.level:
+        return node.module or ""
+    # One leading dot is the package itself, and each further dot goes up a level.
     parents = package.split(".")
-    start = parents[: max(len(parents) - node.level + 1, 0)] if node.level else []
-    return ".".join(filter(None, [*start, node.module]))
+    depth = max(len(parents) - (node.level - 1), 0)
+    return ".".join(filter(None, [*parents[:depth], node.module]))
 
 
-def bindings(node: ast.Import | ast.ImportFrom, package: str) -> Iterator[tuple[str, str]]:
-    """Each name that an import binds, and its target."""
+def imported_names(node: ast.Import | ast.ImportFrom, package: str) -> Iterator[tuple[str, str]]:
+    """Yield each name that an import binds, with its target. A star import binds "*"."""
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
             yield alias.asname or alias.name, f"{imported_module(node, package)}:{alias.name}"
         elif alias.asname:
             yield alias.asname, f"{alias.name}:"
         else:
+            # `import a.b` binds `a`.
             top = alias.name.partition(".")[0]
             yield top, f"{top}:"

@@ -1,120 +1,190 @@
-"""Which conditions in a code base protect it from a library's changes."""
+"""Recognises the *guards* in a code base: what protects a use from a library's changes.
+
+A guard is either a `try` that catches the error which a break would raise, or a condition that
+tests the library's version or features. A *flag* is a variable or function that holds the result
+of such a test, like `HAS_FLASH` or `is_new_transformers()`. Conditions are judged by the names in
+them and are never evaluated, so both branches of a guard count as protected.
+"""
 
 import ast
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from compat.history import syntax
 from compat.history.needs import Kind
 from compat.history.syntax import Function, last_name
 
-EVERYTHING = frozenset(Kind)
-_CATCHES = {
+ALL_KINDS = frozenset(Kind)
+# The kinds of use that catching each exception protects.
+_KINDS_BY_EXCEPTION = {
     "ImportError": {Kind.IMPORT},
     "ModuleNotFoundError": {Kind.IMPORT},
     "AttributeError": {Kind.ATTRIBUTE, Kind.INHERITED, Kind.PATCH},
     "TypeError": {Kind.CALL},
-    "Exception": EVERYTHING,
-    "BaseException": EVERYTHING,
+    "Exception": ALL_KINDS,
+    "BaseException": ALL_KINDS,
 }
-_PROBES = {
+# A condition with one of these names looks at what some object offers.
+_INTROSPECTION = {
     "dir", "vars", "signature", "getfullargspec", "find_spec", "co_varnames", "fields",
     "__dataclass_fields__", "__annotations__",
 }  # fmt: skip
-_VERSION = re.compile(r"(?<![a-z])ver(sions?)?(?![a-z])|(?<=[a-z])Version|_v?\d+_\d+|_v\d")
-_OTHER_SUBJECTS = re.compile(r"torch|python|cuda|numpy|triton|version_info|flash|deepspeed")
+# Matches `__version__`, `hf_ver`, `parseVersion`, `IS_4_36` and `is_v5`, but not `verbose`.
+_VERSION_NAME = re.compile(r"(?<![a-z])ver(sions?)?(?![a-z])|(?<=[a-z])Version|_v?\d+_\d+|_v\d")
+# Other things whose version is commonly tested.
+_OTHER_SOFTWARE = re.compile(r"torch|python|cuda|numpy|triton|version_info|flash|deepspeed")
+_PREDICATE_NAME = re.compile("_?(is|has|supports|use)_|.*version")
+_CACHE_NAME = re.compile("cache|past_key")
 
 
-def caught(errors: Iterable[ast.expr | None]) -> frozenset[Kind]:
-    """None is a bare `except`."""
-    names = (name for each in errors for name in (syntax.names(each) if each else ["Exception"]))
-    return frozenset().union(*(_CATCHES.get(name, ()) for name in names))
+def kinds_caught(exceptions: Iterable[ast.expr | None]) -> frozenset[Kind]:
+    """Return the kinds of use that catching these exceptions protects. None is a bare `except`."""
+    kinds: set[Kind] = set()
+    for exception in exceptions:
+        for name in syntax.names_in(exception) if exception else ["Exception"]:
+            kinds.update(_KINDS_BY_EXCEPTION.get(name, ()))
+    return frozenset(kinds)
 
 
-def of_try(node: ast.Try) -> frozenset[Kind]:
-    """A handler that only raises again, or exits, changes the message, and not the outcome."""
-    ends = ((each.type, each.body[-1]) for each in node.handlers)
-    return caught(
-        e for e, last in ends if not isinstance(last, ast.Raise) and called_by(last) != "exit"
+def kinds_guarded_by_try(node: ast.Try) -> frozenset[Kind]:
+    """Return the kinds of use that a `try` protects in its body."""
+    return kinds_caught(handler.type for handler in node.handlers if _recovers(handler))
+
+
+def kinds_guarded_by_with(node: ast.With) -> frozenset[Kind]:
+    """Return the kinds of use that `with suppress(...)` or `with pytest.raises(...)` protects."""
+    exceptions = []
+    for item in node.items:
+        manager = item.context_expr
+        if isinstance(manager, ast.Call) and last_name(manager) in ("suppress", "raises"):
+            exceptions += manager.args
+    return kinds_caught(exceptions)
+
+
+def may_leave_early(node: ast.If) -> bool:
+    """Say whether a branch of an `if` skips the statements after it.
+
+    A `raise` does not count, since the code then fails on that release either way.
+    """
+    last_statements = [block[-1] for block in (node.body, node.orelse) if block]
+    return any(
+        isinstance(statement, ast.Return | ast.Continue | ast.Break)
+        or _function_called_by(statement) in ("skip", "skipTest")
+        for statement in last_statements
     )
 
 
-def called_by(node: ast.stmt) -> str:
-    return last_name(node.value) if isinstance(node, ast.Expr) else ""
+def _recovers(handler: ast.ExceptHandler) -> bool:
+    """Say whether the code goes on. A handler that raises or exits changes only the message."""
+    last_statement = handler.body[-1]
+    if isinstance(last_statement, ast.Raise):
+        return False
+    return _function_called_by(last_statement) != "exit"
 
 
-class Tests:
-    """Recognises a test of the library's version or features, also through flags and helpers."""
+def _function_called_by(statement: ast.stmt) -> str:
+    return last_name(statement.value) if isinstance(statement, ast.Expr) else ""
+
+
+class GuardDetector:
+    """Tells which conditions test one library, and learns the project's flags as it reads."""
 
     def __init__(self, package: str) -> None:
-        self._package = package.split("-")[0]
+        # The first word is common to the package's name and its import name: flash-attn, flash_attn
+        self._library = package.split("-")[0]
         self._flags: set[str] = set()
-        self._imported: set[str] = set()  # names that some file imports from the library
+        self._library_names: set[str] = set()  # names that some file imports from the library
 
-    def is_guard(self, test: ast.AST, objects: Collection[str] = ()) -> bool:
-        """`objects` are variables that hold an instance of a known class."""
-        names = syntax.names(test)
-        if not names.isdisjoint(self._flags) or not names.isdisjoint(_PROBES):
-            return True
-        if any(self._asks_the_library(each, objects) for each in ast.walk(test)):
-            return True
-        if not any(_VERSION.search(n) or _VERSION.search(n.lower()) for n in names):
-            return False
-        words = " ".join([*names, *syntax.strings(test)]).lower()
-        return self._package in words or not _OTHER_SUBJECTS.search(words)
+    def is_guard(self, condition: ast.AST, instances: Collection[str] = ()) -> bool:
+        """Say whether a condition tests the library's version or features.
 
-    def _asks_the_library(self, node: ast.AST, objects: Collection[str]) -> bool:
-        """`hasattr(options, "lr")` says nothing about a release."""
-        is_probe = isinstance(node, ast.Call) and last_name(node) in ("hasattr", "getattr")
-        if not (isinstance(node, ast.Call) and is_probe and len(node.args) > 1):
+        `instances` are the variables that are known to hold an instance of some class.
+        """
+        names = syntax.names_in(condition)
+        if not names.isdisjoint(self._flags) or not names.isdisjoint(_INTROSPECTION):
+            return True
+        if any(self._probes_attribute(call, instances) for call in syntax.calls_in(condition)):
+            return True
+        if not any(map(_is_version_name, names)):
             return False
-        subject, name = syntax.names(node.args[0]), syntax.text_of(node.args[1]) or "_"
-        return (
-            not subject.isdisjoint({*self._imported, *objects, "super"})
-            or name.startswith("_")
-            or bool(re.search("cache|past_key", " ".join(subject)))
-        )
+        # A version is taken to be the library's, unless the condition names only other software.
+        words = " ".join([*names, *syntax.strings_in(condition)]).lower()
+        return self._library in words or not _OTHER_SOFTWARE.search(words)
+
+    def _probes_attribute(self, call: ast.Call, instances: Collection[str]) -> bool:
+        """Say whether a call is a `hasattr` or `getattr` that may tell releases apart.
+
+        Most are not: `hasattr(options, "lr")` says nothing about a release.
+        """
+        if last_name(call) not in ("hasattr", "getattr") or len(call.args) < 2:
+            return False
+        subject_names = syntax.names_in(call.args[0])
+        if not subject_names.isdisjoint({*self._library_names, *instances, "super"}):
+            return True
+        # Code that asks for a computed or private name is feeling its way around another's object.
+        attribute = syntax.string_value(call.args[1])
+        if not attribute or attribute.startswith("_"):
+            return True
+        # A key-value cache is the library's object, though it is seldom annotated as one.
+        return any(map(_CACHE_NAME.search, subject_names))
 
     def learn(self, body: list[ast.stmt]) -> set[str]:
-        """Take in the names that hold the result of a guard. Returns those that were new."""
-        before = set(self._flags)
+        """Take note of the flags and imports of one scope. Return the flags that are new."""
+        known_before = set(self._flags)
         for node, _ in syntax.statements(body):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                bound = syntax.bindings(node, "")
-                self._imported.update(n for n, target in bound if target.startswith(self._package))
-            elif isinstance(node, Function):
-                results = (each for each in ast.walk(node) if isinstance(each, ast.Return))
-                is_test = re.match("_?(is|has|supports|use)_|.*version", node.name)
-                if is_test and (any(map(self.is_guard, results)) or self._probes(node.body)):
-                    self._flags.add(node.name)
-            elif self._probes([node]) or (isinstance(node, ast.If) and self.is_guard(node.test)):
-                settings = (e for e, _ in syntax.statements([node]) if _sets_a_constant(e))
-                self._flags.update(last_name(t) for e in settings for t in syntax.targets(e))
-            elif syntax.targets(node) and self._is_answer(getattr(node, "value", node)):
-                self._flags.update(map(last_name, syntax.targets(node)))
-        self._flags.discard("")
-        return self._flags - before
+            if isinstance(node, syntax.Import):
+                self._library_names.update(self._imported_from_library(node))
+            else:
+                self._flags.update(self._flags_set_by(node))
+        self._flags.discard("")  # from an assignment to something with no name, such as a tuple
+        return self._flags - known_before
 
-    def forget(self, names: set[str]) -> None:
-        self._flags -= names
+    def forget(self, flags: set[str]) -> None:
+        """Drop the flags that were local to a function."""
+        self._flags -= flags
 
-    def _is_answer(self, value: ast.AST) -> bool:
-        """`getattr(config, "x", 1)` is a setting; with None for a default it is a probe."""
-        if last_name(value) == "getattr" and isinstance(value, ast.Call) and value.args:
-            return getattr(value.args[-1], "value", 1) is None and self.is_guard(value, ["self"])
+    def _flags_set_by(self, node: ast.stmt) -> list[str]:
+        """Return the flags that one statement defines."""
+        if isinstance(node, Function):
+            return [node.name] if self._is_predicate(node) else []
+        if self._tries_import(node) or (isinstance(node, ast.If) and self.is_guard(node.test)):
+            return list(_constants_set_in(node))  # `HAS_FLASH = True` in one of its branches
+        assignments = syntax.assignments(node)
+        return [last_name(left) for left, value in assignments if self._is_test_result(value)]
+
+    def _is_predicate(self, function: Function) -> bool:
+        """Say whether a function is named like a test, and does test the library."""
+        if not _PREDICATE_NAME.match(function.name):
+            return False
+        returns = (node for node in ast.walk(function) if isinstance(node, ast.Return))
+        return any(map(self.is_guard, returns)) or any(map(self._tries_import, function.body))
+
+    def _is_test_result(self, value: ast.expr) -> bool:
+        """Say whether a variable that is set to this value becomes a flag."""
+        # `getattr(config, "x", 1)` reads a setting. Only with None as its default is it a probe.
+        if isinstance(value, ast.Call) and last_name(value) == "getattr" and value.args:
+            return syntax.is_none(value.args[-1]) and self.is_guard(value, ["self"])
         return self.is_guard(value, ["self"])
 
-    def _probes(self, body: list[ast.stmt]) -> bool:
-        """Whether it tries to import something of the library."""
-        tries = (node for node in body if isinstance(node, ast.Try) and of_try(node))
-        imports = (each for node in tries for each in node.body)
-        return any(
-            target.startswith(self._package)
-            for each in imports
-            if isinstance(each, ast.Import | ast.ImportFrom)
-            for _, target in syntax.bindings(each, "")
-        )
+    def _tries_import(self, node: ast.stmt) -> bool:
+        """Say whether a statement is a `try` that imports from the library, and may do without."""
+        if not (isinstance(node, ast.Try) and kinds_guarded_by_try(node)):
+            return False
+        imports = (statement for statement in node.body if isinstance(statement, syntax.Import))
+        return any(map(self._imported_from_library, imports))
+
+    def _imported_from_library(self, node: ast.Import | ast.ImportFrom) -> list[str]:
+        imported = syntax.imported_names(node, "")
+        return [name for name, target in imported if target.startswith(self._library)]
 
 
-def _sets_a_constant(node: ast.stmt) -> bool:
-    return isinstance(getattr(node, "value", None), ast.Constant)
+def _is_version_name(name: str) -> bool:
+    return bool(_VERSION_NAME.search(name) or _VERSION_NAME.search(name.lower()))
+
+
+def _constants_set_in(compound: ast.stmt) -> Iterator[str]:
+    """Yield the names that are set to a literal anywhere in an `if` or a `try`."""
+    for statement, _ in syntax.statements([compound]):
+        for left_side, value in syntax.assignments(statement):
+            if isinstance(value, ast.Constant):
+                yield last_name(left_side)

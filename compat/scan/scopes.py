@@ -1,4 +1,9 @@
-"""What the names in a scanned function stand for."""
+"""Works out what the variables of scanned code stand for.
+
+A `Scope` maps each variable to a `Reference` (a module, class or function), to an `Instance` of a
+class, or to None if we cannot tell. Keys such as "self.model" stand for attributes. A *target* is a
+module and a path inside it, such as `transformers:Trainer`.
+"""
 
 import ast
 import re
@@ -7,137 +12,223 @@ from dataclasses import dataclass
 
 from compat.history import syntax
 from compat.history.model import extended
-from compat.history.syntax import Function, chain, last_name
+from compat.history.syntax import Function, dotted_parts, last_name
+
+# A target that ends in a class's name. The `Auto...` factories return objects of other classes.
+_CONCRETE_CLASS = re.compile(r"[:.](?!Auto)[A-Z]\w*$")
+# The name of a class that exists to be subclassed. One plain word, like `Cache`, is such a name.
+_BASE_CLASS_NAME = re.compile("Pre[Tt]rained|Mixin|Base|^[A-Z][a-z]+$")
 
 
 @dataclass(frozen=True)
 class Reference:
-    """`imported` is the part of `target` that an import statement gave."""
+    """A name for a module, class or function."""
 
     target: str
-    imported: str
+    imported: str  # the start of `target` that an import statement gave
 
 
 @dataclass(frozen=True)
 class Instance:
-    """Of the class at `target`, or, unless `exact`, of a subclass."""
+    """An object of the class at `target`."""
 
     target: str
-    exact: bool = True
-    is_self: bool = False
+    exact: bool = True  # False if it may be of a subclass
+    is_self: bool = False  # it is the `self` in a method of one of the project's classes
 
 
-Binding = Reference | Instance | None
-Scope = dict[str, Binding]
+Meaning = Reference | Instance | None
+Scope = dict[str, Meaning]
 
 
 def reference(node: ast.AST, scope: Scope) -> Reference | None:
-    names = chain(node)
-    start = scope.get(names[0]) if names else None
+    """Return what a dotted name refers to, if it starts with a variable that is a reference."""
+    parts = dotted_parts(node)
+    start = scope.get(parts[0]) if parts else None
     if not isinstance(start, Reference):
         return None
-    return Reference(extended(start.target, *names[1:]), start.imported)
+    return Reference(extended(start.target, *parts[1:]), start.imported)
 
 
-def annotated(annotation: ast.expr | None, scope: Scope) -> Instance | None:
-    """For `X`, `Optional[X]` and `X | None`."""
-    if isinstance(annotation, ast.Subscript) and last_name(annotation) == "Optional":
-        annotation = annotation.slice
-    elif isinstance(annotation, ast.BinOp) and getattr(annotation.right, "value", 0) is None:
-        annotation = annotation.left
-    if annotation and (text := syntax.text_of(annotation)) and text.isidentifier():
-        annotation = ast.Name(text)
-    found = reference(annotation, scope) if annotation else None
-    return Instance(found.target, exact=False) if found else None
+def of_module(tree: ast.Module, module: str, package: str) -> Scope:
+    """Return the global variables of a module whose relative imports start at `package`."""
+    return _of_body(tree.body, outer={}, parameters={}, module=module, package=package)
 
 
-def as_self(target: str) -> Instance:
-    """The `self` of a patch is of the patched class, unless that one exists to be subclassed."""
-    name = re.split("[:.]", target)[-1]
-    return Instance(target, exact=not re.search("Pre[Tt]rained|Mixin|Base|^[A-Z][a-z]+$", name))
+def of_function(node: Function, outer: Scope, parameters: Scope, package: str) -> Scope:
+    """Return the variables that the body of a function sees."""
+    return _of_body(node.body, outer, parameters, module=None, package=package)
 
 
-def narrowed(test: ast.expr, scope: Scope) -> Scope:
-    """What `isinstance` tests establish, when `test` holds."""
-    joined = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)
-    found: Scope = {}
-    for each in test.values if joined and isinstance(test, ast.BoolOp) else [test]:
-        if isinstance(each, ast.Call) and last_name(each) == "isinstance" and len(each.args) == 2:
-            subject = ".".join(chain(each.args[0]))
-            if subject not in ("", "self"):
-                found[subject] = annotated(each.args[1], scope)
-    return found
+def _of_body(
+    body: list[ast.stmt], outer: Scope, parameters: Scope, module: str | None, package: str
+) -> Scope:
+    """Return one scope for a whole body. A name bound to two different things stands for neither.
 
-
-def value_of(node: ast.AST, scope: Scope) -> Binding:
-    if isinstance(node, ast.Call):
-        made = reference(node.func, scope)
-        owner, _, method = made.target.rpartition(".") if made else ("", "", "")
-        if method.startswith("from_") and re.search(r"[:.](?!Auto)[A-Z]\w*$", owner):
-            return Instance(owner, exact=False)
-        return Instance(made.target) if made else None
-    return reference(node, scope)
-
-
-def of_body(body: list[ast.stmt], outer: Scope, given: Scope, module: str, package: str) -> Scope:
-    """A name that is bound to two different things stands for neither.
-
-    `module` is empty inside a function, whose classes cannot be looked up.
+    `module` is None inside a function, whose own classes and functions have no target.
     """
-    scope = {**outer, **given}
-    seen = set(given)
+    scope = {**outer, **parameters}
+    bound_here = set(parameters)
     for node, _ in syntax.statements(body):
-        for name, binding in _bound(node, scope, module, package):
-            scope[name] = None if name in seen and scope[name] != binding else binding
-            seen.add(name)
+        for name, meaning in _bound_by(node, scope, module, package):
+            is_ambiguous = name in bound_here and scope[name] != meaning
+            scope[name] = None if is_ambiguous else meaning
+            bound_here.add(name)
     return scope
 
 
-def _bound(
-    node: ast.stmt, scope: Scope, module: str, package: str
-) -> Iterator[tuple[str, Binding]]:
+def _bound_by(
+    node: ast.stmt, scope: Scope, module: str | None, package: str
+) -> Iterator[tuple[str, Meaning]]:
+    """Yield each variable that one statement binds, with what it then stands for."""
     if isinstance(node, ast.If) and syntax.is_type_checking(node.test):
-        for each in node.body:
-            yield from _bound(each, scope, module, package)
-    elif isinstance(node, ast.Import | ast.ImportFrom):
-        yield from ((n, Reference(t, t)) for n, t in syntax.bindings(node, package))
+        # These imports never run, but annotations use their names.
+        for statement in node.body:
+            yield from _bound_by(statement, scope, module, package)
+    elif isinstance(node, syntax.Import):
+        yield from _imported(node, package).items()
     elif isinstance(node, Function | ast.ClassDef):
-        own = f"{module}:{node.name}"
-        yield node.name, Reference(own, own) if module else None
-    elif isinstance(node, ast.For | ast.AsyncFor | ast.With | ast.AsyncWith):
-        parts = node.items if isinstance(node, ast.With | ast.AsyncWith) else [node.target]
-        yield from ((name, None) for each in parts for name in syntax.bound_by(each))
-    value = getattr(node, "value", node)
-    # `X = None` is the usual fallback of an optional import.
-    if not (isinstance(value, ast.Constant) and value.value is None):
-        for target in syntax.targets(node):
-            binding = value_of(value, scope) if isinstance(target, ast.Name) else None
-            yield from ((name, binding) for name in syntax.bound_by(target))
+        target = f"{module}:{node.name}"
+        yield node.name, Reference(target, target) if module else None
+    elif isinstance(node, ast.For | ast.AsyncFor):
+        yield from _unknown_variables(node.target)
+    elif isinstance(node, ast.With | ast.AsyncWith):
+        for item in node.items:
+            yield from _unknown_variables(item)
+    else:
+        yield from _assigned_by(node, scope)
 
 
-def parts_of(node: ast.ClassDef, scope: Scope) -> Scope:
-    """`self.x`, for each attribute that the class only ever sets to one kind of object."""
-    parts: Scope = {}
-    for each in ast.walk(node):
-        for names in map(chain, syntax.targets(each)):
-            if len(names) == 2 and names[0] == "self":
-                made = value_of(getattr(each, "value", each), scope)
-                known = made if isinstance(made, Instance) else None
-                key = ".".join(names)
-                parts[key] = known if parts.get(key, known) == known else None
-    return parts
+def _imported(node: ast.Import | ast.ImportFrom, package: str) -> Scope:
+    names = syntax.imported_names(node, package)
+    return {name: Reference(target, imported=target) for name, target in names}
 
 
-def patched_in(tree: ast.Module, scope: Scope, package: str) -> dict[str, Instance | None]:
-    """What `self` is in each function that `Class.method = function` puts in place."""
+def _unknown_variables(tree: ast.AST) -> list[tuple[str, None]]:
+    return [(name, None) for name in syntax.variables_set_in(tree)]
+
+
+def _assigned_by(node: ast.stmt, scope: Scope) -> Iterator[tuple[str, Meaning]]:
+    """Yield each variable that an assignment sets, with what it then stands for."""
+    for left_side, value in syntax.assignments(node):
+        if syntax.is_none(value):
+            continue  # `X = None` is the usual fallback of an optional import
+        if isinstance(left_side, ast.Name):
+            yield left_side.id, _meaning_of(value, scope)
+        else:
+            yield from _unknown_variables(left_side)
+
+
+def _meaning_of(value: ast.expr, scope: Scope) -> Meaning:
+    """Return what a dotted name, `Class(...)` or `Class.from_pretrained(...)` evaluates to."""
+    if not isinstance(value, ast.Call):
+        return reference(value, scope)
+    callee = reference(value.func, scope)
+    if callee is None:
+        return None
+    owner, _, method = callee.target.rpartition(".")
+    if method.startswith("from_") and _CONCRETE_CLASS.search(owner):
+        return Instance(owner, exact=False)
+    # The callee may be a function. No attribute of that is ever judged to be missing.
+    return Instance(callee.target)
+
+
+def named_parameters(node: Function) -> list[ast.arg]:
+    """Return the parameters of a function, apart from `*args` and `**kwargs`."""
+    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
+
+
+def of_parameters(node: Function, outer: Scope) -> Scope:
+    """Return what the parameters of a function stand for, going by their annotations."""
+    scope: Scope = {starred.arg: None for starred in (node.args.vararg, node.args.kwarg) if starred}
+    for parameter in named_parameters(node):
+        scope[parameter.arg] = _annotated_instance(parameter.annotation, outer)
+    # A function with an annotated `self` is written to be patched into that class.
+    if isinstance(annotated_self := scope.get("self"), Instance):
+        scope["self"] = _self_of_patch(annotated_self.target)
+    return scope
+
+
+def _annotated_instance(annotation: ast.expr | None, scope: Scope) -> Instance | None:
+    """Return the object that `X`, `"X"`, `Optional[X]` or `X | None` describes."""
+    if annotation is None:
+        return None
+    if isinstance(annotation, ast.Subscript) and last_name(annotation) == "Optional":
+        annotation = annotation.slice
+    elif isinstance(annotation, ast.BinOp) and syntax.is_none(annotation.right):
+        annotation = annotation.left
+    quoted = syntax.string_value(annotation)
+    if quoted and quoted.isidentifier():
+        annotation = ast.Name(quoted)
+    named_class = reference(annotation, scope)
+    return Instance(named_class.target, exact=False) if named_class else None
+
+
+def _self_of_patch(patched_class: str) -> Instance:
+    """Return the `self` of a patch: of exactly the patched class, unless that is a base class."""
+    class_name = re.split("[:.]", patched_class)[-1]
+    return Instance(patched_class, exact=not _BASE_CLASS_NAME.search(class_name))
+
+
+def narrowed_by(condition: ast.expr, scope: Scope) -> Scope:
+    """Return what the `isinstance` tests in a condition establish, where the condition holds."""
+    tests = [condition]
+    if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
+        tests = condition.values
+    narrowed: Scope = {}
+    for test in tests:
+        if isinstance(test, ast.Call) and last_name(test) == "isinstance" and len(test.args) == 2:
+            subject = ".".join(dotted_parts(test.args[0]))
+            if subject not in ("", "self"):
+                narrowed[subject] = _annotated_instance(test.args[1], scope)
+    return narrowed
+
+
+def attributes_of_self(class_node: ast.ClassDef, scope: Scope) -> Scope:
+    """Return what each `self.x` stands for, if the class only sets it to one kind of object."""
+    attributes: Scope = {}
+    for node in ast.walk(class_node):
+        for left_side, value in syntax.assignments(node):
+            parts = dotted_parts(left_side)
+            if parts[:-1] != ["self"]:
+                continue
+            key = ".".join(parts)
+            meaning = _meaning_of(value, scope)
+            is_ambiguous = key in attributes and attributes[key] != meaning
+            is_known = isinstance(meaning, Instance) and not is_ambiguous
+            attributes[key] = meaning if is_known else None
+    return attributes
+
+
+def selves_of_patches(tree: ast.Module, scope: Scope, package: str) -> dict[str, Instance | None]:
+    """Return what `self` is in each function that a `Class.method = function` puts in place."""
     scope = dict(scope)
-    found: dict[str, Instance | None] = {}
+    selves: dict[str, Instance | None] = {}
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            scope.update({n: Reference(t, t) for n, t in syntax.bindings(node, package)})
-        elif isinstance(node, ast.Assign) and isinstance(place := node.targets[0], ast.Attribute):
-            owner, function = reference(place.value, scope), getattr(node.value, "id", "")
-            if owner and last_name(place.value)[:1].isupper():
-                # One function for several classes may tell them apart in ways that we cannot see.
-                found[function] = None if function in found else as_self(owner.target)
-    return found
+        if isinstance(node, syntax.Import):
+            # A patch is often applied by a function that imports the class for itself.
+            scope.update(_imported(node, package))
+        elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Name):
+            patched_class = _class_patched_by(node.targets[0], scope)
+            if patched_class is None:
+                continue
+            function = node.value.id
+            # One function for several classes may tell them apart in ways that we cannot see.
+            selves[function] = None if function in selves else _self_of_patch(patched_class.target)
+    return selves
+
+
+def _class_patched_by(left_side: ast.expr, scope: Scope) -> Reference | None:
+    """Return the class in `Class.method = ...`. A capital letter tells a class from a module."""
+    if isinstance(left_side, ast.Attribute) and last_name(left_side.value)[:1].isupper():
+        return reference(left_side.value, scope)
+    return None
+
+
+def all_names_bound_in(tree: ast.AST) -> set[str]:
+    """Return every variable, parameter, function and class of a tree, at whatever depth."""
+    names = set(syntax.variables_set_in(tree))
+    for node in ast.walk(tree):
+        if name := getattr(node, "arg", None) or getattr(node, "name", None):
+            names.add(name)
+    return names

@@ -1,56 +1,96 @@
-"""All that a code base needs of one library, and where."""
+"""Gathers all that a code base needs of one library, and the places that need it.
+
+The files are read twice. The first pass learns what any file may rely on in another: flags that
+hold a version test, and attributes that the project sets. The second finds the uses in each file.
+Last, those uses are dropped that a *guard*, such as a version test, protects from a distance.
+"""
 
 import ast
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from compat.history import syntax
 from compat.history.model import symbol_of
 from compat.history.needs import Need
-from compat.scan import guards
+from compat.scan.guards import GuardDetector
 from compat.scan.ownership import Ownership
-from compat.scan.project import Project
-from compat.scan.uses import Walker
+from compat.scan.project import File, Project
+from compat.scan.result import Place
+from compat.scan.uses import FileUses, Use, find_uses
 
 
-@dataclass(frozen=True, order=True)
-class Place:
-    file: str
-    line: int
+@dataclass(frozen=True)
+class Survey:
+    """What a code base needs of a library."""
+
+    places_by_need: Mapping[Need, list[Place]]
+    use_count: int  # the uses that no guard protects
+    guarded_count: int  # the uses that were left out
 
 
-def survey(
-    project: Project, package: str, libraries: frozenset[str]
-) -> tuple[dict[Need, list[Place]], int]:
-    """Also returns how many uses were left out, as guarded."""
-    tests = guards.Tests(package)
-    stored: set[str] = set()
-    referring: set[str] = set()  # names that another file may reach
-    for _, tree in project.read():
-        tests.learn(tree.body)
+@dataclass
+class _SharedNames:
+    """The names by which one file of the project may affect another."""
+
+    attributes_set: set[str] = field(default_factory=set)  # on any object but `self`
+    imported_or_read: set[str] = field(default_factory=set)  # in an import, or after a dot
+
+    def add_from(self, tree: ast.Module) -> None:
+        """Add the names of one file."""
         for node in ast.walk(tree):
-            if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-                stored.update([node.attr] if syntax.chain(node.value) != ["self"] else [])
-            elif isinstance(node, ast.alias | ast.Attribute):
-                referring.add(node.name if isinstance(node, ast.alias) else node.attr)
-    ownership = Ownership(project, libraries, stored)
-    walkers = {}
+            if isinstance(node, ast.alias):
+                self.imported_or_read.add(node.name)
+            elif isinstance(node, ast.Attribute):
+                if not isinstance(node.ctx, ast.Store):
+                    self.imported_or_read.add(node.attr)
+                elif syntax.dotted_parts(node.value) != ["self"]:
+                    self.attributes_set.add(node.attr)
+
+
+def survey(project: Project, package: str, library_names: frozenset[str]) -> Survey:
+    """Return what a project needs of `package`, whose import names are `library_names`."""
+    detector = GuardDetector(package)
+    shared_names = _SharedNames()
+    for _, tree in project.read():
+        detector.learn(tree.body)
+        shared_names.add_from(tree)
+
+    ownership = Ownership(project, library_names, shared_names.attributes_set)
+    found_by_file: dict[File, FileUses] = {}
     for file, tree in project.read():
-        tests.learn(tree.body)  # again, for flags that are made from another file's
-        walkers[file] = walker = Walker(file, ownership, tests)
-        try:
-            walker.walk(tree)
-        except RecursionError:
-            project.skipped[file.shown] = "nested too deeply"
-    supplied = {symbol_of(target) for each in walkers.values() for target in each.supplied}
-    needs: dict[Need, list[Place]] = defaultdict(list)
-    for file, walker in walkers.items():
-        imported = {
-            tested for each in walkers.values() for tested in each.reached.get(file.module, ())
-        }
-        for use in () if imported == {True} else walker.uses:
-            only_guarded = walker.reached.get(use.holder) == {True} and use.holder not in referring
-            if not only_guarded and symbol_of(use.need.name) not in supplied:
-                needs[use.need].append(Place(file.shown, use.line))
-    found = sum(len(each.uses) + each.left_out for each in walkers.values())
-    return needs, found - sum(map(len, needs.values()))
+        detector.learn(tree.body)  # again, for flags that are made from a later file's flags
+        found_by_file[file] = find_uses(file, tree, ownership, detector)
+
+    places_by_need: dict[Need, list[Place]] = defaultdict(list)
+    for file, use in _unguarded_uses(found_by_file, shared_names):
+        places_by_need[use.need].append(Place(file.shown, use.line))
+    use_count = sum(map(len, places_by_need.values()))
+    total = sum(len(found.uses) + found.guarded_count for found in found_by_file.values())
+    return Survey(places_by_need, use_count, guarded_count=total - use_count)
+
+
+def _unguarded_uses(
+    found_by_file: Mapping[File, FileUses], shared_names: _SharedNames
+) -> Iterator[tuple[File, Use]]:
+    """Yield the uses that are not protected by a guard somewhere else in the project."""
+    supplied = {symbol_of(target) for found in found_by_file.values() for target in found.supplied}
+    for file, found in found_by_file.items():
+        if _is_imported_only_under_guard(file, found_by_file):
+            continue
+        for use in found.uses:
+            # A function or class that only guarded code calls is guarded too, if no other file
+            # can be using it.
+            is_local = use.holder not in shared_names.imported_or_read
+            if is_local and found.reaches_only_under_guard(use.holder):
+                continue
+            if symbol_of(use.need.name) not in supplied:
+                yield file, use
+
+
+def _is_imported_only_under_guard(file: File, found_by_file: Mapping[File, FileUses]) -> bool:
+    """Say whether the project imports a file, and does so nowhere but under a version test."""
+    was_guarded: set[bool] = set()
+    for importer in found_by_file.values():
+        was_guarded.update(importer.reached.get(file.module, ()))
+    return was_guarded == {True}

@@ -1,18 +1,24 @@
-"""Walks one scanned file, and records each use of a library that no guard protects."""
+"""Walks one scanned file, and records each use of the library that no guard protects.
+
+A *guard* is a `try` that catches a break's error, or a test of the library's version or features;
+`guards` recognises them. `scopes` says what each variable stands for, and `Ownership` turns a use
+into a `Need` if it depends on the library. This module keeps track of where in the file we are.
+"""
 
 import ast
 import builtins
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from compat.history import syntax
 from compat.history.definitions import read_function
-from compat.history.model import Call, Signature, extended
+from compat.history.model import Call, extended, module_of
 from compat.history.needs import Kind, Need
-from compat.history.syntax import Function, chain, last_name
+from compat.history.syntax import Function, dotted_parts, last_name
 from compat.scan import guards, scopes
+from compat.scan.guards import GuardDetector
 from compat.scan.ownership import Ownership
 from compat.scan.project import File
 from compat.scan.scopes import Instance, Reference, Scope
@@ -20,271 +26,370 @@ from compat.scan.scopes import Instance, Reference, Scope
 
 @dataclass(frozen=True)
 class Use:
-    """`holder` is the top-level function or class that it lies in."""
+    """One place in a file that needs something of the library."""
 
     need: Need
     line: int
-    holder: str
+    holder: str  # the top-level function or class that it lies in, or "" if there is none
 
 
-class Walker(ast.NodeVisitor):
-    def __init__(self, file: File, ownership: Ownership, tests: guards.Tests) -> None:
-        self.uses: list[Use] = []
-        self.left_out = 0
-        self.supplied: set[str] = set()  # targets that a guarded patch puts back
-        # For each name and module that it refers to: whether a version test guards each reference.
-        self.reached: dict[str, set[bool]] = defaultdict(set)
-        self._file, self._own, self._tests = file, ownership, tests
+@dataclass
+class FileUses:
+    """What the walk of one file has found."""
+
+    uses: list[Use] = field(default_factory=list)
+    guarded_count: int = 0  # the uses that were left out
+    # The targets that a guarded patch sets: the code supplies them where the library does not.
+    supplied: set[str] = field(default_factory=set)
+    # The variables that the file mentions, and the project's modules that it imports. Each has
+    # True in its set if it is reached under a guard, and False if it is reached without one.
+    reached: dict[str, set[bool]] = field(default_factory=lambda: defaultdict(set))
+
+    def reaches_only_under_guard(self, name: str) -> bool:
+        """Say whether the file mentions a variable, and does so nowhere but under a guard."""
+        return self.reached.get(name) == {True}
+
+
+def find_uses(
+    file: File, tree: ast.Module, ownership: Ownership, detector: GuardDetector
+) -> FileUses:
+    """Return the uses in one file. If it is nested too deeply, the project notes it as skipped."""
+    walker = _Walker(file, ownership, detector)
+    try:
+        walker.walk(tree)
+    except RecursionError:
+        ownership.project.skipped[file.shown] = "nested too deeply"
+    return walker.found
+
+
+class _Walker(ast.NodeVisitor):
+    """Visits the nodes of one file, and gathers what it finds in `found`."""
+
+    def __init__(self, file: File, ownership: Ownership, detector: GuardDetector) -> None:
+        self.found = FileUses()
+        self._file = file
+        self._ownership = ownership
+        self._detector = detector
+
+        # Facts about the whole file, which `walk` sets.
+        self._evaluates_annotations = True
+        self._star_modules: tuple[str, ...] = ()
+        self._not_from_stars: set[str] = set()
+        self._selves_of_patches: dict[str, Instance | None] = {}
+
+        # Where in the file we are. `_nested` restores these four.
         self._scope: Scope = {}
-        self._guarded: frozenset[Kind] = frozenset()
-        self._tested = False
+        self._caught: frozenset[Kind] = frozenset()  # the kinds of use that a `try` protects
+        self._is_tested = False  # a test of the library decides whether this code runs
         self._holder = ""
-        self._stars: tuple[str, ...] = ()
-        self._bound: set[str] = set()
-        self._patched: dict[str, Instance | None] = {}
-        self._lazy_annotations = False
 
     def walk(self, tree: ast.Module) -> None:
+        """Visit the whole file."""
         file = self._file
-        self._scope = scopes.of_body(tree.body, {}, {}, file.module, file.package)
-        self._lazy_annotations = self._scope.get("annotations") is not None
-        stars = self._own.project.module(file.module).stars
-        if stars and all(map(self._own.is_library, stars)):
-            self._stars, self._bound = stars, {*dir(builtins), *self._scope, *_all_bound(tree)}
-        self._patched = scopes.patched_in(tree, self._scope, file.package)
-        self._block(tree.body)
-
-    def _record(self, need: Need | None, node: ast.AST) -> None:
-        if need and need.call and Kind.CALL in self._guarded:
-            need = Need(
-                need.kind, need.name, need.owners, need.imported, subclassed=need.subclassed
-            )
-        if need and need.kind not in self._guarded:
-            is_end = isinstance(node, ast.Attribute)  # a chain may span lines
-            line = getattr(node, "end_lineno" if is_end else "lineno", 0)
-            self.uses.append(Use(need, line, self._holder))
-        elif need:
-            self.left_out += 1
+        self._scope = scopes.of_module(tree, file.module, file.package)
+        # `from __future__ import annotations` binds this name.
+        self._evaluates_annotations = self._scope.get("annotations") is None
+        # An unbound name must come from the library only if every star import is of the library.
+        star_modules = self._ownership.project.module(file.module).star_imports
+        if star_modules and all(map(self._ownership.is_library, star_modules)):
+            self._star_modules = star_modules
+            self._not_from_stars = {*dir(builtins), *self._scope, *scopes.all_names_bound_in(tree)}
+        self._selves_of_patches = scopes.selves_of_patches(tree, self._scope, file.package)
+        self._visit_block(tree.body)
 
     @contextmanager
-    def _within(
-        self, guarded: Iterable[Kind] = (), scope: Scope | None = None, *, tested: bool = False
+    def _nested(
+        self, *, caught: Iterable[Kind] = (), tested: bool = False, variables: Scope | None = None
     ) -> Iterator[None]:
-        before = self._guarded, self._scope, self._tested, self._holder
-        self._tested = self._tested or tested
-        self._guarded |= guards.EVERYTHING if self._tested else frozenset(guarded)
-        self._scope = {**self._scope, **scope} if scope else self._scope
+        """Enter a part of the file with further guards or variables, and undo that afterwards."""
+        outside = self._scope, self._caught, self._is_tested, self._holder
+        self._caught = self._caught.union(caught)
+        self._is_tested = self._is_tested or tested
+        if variables:
+            self._scope = {**self._scope, **variables}
         yield
-        self._guarded, self._scope, self._tested, self._holder = before
+        self._scope, self._caught, self._is_tested, self._holder = outside
 
-    def _block(self, nodes: Iterable[ast.AST | None]) -> None:
-        with self._within():
-            for node in filter(None, nodes):
-                self.visit(node)
-                if isinstance(node, ast.If) and _may_leave(node) and self._is_guard(node.test):
-                    self._tested, self._guarded = True, guards.EVERYTHING
+    @property
+    def _guarded_kinds(self) -> frozenset[Kind]:
+        return guards.ALL_KINDS if self._is_tested else self._caught
+
+    def _record(self, need: Need | None, node: ast.AST) -> None:
+        """Record a use at a node, or only count it if a guard protects it."""
+        if need is None:
+            return
+        if need.kind in self._guarded_kinds:
+            self.found.guarded_count += 1
+            return
+        if Kind.CALL in self._guarded_kinds:
+            need = replace(need, call=None)  # its arguments may be refused, but it must exist
+        # A chain of attributes may span lines, and the one in question comes last.
+        line = getattr(node, "end_lineno" if isinstance(node, ast.Attribute) else "lineno", 0)
+        self.found.uses.append(Use(need, line, self._holder))
 
     # Guards
 
-    def _is_guard(self, test: ast.AST) -> bool:
-        objects = {
-            name for name in syntax.names(test) if isinstance(self._scope.get(name), Instance)
-        }
-        return self._tests.is_guard(test, objects)
+    def _is_guard(self, condition: ast.AST) -> bool:
+        names = syntax.names_in(condition)
+        instances = {name for name in names if isinstance(self._scope.get(name), Instance)}
+        return self._detector.is_guard(condition, instances)
+
+    def _has_guarding_decorator(self, node: Function | ast.ClassDef) -> bool:
+        """Say whether a definition has a decorator such as `@skipif(version < ...)`."""
+        return any(map(self._detector.is_guard, node.decorator_list))
+
+    def _visit_block(self, nodes: Iterable[ast.AST | None]) -> None:
+        """Visit nodes in order. After `if <guard>: return`, the rest of them are guarded."""
+        with self._nested():
+            for node in filter(None, nodes):
+                self.visit(node)
+                if self._is_guarding_exit(node):
+                    self._is_tested = True
+
+    def _is_guarding_exit(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.If):
+            return False
+        return guards.may_leave_early(node) and self._is_guard(node.test)
 
     def visit_If(self, node: ast.If | ast.IfExp) -> None:
-        body, orelse = (p if isinstance(p, list) else [p] for p in (node.body, node.orelse))
+        """Visit both branches, as guarded if the condition is a guard."""
+        body = node.body if isinstance(node, ast.If) else [node.body]
+        orelse = node.orelse if isinstance(node, ast.If) else [node.orelse]
         if syntax.is_type_checking(node.test):
-            return self._block(orelse)
+            self._visit_block(orelse)
+            return
         self.visit(node.test)
-        with self._within(tested=self._is_guard(node.test)):
-            with self._within(scope=scopes.narrowed(node.test, self._scope)):
-                self._block(body)
-            return self._block(orelse)
+        with self._nested(tested=self._is_guard(node.test)):
+            with self._nested(variables=scopes.narrowed_by(node.test, self._scope)):
+                self._visit_block(body)
+            self._visit_block(orelse)
 
     visit_IfExp = visit_If
 
     def visit_BoolOp(self, node: ast.BoolOp) -> None:
-        with self._within():
-            for value in node.values:
-                self.visit(value)
-                if self._is_guard(value):
-                    self._tested, self._guarded = True, guards.EVERYTHING
+        """Visit the operands of `and` or `or`. A guard protects the operands after it."""
+        with self._nested():
+            for operand in node.values:
+                self.visit(operand)
+                if self._is_guard(operand):
+                    self._is_tested = True
 
     def visit_Try(self, node: ast.Try) -> None:
-        caught = guards.of_try(node)
-        with self._within(caught):
-            self._block(node.body)
-        with self._within(guards.EVERYTHING if caught else ()):
-            self._block([*node.handlers, *node.orelse])
-        self._block(node.finalbody)
+        """Visit a `try`, whose body is protected from the errors that it recovers from."""
+        caught = guards.kinds_guarded_by_try(node)
+        with self._nested(caught=caught):
+            self._visit_block(node.body)
+        # Whether a handler or the `else` runs then depends on the release, as with a version test.
+        with self._nested(caught=guards.ALL_KINDS if caught else ()):
+            self._visit_block([*node.handlers, *node.orelse])
+        self._visit_block(node.finalbody)
 
     def visit_With(self, node: ast.With) -> None:
-        self._block(node.items)
-        calls = (each.context_expr for each in node.items)
-        errors = (a for c in calls if last_name(c) in ("suppress", "raises") for a in _arguments(c))
-        with self._within(guards.caught(errors)):
-            self._block(node.body)
+        self._visit_block(node.items)
+        with self._nested(caught=guards.kinds_guarded_by_with(node)):
+            self._visit_block(node.body)
 
     # Scopes
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
-        self._block([*node.decorator_list, *node.bases, *node.keywords])
-        bases = (scopes.reference(each, self._scope) for each in node.bases)
-        target = self._own.register(
-            node, self._file.module, [b.target if b else None for b in bases]
-        )
-        parts = scopes.parts_of(node, self._scope)
-        with self._within(tested=any(map(self._tests.is_guard, node.decorator_list))):
+        """Visit a class. Each of its methods may override one of the library's."""
+        self._visit_block([*node.decorator_list, *node.bases, *node.keywords])
+        bases = [scopes.reference(base, self._scope) for base in node.bases]
+        base_targets = [base.target if base else None for base in bases]
+        target = self._ownership.register_class(node, self._file.module, base_targets)
+        attributes = scopes.attributes_of_self(node, self._scope)
+        with self._nested(tested=self._has_guarding_decorator(node)):
             self._holder = self._holder or node.name
-            for each in node.body:
-                if isinstance(each, Function):
-                    self._record(self._own.override(target, each.name), each)
-                    self._function(each, parts, Instance(target, is_self=True))
+            for member in node.body:
+                if isinstance(member, Function):
+                    self._record(self._ownership.need_for_override(target, member.name), member)
+                    self._visit_function(member, Instance(target, is_self=True), attributes)
                 else:
-                    self._block([each])
+                    self._visit_block([member])
 
     def visit_FunctionDef(self, node: Function) -> None:
-        self._function(node, {}, self._patched.get(node.name))
+        self._visit_function(node, self._selves_of_patches.get(node.name), attributes={})
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
-    def _function(self, node: Function, parts: Scope, receiver: Instance | None) -> None:
-        given = node.args
-        named = [*given.posonlyargs, *given.args, *given.kwonlyargs]
-        annotations = (
-            [] if self._lazy_annotations else [node.returns, *(a.annotation for a in named)]
-        )
-        self._block([*node.decorator_list, *given.defaults, *given.kw_defaults, *annotations])
-        own: Scope = {each.arg: None for each in (given.vararg, given.kwarg) if each}
-        own.update({each.arg: scopes.annotated(each.annotation, self._scope) for each in named})
-        if isinstance(stated := own.get("self"), Instance):
-            own["self"] = scopes.as_self(stated.target)
-        signature = read_function(node, "")
-        if receiver and named and (not signature or signature.binding == "instance"):
-            own.update({**parts, named[0].arg: receiver})
-        flags = self._tests.learn(node.body)
-        with self._within(tested=any(map(self._tests.is_guard, node.decorator_list))):
-            # A `try` around a definition is over by the time that it is called.
-            self._guarded = guards.EVERYTHING if self._tested else frozenset()
-            self._scope = scopes.of_body(node.body, self._scope, own, "", self._file.package)
-            self._holder = self._holder or node.name
-            self._block(node.body)
-        self._tests.forget(flags)
+    def _visit_function(self, node: Function, receiver: Instance | None, attributes: Scope) -> None:
+        """Visit a function. `receiver` is its `self`, if it has one, with these `attributes`."""
+        named_parameters = scopes.named_parameters(node)
+        # These parts run where the function is defined, and not when it is called.
+        self._visit_block([*node.decorator_list, *node.args.defaults, *node.args.kw_defaults])
+        if self._evaluates_annotations:
+            annotations = [parameter.annotation for parameter in named_parameters]
+            self._visit_block([node.returns, *annotations])
 
-    def visit_Lambda(self, node: ast.Lambda | ast.expr) -> None:
-        with self._within(scope=dict.fromkeys(_all_bound(node))):
+        parameters = scopes.of_parameters(node, self._scope)
+        if receiver and named_parameters and _takes_instance(node):
+            parameters.update(attributes)
+            parameters[named_parameters[0].arg] = receiver
+
+        local_flags = self._detector.learn(node.body)
+        with self._nested(tested=self._has_guarding_decorator(node)):
+            # A `try` around a definition is over by the time that the function is called.
+            self._caught = frozenset()
+            self._scope = scopes.of_function(node, self._scope, parameters, self._file.package)
+            self._holder = self._holder or node.name
+            self._visit_block(node.body)
+        self._detector.forget(local_flags)
+
+    def visit_Lambda(self, node: ast.expr) -> None:
+        """Visit a lambda or a comprehension, whose variables hide those outside it."""
+        with self._nested(variables=dict.fromkeys(scopes.all_names_bound_in(node))):
             self.generic_visit(node)
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = visit_Lambda
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        self._block([node.target, node.value])
+        """Visit `name: annotation = value` without the annotation, which often never runs."""
+        self._visit_block([node.target, node.value])
 
-    # Uses
+    # Imports
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
-            self._import(f"{alias.name}:", alias)
+            self._record_import(f"{alias.name}:", alias)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         module = syntax.imported_module(node, self._file.package)
         for alias in node.names:
-            self._import(f"{module}:{alias.name.strip('*')}", alias)
+            name = "" if alias.name == "*" else alias.name  # a star needs only the module
+            self._record_import(f"{module}:{name}", alias)
 
-    def _import(self, target: str, node: ast.alias) -> None:
-        if self._own.is_library(target):
+    def _record_import(self, target: str, node: ast.AST) -> None:
+        """Record an import from the library, or note that a file of the project is reached."""
+        if self._ownership.is_library(target):
             self._record(Need(Kind.IMPORT, target), node)
-        for name in (target.partition(":")[0], target.replace(":", ".")):
-            if file := self._own.project.file_of(name):
-                self.reached[file.module].add(self._tested)
+        # In `from a import b`, both `a` and `a.b` may be files.
+        for module in (module_of(target), target.replace(":", ".")):
+            if file := self._ownership.project.file_of(module):
+                self.found.reached[file.module].add(self._is_tested)
+
+    # Names, attributes and calls
 
     def visit_Name(self, node: ast.Name) -> None:
-        self.reached[node.id].add(self._guarded == guards.EVERYTHING)
-        if self._stars and node.id not in self._bound:
-            self._record(Need(Kind.IMPORT, node.id, self._stars), node)
+        self._record_variable(node.id, node)
+
+    def _record_variable(self, name: str, node: ast.AST) -> None:
+        """Note that a variable is reached. If nothing binds it, a star import has to give it."""
+        self.found.reached[name].add(self._guarded_kinds == guards.ALL_KINDS)
+        if self._star_modules and name not in self._not_from_stars:
+            # The variable starts the expression, so it is on the first line of that.
+            start = ast.copy_location(ast.Name(name), node)
+            self._record(Need(Kind.IMPORT, name, self._star_modules), start)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
-        if isinstance(node.ctx, ast.Load):
-            self._use(node, None)
-        else:
-            self._use(node.value, None)
-
-    def visit_Assign(self, node: ast.Assign) -> None:
-        self.visit(node.value)
-        for target in node.targets:
-            patched = (
-                scopes.reference(target, self._scope) if "." in ".".join(chain(target)) else None
-            )
-            if patched:
-                self._patch(patched, node.value, target)
-            else:
-                self.visit(target)
+        """Visit `a.b`. To set or delete it, only `a` has to exist."""
+        self._visit_read(node if isinstance(node.ctx, ast.Load) else node.value, call=None)
 
     def visit_Call(self, node: ast.Call) -> None:
-        self._use(node.func, syntax.call_of(node))
-        self._block([*node.args, *node.keywords])
-        verb, texts = chain(node.func)[-2:], [syntax.text_of(each) for each in node.args]
-        owner = scopes.reference(node.args[0], self._scope) if node.args else None
-        if any(each.arg in ("create", "raising") for each in node.keywords):
-            return
-        if owner and texts[1:] and (name := texts[1]):
-            named = Reference(extended(owner.target, name), owner.imported)
-            if verb[-1:] == ["setattr"] or verb == ["patch", "object"]:
-                self._patch(named, node.args[-1], node)
-            elif verb == ["getattr"] and len(texts) == 2:
-                self._record(self._own.named(Kind.ATTRIBUTE, named), node)
-        elif texts and texts[0] and verb[-1:] in (["patch"], ["setattr"]):
-            self._patch(Reference(texts[0].replace(".", ":", 1), ""), node, node)
-        elif texts and texts[0] and verb[-1:] == ["import_module"]:
-            self._import(f"{texts[0]}:", ast.copy_location(ast.alias(""), node))
+        self._visit_read(node.func, syntax.call_of(node))
+        self._visit_block([*node.args, *node.keywords])
+        self._record_use_by_string(node)
 
-    def _patch(self, patched: Reference, value: ast.AST, node: ast.AST) -> None:
-        new = scopes.reference(value, self._scope)
-        signature: Signature | None = self._own.function(new.target) if new else None
-        need = self._own.named(Kind.PATCH, patched, signature=signature)
-        if need and Kind.PATCH in self._guarded:
-            self.supplied.add(need.name)
+    def _visit_read(self, node: ast.expr, call: Call | None) -> None:
+        """Visit an expression whose value is read, and then called if `call` is given."""
+        if parts := dotted_parts(node):
+            self._record_dotted_name(parts, node, call)
+        elif not isinstance(node, ast.Attribute):
+            self.visit(node)
+        elif (own_class := self._class_of_self()) and (super_call := _as_super_call(node.value)):
+            # `super(Other, self)` starts its search at some other class.
+            if not super_call.args or last_name(super_call.args[0]) == self._holder:
+                self._record(self._ownership.need_for_super(own_class, node.attr, call), node)
+        else:
+            self.visit(node.value)
+
+    def _class_of_self(self) -> str | None:
+        """Return the target of the project's class in whose method we are, if we are in one."""
+        receiver = self._scope.get("self")
+        return receiver.target if isinstance(receiver, Instance) and receiver.is_self else None
+
+    def _record_dotted_name(self, parts: list[str], node: ast.expr, call: Call | None) -> None:
+        """Record the use of `a.b.c`, where `a` is a module, a class or an object."""
+        self._record_variable(parts[0], node)
+        named = scopes.reference(node, self._scope)
+        # A bare name that is not called needs no more than its import statement does.
+        if named and (call or len(parts) > 1):
+            self._record(self._ownership.need_for_name(Kind.ATTRIBUTE, named, call), node)
+
+        # The object is a variable such as `model`, or an attribute such as `self.model`.
+        for length in range(1, min(len(parts), 2) + 1):
+            instance = self._scope.get(".".join(parts[:length]))
+            if isinstance(instance, Instance):
+                self._record(self._need_of_instance(instance, parts[length:], call), node)
+
+    def _need_of_instance(
+        self, instance: Instance, attributes: list[str], call: Call | None
+    ) -> Need | None:
+        """Return the need of taking attributes of an object, and perhaps calling the result."""
+        if not attributes:
+            # Calling a torch module calls its `forward`.
+            return self._ownership.need_for_member(instance, "forward", call) if call else None
+        # In `model.config.get(...)`, the call is not one of `config`.
+        call_of_member = call if len(attributes) == 1 else None
+        return self._ownership.need_for_member(instance, attributes[0], call_of_member)
+
+    # Patches, and names that are given as strings
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        """Visit an assignment. One to an attribute of a module or a class is a patch."""
+        self.visit(node.value)
+        for left_side in node.targets:
+            patched = scopes.reference(left_side, self._scope)
+            if patched and isinstance(left_side, ast.Attribute):
+                self._record_patch(patched, node.value, left_side)
+            else:
+                self.visit(left_side)
+
+    def _record_use_by_string(self, node: ast.Call) -> None:
+        """Record a call that names its object in a string, as `getattr` and `mock.patch` do."""
+        # With `create=True` for mock, or `raising=False` for pytest, the name need not exist.
+        if not node.args or any(keyword.arg in ("create", "raising") for keyword in node.keywords):
+            return
+        callee = dotted_parts(node.func)
+        function = callee[-1] if callee else ""
+        if attribute := self._attribute_named_by(node.args):
+            if function == "setattr" or callee[-2:] == ["patch", "object"]:
+                self._record_patch(attribute, node.args[-1], node)
+            elif callee == ["getattr"] and len(node.args) == 2:  # with no default
+                self._record(self._ownership.need_for_name(Kind.ATTRIBUTE, attribute), node)
+        elif dotted_name := syntax.string_value(node.args[0]):
+            if function in ("patch", "setattr"):
+                target = dotted_name.replace(".", ":", 1)
+                self._record_patch(Reference(target, imported=""), None, node)
+            elif function == "import_module":
+                self._record_import(f"{dotted_name}:", node)
+
+    def _attribute_named_by(self, arguments: list[ast.expr]) -> Reference | None:
+        """Return the attribute that arguments such as `(Trainer, "train", ...)` name."""
+        owner = scopes.reference(arguments[0], self._scope)
+        name = syntax.string_value(arguments[1]) if len(arguments) > 1 else None
+        if owner and name:
+            return Reference(extended(owner.target, name), owner.imported)
+        return None
+
+    def _record_patch(self, patched: Reference, value: ast.expr | None, node: ast.AST) -> None:
+        """Record that a name is replaced by `value`, which may be a function of the project."""
+        replacement = scopes.reference(value, self._scope) if value else None
+        signature = self._ownership.own_signature(replacement.target) if replacement else None
+        need = self._ownership.need_for_name(Kind.PATCH, patched, signature=signature)
+        if need and Kind.PATCH in self._guarded_kinds:
+            self.found.supplied.add(need.name)
         self._record(need, node)
 
-    def _use(self, node: ast.expr, call: Call | None) -> None:
-        names = chain(node)
-        if not names:
-            inner = getattr(node, "value", None)
-            receiver = self._scope.get("self")
-            is_super = isinstance(inner, ast.Call) and chain(inner.func) == ["super"]
-            if (
-                is_super
-                and isinstance(node, ast.Attribute)
-                and isinstance(receiver, Instance)
-                and receiver.is_self
-            ):
-                if not _arguments(inner) or last_name(_arguments(inner)[0]) == self._holder:
-                    self._record(self._own.member(receiver, node.attr, call, skip=1), node)
-                return
-            self.visit(node.value if isinstance(node, ast.Attribute) else node)
-            return
-        self.visit_Name(ast.copy_location(ast.Name(names[0]), node))
-        if (named := scopes.reference(node, self._scope)) and (call or names[1:]):
-            self._record(self._own.named(Kind.ATTRIBUTE, named, call), node)
-        for length in (1, 2):
-            holder, rest = self._scope.get(".".join(names[:length])), names[length:]
-            if isinstance(holder, Instance) and length <= len(names) and (rest or call):
-                member = rest[0] if rest else "forward"
-                self._record(self._own.member(holder, member, None if rest[1:] else call), node)
+
+def _takes_instance(method: Function) -> bool:
+    """Say whether a method's first parameter is the instance: it is no static or class method."""
+    signature = read_function(method, module="")
+    if signature is None:  # a property
+        return True
+    return signature.binding == "instance"
 
 
-def _arguments(node: ast.AST | None) -> list[ast.expr]:
-    return node.args if isinstance(node, ast.Call) else []
-
-
-def _may_leave(node: ast.If) -> bool:
-    """`raise` does not count: the code fails on that release either way."""
-    ends = [block[-1] for block in (node.body, node.orelse) if block]
-    jumps = ast.Return | ast.Continue | ast.Break
-    return any(isinstance(e, jumps) or guards.called_by(e) in ("skip", "skipTest") for e in ends)
-
-
-def _all_bound(tree: ast.AST) -> set[str]:
-    named = (getattr(each, "arg", None) or getattr(each, "name", None) for each in ast.walk(tree))
-    return {*syntax.bound_by(tree), *filter(None, named)}
+def _as_super_call(node: ast.expr) -> ast.Call | None:
+    if isinstance(node, ast.Call) and dotted_parts(node.func) == ["super"]:
+        return node
+    return None

@@ -29,7 +29,11 @@ PRESENT = {
 def test_symbols_are_where_imports_found_them(version):
     resolver = Resolver(History("transformers").archive(version))
     found = {target: type(resolver.find(target)) for target in PRESENT}
-    assert found == {t: Found if within(version, r) else Missing for t, r in PRESENT.items()}
+    expected = {
+        target: Found if within(version, releases) else Missing
+        for target, releases in PRESENT.items()
+    }
+    assert found == expected
 
 
 @pytest.mark.parametrize(
@@ -42,7 +46,10 @@ def test_symbols_are_where_imports_found_them(version):
     ],
 )
 def test_the_other_libraries_are_read(package, target, absent, present):
-    kinds = [type(Resolver(History(package).archive(v)).find(target)) for v in (absent, present)]
+    kinds = [
+        type(Resolver(History(package).archive(version)).find(target))
+        for version in (absent, present)
+    ]
     assert kinds == [Missing, Found]
 
 

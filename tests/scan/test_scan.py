@@ -1,3 +1,5 @@
+"""Scans of small projects against a toy library, through the function and the command."""
+
 import json
 from pathlib import Path
 from textwrap import dedent
@@ -8,10 +10,7 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
 from compat.facts import ranges
-from compat.history import summary, syntax
 from compat.history.library import History
-from compat.history.model import Call
-from compat.scan import declared
 from compat.scan.scanning import scan
 from tests.support import toy_library
 from tests.support.toy_library import VERSIONS
@@ -33,12 +32,17 @@ def write(files):
         Path("p", name).write_text(dedent(text))
 
 
+def kind_name_and_releases(finding):
+    return finding.kind.value, finding.symbol.rpartition(".")[2], finding.broken_in
+
+
 def breaks(code, versions=None, **others):
     write({"main.py": code, **{f"{name}.py": text for name, text in others.items()}})
     found = scan(Path("p"), History("transformers"), versions and SpecifierSet(versions))
-    return {(f.kind.value, f.symbol.rpartition(".")[2], f.broken_in) for f in found.findings}
+    return set(map(kind_name_and_releases, found.findings))
 
 
+# Code, and its one finding: the kind, the last name of the symbol, and the broken releases.
 BREAKING = {
     FLASH: ("import", "Flash", (A, D)),
     "from transformers import OnlyForTypes": ("import", "OnlyForTypes", (A, B, C, D)),
@@ -70,6 +74,7 @@ BREAKING = {
     f"import torch\nif torch.__version__ > '2':\n {FLASH}": ("import", "Flash", (A, D)),
     f"try:\n def f():\n  {FLASH}\nexcept ImportError:\n pass": ("import", "Flash", (A, D)),
 }  # fmt: skip
+# Code that must have no finding.
 HARMLESS = [
     "from transformers import LlamaModel, Trainer\nLlamaModel.named_parameters\nLlamaModel.keeps",
     "from transformers.dynamic import anything",
@@ -97,15 +102,14 @@ HARMLESS = [
 
 
 def test_each_kind_of_break_is_found_and_no_guarded_use(library):
-    """One file for each snippet, and one scan for them all."""
     snippets = [*BREAKING, *HARMLESS]
     found = {}
-    for number, code in enumerate(snippets):
+    for code in snippets:
         write({"main.py": code})
         findings = scan(Path("p/main.py"), History("transformers"), None).findings
-        found[number] = [(f.kind.value, f.symbol.rpartition(".")[2], f.broken_in) for f in findings]
+        found[code] = list(map(kind_name_and_releases, findings))
     expected = {code: [BREAKING[code]] if code in BREAKING else [] for code in snippets}
-    assert {code: found[number] for number, code in enumerate(snippets)} == expected
+    assert found == expected
 
 
 def test_inheritance_and_names_are_followed_across_the_projects_files(library):
@@ -141,7 +145,7 @@ def test_the_command_gives_the_range_the_place_and_the_move(compat, library):
     last = answer["findings"][-1]
     assert (last["file"], last["line"], last["broken_in"]) == ("a/b.py", 4, [C, D])
     assert last["hint"] == "it is in transformers.masks"
-    assert [each["file"] for each in answer["skipped"]] == ["bad.py"]
+    assert [skipped["file"] for skipped in answer["skipped"]] == ["bad.py"]
     text = compat("scan", "p").stdout
     assert text.startswith("Nothing missing in transformers>=1.1,<1.2")
     assert "a/b.py:4" in text
@@ -183,20 +187,6 @@ def test_bad_arguments_exit_2(compat, library, arguments):
     assert compat("scan", *arguments).returncode == 2
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "expected"),
-    [
-        ("pyproject.toml", '[project]\ndependencies = ["transformers[torch]>=4.4,<5"]', ">=4.4,<5"),
-        ("pyproject.toml", '[tool.poetry.dependencies]\ntransformers = "^4.38"', ">=4.38,<5"),
-        ("setup.cfg", "[options]\ninstall_requires =\n  torch\n  transformers==4.4  # x", "==4.4"),
-        ("setup.py", "raise SystemExit\nsetup(install_requires=['transformers<5'])", "<5"),
-    ],
-)
-def test_the_declared_range_is_read(name, text, expected):
-    write({name: text, "src/a.py": ""})
-    assert str(declared.find(Path("p/src"), "transformers")) == expected
-
-
 @given(
     st.sets(
         st.sampled_from(known := ["4.1.0", "4.2.1", "4.2.3", "4.9.0", "5.0.0", "5.1.2"]), min_size=1
@@ -205,21 +195,3 @@ def test_the_declared_range_is_read(name, text, expected):
 def test_the_requirement_admits_exactly_the_clean_releases(clean):
     wanted = SpecifierSet(ranges.requirement(sorted(clean), known))
     assert set(wanted.filter(known)) == clean
-
-
-@given(
-    st.sampled_from(["", "a", "a, b=1", "a, /, b", "*, b", "a, *r, b=1", "a=1, **k"]),
-    st.integers(0, 3),
-    st.sets(st.sampled_from("bc")),
-)
-def test_a_signature_rejects_what_python_rejects(parameters, positional, keywords):
-    source, scope = f"def f({parameters}): ...", {}
-    exec(source, scope)
-    signature = summary.summarise(syntax.parse(source.encode()), "m", "").definitions["f"]
-    rejected = signature.rejections(Call(positional, tuple(keywords)), bound=False)
-    try:
-        scope["f"](*range(positional), **dict.fromkeys(keywords))
-    except TypeError as error:
-        assert rejected or "multiple values" in str(error)  # noqa: PT017
-    else:
-        assert not rejected

@@ -1,65 +1,72 @@
-"""A scan, as an outline and as JSON."""
+"""Renders the result of `compat scan`, as an outline for the terminal and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from compat.facts import ranges
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, listed
-from compat.scan.scanning import Finding, Scan
+from compat.scan.result import Finding, Place, Scan, Stretch
 
-_MOST_PLACES = 4
+_MOST_PLACES = 4  # of one finding
+_MOST_VERSIONS = 4  # in one sentence
+_LONGEST_BAR = 30  # in the timeline, where each break is one `x`
 
 
-def as_json(scan: Scan) -> dict[str, Any]:
+def as_document(scan: Scan) -> dict[str, Any]:
+    """Return the document that `--json` prints. A finding has one row for each of its places."""
     return {
         "package": scan.package,
         "examined": scan.examined,
         "clean": scan.clean,
         "requirement": scan.requirement,
-        "declared": scan.declared and str(scan.declared),
+        "declared": str(scan.declared) if scan.declared else None,
         "findings": [
-            {
-                "symbol": each.symbol,
-                "file": place.file,
-                "line": place.line,
-                "kind": each.kind.value,
-                "argument": each.argument,
-                "broken_in": each.broken_in,
-                "hint": each.hint or None,
-            }
-            for each in scan.findings
-            for place in each.places
+            _finding_row(finding, place) for finding in scan.findings for place in finding.places
         ],
-        "guarded": scan.guarded,
-        "skipped": [{"file": file, "reason": why} for file, why in scan.skipped.items()],
-        "unchecked": [{"version": v, "reason": why} for v, why in scan.unchecked.items()],
+        "guarded": scan.guarded_count,
+        "skipped": [{"file": file, "reason": reason} for file, reason in scan.skipped.items()],
+        "unchecked": [
+            {"version": version, "reason": reason} for version, reason in scan.unchecked.items()
+        ],
         "notes": scan.notes,
     }
 
 
+def _finding_row(finding: Finding, place: Place) -> dict[str, Any]:
+    """Return the JSON for one finding at one place."""
+    return {
+        "symbol": finding.symbol,
+        "file": place.file,
+        "line": place.line,
+        "kind": finding.kind.value,
+        "argument": finding.argument,
+        "broken_in": finding.broken_in,
+        "hint": finding.hint or None,
+    }
+
+
 def as_outline(scan: Scan) -> Outline:
-    admitted = set(scan.admitted_and_broken)
-    inside = [each for each in scan.findings if admitted.intersection(each.broken_in)]
-    outside = [each for each in scan.findings if each not in inside]
-    is_bounded = scan.declared is not None and bool(str(scan.declared))
-    return Outline(
-        _headline(scan),
-        list(_notes(scan)),
-        [
-            Section("Timeline", list(_timeline(scan)) if scan.uses else []),
-            Section("Breaks" + " in that range" * is_bounded, [_entry(f, scan) for f in inside]),
-            Section("Breaks outside that range", [_entry(each, scan) for each in outside]),
-            Section("Skipped", [Entry(f"{file}: {why}") for file, why in scan.skipped.items()]),
-        ],
-    )
+    """Return the report for the terminal. A section with no entries is not printed."""
+    timeline = [_timeline_entry(stretch) for stretch in scan.timeline] if scan.use_count else []
+    in_range = [_finding_entry(finding, scan.examined) for finding in scan.findings_in_range]
+    outside = [_finding_entry(finding, scan.examined) for finding in scan.findings_outside_range]
+    skipped = [Entry(f"{file}: {reason}") for file, reason in scan.skipped.items()]
+    sections = [
+        Section("Timeline", timeline),
+        Section("Breaks in that range" if scan.declared_bounds else "Breaks", in_range),
+        Section("Breaks outside that range", outside),
+        Section("Skipped", skipped),
+    ]
+    return Outline(_headline(scan), list(_notes(scan)), sections)
 
 
 def _headline(scan: Scan) -> str:
-    if not scan.files:
+    """Return the answer, in one line."""
+    if not scan.file_count:
         return "No file could be read."
-    if not scan.uses:
+    if not scan.use_count:
         return f"No unguarded use of {scan.package} was found."
     if scan.requirement is None:
         return f"No release of {scan.package} that was examined has all that this code needs."
@@ -67,49 +74,56 @@ def _headline(scan: Scan) -> str:
 
 
 def _notes(scan: Scan) -> Iterator[str]:
-    broken = scan.admitted_and_broken
-    verdict = f"admits {counted(len(broken), 'broken release')}: {listed(broken, 4)}"
-    if scan.declared and str(scan.declared):
-        verdict = verdict if broken else "admits no broken release that was examined"
-        if not any(map(scan.admits, [*scan.examined, *scan.unchecked])):
-            verdict = "admits no release that the index has"
-        yield f"The range {scan.declared} ({scan.declared.origin}) {verdict}."
-    elif broken:
-        yield f"No bounds on {scan.package} were found, so the project {verdict}."
+    """Yield the sentences under the headline: the declared range, then what the answer covers."""
+    if bounds := scan.declared_bounds:
+        yield f"The range {bounds} ({bounds.origin}) admits {_what_is_admitted(scan)}."
+    elif scan.admitted_and_broken:
+        admitted = _what_is_admitted(scan)
+        yield f"No bounds on {scan.package} were found, so the project admits {admitted}."
     if scan.examined:
         yield (
-            f"Read {counted(scan.files, 'file')} against {counted(len(scan.examined), 'release')}, "
-            f"{' to '.join(dict.fromkeys([scan.examined[0], scan.examined[-1]]))}. "
+            f"Read {counted(scan.file_count, 'file')} against "
+            f"{counted(len(scan.examined), 'release')}, {ranges.span(scan.examined)}. "
             "Nothing was run, so a release with nothing missing may still fail."
         )
-    left_out = [counted(scan.guarded, "guarded use")] * bool(scan.guarded)
-    left_out += [f"{counted(len(scan.skipped), 'file')} that could not be read"] * bool(
-        scan.skipped
-    )
-    if left_out:
+    if left_out := list(_left_out(scan)):
         yield f"Left out: {' and '.join(left_out)}."
-    for why, versions in groupby(scan.unchecked, key=scan.unchecked.get):
-        yield f"Not checked: {listed(list(versions), 4)} ({why})."
+    for reason, versions in groupby(scan.unchecked, key=scan.unchecked.get):
+        yield f"Not checked: {listed(list(versions), _MOST_VERSIONS)} ({reason})."
     yield from scan.notes
 
 
-def _timeline(scan: Scan) -> Iterator[Entry]:
-    def breaks(version: str) -> int:
-        return sum(version in each.broken_in for each in scan.findings)
-
-    for count, group in groupby(scan.examined, key=breaks):
-        run = list(group)
-        span = run[0] + f" to {run[-1]}" * (len(run) > 1)
-        state = f"{'x' * min(count, 30)} {counted(count, 'break')}" if count else "nothing missing"
-        yield Entry(f"{span:<18}  {state}")
+def _what_is_admitted(scan: Scan) -> str:
+    """Return the end of the sentence "The range admits ..."."""
+    if broken := scan.admitted_and_broken:
+        return f"{counted(len(broken), 'broken release')}: {listed(broken, _MOST_VERSIONS)}"
+    if scan.admits_some_release:
+        return "no broken release that was examined"
+    return "no release that the index has"
 
 
-def _entry(finding: Finding, scan: Scan) -> Entry:
-    places = [f"{each.file}:{each.line}" for each in finding.places]
-    extra = len(places) - _MOST_PLACES
-    when = ranges.in_words(finding.broken_in, scan.examined)
-    return Entry(
-        finding.symbol,
-        [*places[:_MOST_PLACES], *[f"and {extra} more"] * (extra > 0)],
-        [f"{finding.kind.value}, broken {when}" + f": {finding.hint}" * bool(finding.hint)],
-    )
+def _left_out(scan: Scan) -> Iterator[str]:
+    if scan.guarded_count:
+        yield counted(scan.guarded_count, "guarded use")
+    if scan.skipped:
+        yield f"{counted(len(scan.skipped), 'file')} that could not be read"
+
+
+def _timeline_entry(stretch: Stretch) -> Entry:
+    """Return a line such as "4.35.2 to 4.37.2    xxx 3 breaks"."""
+    state = "nothing missing"
+    if stretch.break_count:
+        bar = "x" * min(stretch.break_count, _LONGEST_BAR)
+        state = f"{bar} {counted(stretch.break_count, 'break')}"
+    return Entry(f"{ranges.span(stretch.versions):<18}  {state}")
+
+
+def _finding_entry(finding: Finding, examined: Sequence[str]) -> Entry:
+    """Return a finding's symbol, its first few places, and the releases that it breaks."""
+    places = [f"{place.file}:{place.line}" for place in finding.places[:_MOST_PLACES]]
+    if len(finding.places) > _MOST_PLACES:
+        places.append(f"and {len(finding.places) - _MOST_PLACES} more")
+    description = f"{finding.kind.value}, broken {ranges.in_words(finding.broken_in, examined)}"
+    if finding.hint:
+        description += f": {finding.hint}"
+    return Entry(finding.symbol, places, [description])

@@ -1,0 +1,103 @@
+"""Groups the breaks of all releases into findings, and gives each finding a hint.
+
+One finding is one break, with all the places that it hits in exactly the same releases.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from packaging.version import Version
+
+from compat.history import hints
+from compat.history.archive import Archive
+from compat.history.library import History
+from compat.history.needs import Break, Kind, Need
+from compat.scan.judging import Judgement
+from compat.scan.result import Finding, Place
+
+
+@dataclass(frozen=True)
+class _Group:
+    """A finding that has no hint yet."""
+
+    broken: Break
+    versions: tuple[str, ...]
+    places: tuple[Place, ...]
+
+
+def findings_of(
+    judgement: Judgement, places_by_need: Mapping[Need, list[Place]], history: History
+) -> tuple[Finding, ...]:
+    """Return the findings of a scan, ordered by the first release that each one breaks."""
+    examined = list(judgement.breaks)
+    open_release = cache(history.archive)
+    groups = _group_breaks(judgement, places_by_need)
+    # The search for a hint loads the whole source of a release, and only one is kept in memory.
+    groups.sort(key=lambda group: group.versions[-1])
+
+    findings = []
+    for group in groups:
+        newest_broken = group.versions[-1]
+        archive = None if _was_only_added_later(group, examined) else open_release(newest_broken)
+        findings.append(
+            Finding(
+                symbol=group.broken.symbol,
+                kind=group.broken.kind,
+                argument=_argument_at_fault(group.broken),
+                places=group.places,
+                broken_in=group.versions,
+                hint=_hint(group.broken, archive),
+            )
+        )
+    return tuple(sorted(findings, key=_reading_order))
+
+
+def _group_breaks(judgement: Judgement, places_by_need: Mapping[Need, list[Place]]) -> list[_Group]:
+    """Return one group for each break and each set of releases in which it hits some place."""
+    versions_hit: dict[Break, dict[Place, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for version, breaks in judgement.breaks.items():
+        for need, broken in breaks:
+            for place in places_by_need[need]:
+                versions_hit[broken][place].append(version)
+
+    groups = []
+    for broken, versions_by_place in versions_hit.items():
+        places_by_versions: dict[tuple[str, ...], list[Place]] = defaultdict(list)
+        for place, versions in versions_by_place.items():
+            # Two uses on one line can have the same break, which lists a release twice.
+            places_by_versions[tuple(dict.fromkeys(versions))].append(place)
+        for distinct_versions, places in places_by_versions.items():
+            groups.append(_Group(broken, distinct_versions, tuple(sorted(places))))
+    return groups
+
+
+def _was_only_added_later(group: _Group, examined: Sequence[str]) -> bool:
+    """Say whether the oldest release is broken and the newest is not: there is no successor."""
+    return group.versions[0] == examined[0] and group.versions[-1] != examined[-1]
+
+
+def _argument_at_fault(broken: Break) -> str | None:
+    """Return the name of the refused or required argument, if the break has one."""
+    if broken.rejection is None or broken.rejection.kind == "too-many":
+        return None
+    return broken.rejection.argument
+
+
+def _hint(broken: Break, archive: Archive | None) -> str:
+    """Say what is wrong with a call, and what the release in `archive` offers instead."""
+    phrases = []
+    if broken.rejection:
+        by_own_code = broken.kind in (Kind.OVERRIDE, Kind.PATCH)
+        fault = hints.describe_rejection(broken.target, broken.rejection, by_own_code=by_own_code)
+        if by_own_code:
+            return fault  # the library lacks nothing, so there is no successor to look for
+        phrases.append(fault)
+    if archive and (successor := hints.successor(archive, broken.target, broken.rejection)):
+        phrases.append(successor)
+    return "; ".join(phrases)
+
+
+def _reading_order(finding: Finding) -> tuple[Version, tuple[Place, ...], str]:
+    return Version(finding.broken_in[0]), finding.places, finding.symbol

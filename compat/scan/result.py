@@ -1,0 +1,111 @@
+"""Holds the result of a scan, and the conclusions that follow from it.
+
+A release is *examined* if the code was held against it, and then it is either *clean* or *broken*.
+It is *admitted* if it lies in the range that the project declares, or if none is declared.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+from compat.errors import ExitCode
+from compat.history.needs import Kind
+from compat.scan.declared import Declared
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """One line of a scanned file."""
+
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the code uses and some releases lack."""
+
+    symbol: str
+    kind: Kind
+    argument: str | None  # the argument that is refused or required, if that is the fault
+    places: tuple[Place, ...]
+    broken_in: tuple[str, ...]  # oldest first
+    hint: str  # what is wrong with a call, and what to use instead; "" if there is nothing to say
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Examined releases that follow one another, and have the same number of breaks."""
+
+    versions: tuple[str, ...]
+    break_count: int
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What holding one code base against the releases of one library has shown."""
+
+    package: str
+    examined: tuple[str, ...]  # oldest first
+    clean: tuple[str, ...]
+    requirement: str | None  # a specifier for the clean releases; None if there are none
+    findings: tuple[Finding, ...]
+    declared: Declared | None
+    file_count: int  # the files that were read
+    use_count: int  # the uses of the library that were judged
+    guarded_count: int  # the uses that were left out, since a guard protects them
+    skipped: Mapping[str, str]  # for each file that could not be read, the reason
+    unchecked: Mapping[str, str]  # for each release that could not be read, the reason
+    notes: tuple[str, ...]
+
+    def admits(self, version: str) -> bool:
+        """Say whether the project allows a release to be installed."""
+        return self.declared is None or self.declared.admits(version)
+
+    @property
+    def declared_bounds(self) -> Declared | None:
+        """Return what the project declares, unless that is no more than the library's name."""
+        return self.declared if self.declared and self.declared.is_bounded else None
+
+    @property
+    def admits_some_release(self) -> bool:
+        """Say whether the declared range holds any release, examined or not."""
+        return any(map(self.admits, [*self.examined, *self.unchecked]))
+
+    @property
+    def admitted_and_broken(self) -> list[str]:
+        """Return the broken releases that the project allows to be installed."""
+        broken = (version for version in self.examined if version not in self.clean)
+        return [version for version in broken if self.admits(version)]
+
+    @property
+    def findings_in_range(self) -> list[Finding]:
+        """Return the findings that break an admitted release."""
+        admitted = set(self.admitted_and_broken)
+        return [finding for finding in self.findings if admitted.intersection(finding.broken_in)]
+
+    @property
+    def findings_outside_range(self) -> list[Finding]:
+        """Return the findings that break only releases which the project rules out."""
+        admitted = set(self.admitted_and_broken)
+        return [finding for finding in self.findings if admitted.isdisjoint(finding.broken_in)]
+
+    @property
+    def timeline(self) -> list[Stretch]:
+        """Return the examined releases, grouped by their number of breaks."""
+        groups = groupby(self.examined, key=self._break_count)
+        return [Stretch(tuple(versions), count) for count, versions in groups]
+
+    def _break_count(self, version: str) -> int:
+        return sum(version in finding.broken_in for finding in self.findings)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """Return the command's exit code. It is "fine" only if every admitted release was read."""
+        if self.admitted_and_broken:
+            return ExitCode.PROBLEM_FOUND
+        examined_some = any(map(self.admits, self.examined))
+        missed_some = any(map(self.admits, self.unchecked))
+        if self.file_count and examined_some and not missed_some:
+            return ExitCode.FINE
+        return ExitCode.COULD_NOT_TELL
