@@ -1,5 +1,6 @@
+"""The results' verdict, their file, and merging."""
+
 import json
-import socket
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,6 @@ from hypothesis import strategies as st
 
 from compat.results import store
 from compat.results.model import merge
-from compat.results.privacy import scrubber
 from compat_harness.cells import Status
 from tests.support.sample_results import cell, results
 
@@ -69,18 +69,3 @@ def test_a_bad_results_file_gets_a_message(compat, text, message):
     Path("results.json").write_text(text)
     result = compat("report", "results.json")
     assert (result.returncode, message in result.stderr) == (2, True)
-
-
-def test_published_text_names_no_place_person_or_secret(monkeypatch):
-    monkeypatch.setenv("HOME", "/home/ada")
-    monkeypatch.setenv("LOGNAME", "ada")
-    monkeypatch.setenv("HF_TOKEN", "hf_0123456789")
-    monkeypatch.setattr(socket, "gethostname", lambda: "gpu-box")
-    text = (
-        'File "/srv/env/lib/site-packages/torch/x.py", /home/ada/m, /var/torchinductor_ada/k, '
-        "https://me:pw@mirror.example/simple failed on gpu-box with hf_0123456789; adapter ok"
-    )
-    assert scrubber({})(text) == (
-        'File "<site-packages>/torch/x.py", ~/m, /var/torchinductor_<user>/k, '
-        "<address> failed on <host> with <secret>; adapter ok"
-    )

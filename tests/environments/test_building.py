@@ -1,4 +1,4 @@
-"""Real uv, against a local index of small wheels."""
+"""Building and caching environments with real uv, against a local index of small wheels."""
 
 import json
 import subprocess

@@ -1,0 +1,89 @@
+"""Files that compat 0.1.0 wrote or accepted still open, and lose nothing on the way."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from compat.environments import building
+from compat.environments.recipe import Recipe
+from compat.matrix import loading
+from compat.results import store
+from compat.sweep import saved_plan
+
+RELEASED = Path(__file__).parent / "data/released"
+RESULTS_FILES = ["results-shard.json", "results-conflict.json", "results-merged.json"]
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def assert_nothing_lost(old, new, where="top"):
+    """`new` may have gained keys, but it has every value of `old` in the same place."""
+    if isinstance(old, dict):
+        for key, value in old.items():
+            assert key in new, f"{where}.{key} is gone"
+            assert_nothing_lost(value, new[key], f"{where}.{key}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), where
+        for position, value in enumerate(old):
+            assert_nothing_lost(value, new[position], f"{where}[{position}]")
+    else:
+        assert new == old, where
+
+
+@pytest.mark.parametrize("name", ["every-key", "starter", "default"])
+def test_a_matrix_means_what_it_meant(name):
+    for folder in ("wheels", "my-model", "tests/compat"):
+        Path(folder).mkdir(parents=True)
+    Path("my-model/config.json").write_text("{}")
+    shutil.copy(RELEASED / f"{name}.toml", "compat.toml")
+    settings = loading.load(None).settings.model_dump_json()
+    settings = settings.replace(Path.cwd().as_uri(), "<folder>")
+    assert_nothing_lost(read_json(RELEASED / f"{name}.settings.json"), json.loads(settings))
+
+
+@pytest.mark.parametrize("name", RESULTS_FILES)
+def test_results_survive_a_load_and_a_save(name):
+    store.write(store.read_merged([RELEASED / name]), Path("again.json"))
+    assert_nothing_lost(read_json(RELEASED / name), read_json(Path("again.json")))
+
+
+@pytest.mark.parametrize("table", [None, "environments", "cells", "predictions", "shards"])
+def test_the_results_files_give_every_key_a_value(table):
+    """A key that was empty in every file could be dropped on loading, and nothing would show."""
+    documents = [read_json(RELEASED / name) for name in RESULTS_FILES]
+    rows = [row for document in documents for row in document[table]] if table else documents
+    assert {key for row in rows for key, value in row.items() if value} == set(rows[0])
+
+
+@pytest.mark.parametrize("name", RESULTS_FILES)
+def test_results_can_still_be_reported(compat, name):
+    result = compat("report", RELEASED / name, "--out", "report")
+    assert result.returncode == (3 if "shard" in name else 0)  # the other shards are missing
+    assert Path("report/index.html").exists()
+
+
+def test_a_saved_plan_keeps_its_versions_though_newer_ones_are_out(index, monkeypatch):
+    index.add("torch", "2.0", requires=["helper"])
+    for name, versions in {
+        "transformers": ["4.0", "4.1", "4.2"],
+        "helper": ["1.0", "2.0"],
+        "accelerate": ["1.0"],
+        "packaging": ["1.0"],
+        "host-only": ["1.0"],
+    }.items():
+        for version in versions:
+            index.add(name, version)
+    with building.provide(Recipe({"host-only": "1.0"}), print) as host:
+        monkeypatch.setenv("VIRTUAL_ENV", host.prefix)
+    shutil.copy(RELEASED / "planned.toml", "compat.toml")
+
+    released = read_json(RELEASED / "plan.json")
+    matrix, sessions = saved_plan.read(RELEASED / "plan.json", None)
+    assert {case.attention for session in sessions for case in session.cases} == {"sdpa"}
+    overrides = loading.Overrides(released["pins"], released["overrides"])
+    saved_plan.write(Path("again.json"), matrix, overrides, sessions)
+    assert_nothing_lost(released, read_json(Path("again.json")))
