@@ -87,6 +87,7 @@ PROCESS_END = Case.of_plain_test("the end of the process")
 # Details that other modules look for.
 DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
 NO_TESTS = "no test was collected"
+WRAPPER_AT_FAULT = "the wrapper is the cause"
 
 
 @dataclass(frozen=True)

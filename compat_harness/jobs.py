@@ -7,6 +7,9 @@ from typing import Any
 
 from compat_harness.cells import Case
 
+# A worker exits with this code when it is unfit to go on, and wants a fresh one to take over.
+RESTART_CODE = 75
+
 
 @dataclass(frozen=True)
 class ProjectJob:

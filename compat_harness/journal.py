@@ -8,11 +8,12 @@ rewritten: `Journal.read` replays the lines into a `Progress`.
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Iterator
 
-from compat_harness.cells import Case, Outcome, Status
+from compat_harness.cells import PROCESS_END, Case, Outcome, Status
 
 
 @dataclass
@@ -27,6 +28,11 @@ class Progress:
     running: Case | None = None
     # Whether the running case was in the middle of the eager pass that it is compared with.
     in_eager_reference: bool = False
+
+    @property
+    def has_doubtful_end(self) -> bool:
+        """Say whether a worker ended badly after its last cell, or was not seen to end at all."""
+        return PROCESS_END in self.outcomes or self.running == PROCESS_END
 
     def apply(self, event: dict[str, Any]) -> None:
         """Bring this up to date with one line of the journal."""
@@ -45,8 +51,14 @@ class Progress:
             self.running = Case(**event["start"]) if event["start"] else None
         elif "outcome" in event:
             fields = {**event["outcome"], "status": Status(event["outcome"]["status"])}
-            self.outcomes[Case(**event["case"])] = Outcome(**fields)
-            self.running = None
+            self._record(Case(**event["case"]), Outcome(**fields))
+
+    def _record(self, case: Case, outcome: Outcome) -> None:
+        """Note an outcome. If a test ran twice under one id, its failure stands."""
+        earlier = self.outcomes.get(case)
+        if earlier is None or not earlier.status.is_red:
+            self.outcomes[case] = outcome
+        self.running = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,12 @@ class Journal:
     """One session's journal file. It need not exist yet."""
 
     path: Path
+    _writer: int = field(default_factory=os.getpid)  # the process that may write to it
+
+    @property
+    def is_in_forked_child(self) -> bool:
+        """Say whether this process is a copy that a test made with `fork`."""
+        return os.getpid() != self._writer
 
     def ready(self, stack: dict[str, Any]) -> None:
         """Record that the packages imported, and what they are."""
@@ -85,6 +103,8 @@ class Journal:
         not_run = [
             case for case, outcome in progress.outcomes.items() if outcome.status is Status.NOT_RUN
         ]
+        if progress.running == PROCESS_END or PROCESS_END in not_run:
+            not_run = list(progress.outcomes)  # how it ends shows only if it all runs again
         if not_run or progress.running:
             self._append({"forget": [asdict(case) for case in not_run]})
         return bool(not_run)
@@ -115,6 +135,8 @@ class Journal:
                 continue
 
     def _append(self, event: dict[str, Any]) -> None:
+        if self.is_in_forked_child:  # its outcome must not pass for its parent's
+            return
         with self.path.open("a", encoding="utf-8") as file:
             # The newline comes first, so that a torn line cannot swallow the next event.
             file.write("\n" + json.dumps(event))

@@ -6,6 +6,7 @@ A known entry says "these cells are red, and this is why". Entries come from a m
 
 from __future__ import annotations
 
+import json
 import sys
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -13,8 +14,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
-from compat_harness import checks
-from compat_harness.cells import Case, Status
+from compat_harness import checks, sizes
+from compat_harness.cells import WRAPPER_AT_FAULT, Case, Outcome, Status
 from compat_harness.versions import within
 
 if sys.version_info >= (3, 11):
@@ -24,6 +25,7 @@ else:
 
 # Read as a file and not imported, because a project under test may have a `compat.py` of its own.
 SHIPPED_DEFECTS = Path(__file__).parents[1] / "compat" / "facts" / "defects.toml"
+DEFECT_SIZES = SHIPPED_DEFECTS.with_name("defect_sizes.json")
 # The keys of a shipped defect that hold one pattern, or a list of them.
 _PATTERN_KEYS = ("family", "attention", "dtype", "check", "status", "detail", "device", "features")
 
@@ -97,6 +99,11 @@ class Known(Selector):
     # A shipped defect's whole row, for the keys that only the doctor reads.
     facts: dict[str, Any] = field(default_factory=dict, compare=False)
 
+    @property
+    def is_shipped(self) -> bool:
+        """Say whether this is one of compat's defects, and not an entry of the user's matrix."""
+        return bool(self.facts)
+
     def expects(self, packages: Mapping[str, str], case: Case, device: str) -> bool:
         """Say whether this entry is about a cell, whatever its outcome."""
         return _matches_any(device, self.device) and self.matches(packages, case)
@@ -131,9 +138,39 @@ def _defect_from(row: dict[str, Any]) -> Known:
     return Known(packages=packages, reason=row["reason"], facts=row, **patterns)
 
 
-def reason_for(expected: Iterable[Known], status: Status, detail: str) -> str | None:
-    """Return the reason of the first entry that explains this failure, if any does."""
+def first_to_excuse(expected: Iterable[Known], case: Case, outcome: Outcome) -> Known | None:
+    """Return the first of the entries about a cell that accounts for how it failed."""
     for entry in expected:
-        if entry.explains(status, detail):
-            return entry.reason
+        if not entry.explains(outcome.status, outcome.detail):
+            continue
+        if not entry.is_shipped or _is_as_measured(entry, case, outcome):
+            return entry
     return None
+
+
+def _is_as_measured(defect: Known, case: Case, outcome: Outcome) -> bool:
+    """Say whether this is the very failure for which a defect was shipped.
+
+    Otherwise the defect would hide any other fault in its cells, such as a project's own.
+    """
+    if outcome.detail.startswith(WRAPPER_AT_FAULT) and not defect.facts.get("through_wrapper"):
+        return False
+    if defect.detail:  # the message, which has been matched already, tells this failure apart
+        return True
+    for size in _measured_sizes().get(defect.reason, {}).get(size_key(case), []):
+        if size is None:  # the outputs were garbage, which can be off by any amount
+            return True
+        if outcome.difference and sizes.are_alike(size, outcome.difference, outcome.tolerance):
+            return True
+    return False
+
+
+def size_key(case: Case) -> str:
+    """Return what a case's sizes are filed under. A defect is as large in every dtype."""
+    return f"{case.family} {case.attention} {case.check}"
+
+
+@lru_cache(maxsize=None)
+def _measured_sizes() -> dict[str, dict[str, list[float | None]]]:
+    """Return how far off each shipped defect's cells were, by its reason and then by `size_key`."""
+    return dict(json.loads(DEFECT_SIZES.read_bytes()))

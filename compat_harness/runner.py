@@ -13,15 +13,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping
 
 from compat_harness import checks, stack
-from compat_harness.cells import FLEX, Case, Outcome, Status
+from compat_harness.cells import FLEX, WRAPPER_AT_FAULT, Case, Outcome, Status
 from compat_harness.checks import Need
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench, Wrap
-
-WRAPPER_AT_FAULT = "the wrapper is the cause; the stock model passes"
 
 
 @dataclass
@@ -57,8 +55,12 @@ class Runner:
         if wrap is None or not stock.status.ran:
             return stock
         wrapped = run_check(bench.wrapped_by(wrap), case)
-        if stock.status is Status.PASS and wrapped.status not in (Status.PASS, Status.NOT_RUN):
-            return _blame_wrapper(wrapped)
+        if wrapped.status in (Status.PASS, Status.NOT_RUN):
+            return wrapped
+        if stock.status is Status.PASS:
+            return _blame_wrapper(wrapped, "the stock model passes")
+        if wrapped.status.is_red and not _fail_alike(stock, wrapped):
+            return _blame_wrapper(wrapped, "the stock model fails in another way")
         return wrapped
 
     def _bench_for(self, name: str) -> Bench:
@@ -93,7 +95,19 @@ def run_check(bench: Bench, case: Case) -> Outcome:
         return outcome
 
 
-def _blame_wrapper(wrapped: Outcome) -> Outcome:
+def _fail_alike(stock: Outcome, wrapped: Outcome) -> bool:
+    """Say whether the wrapper adds nothing to the stock model's failure."""
+    if (stock.status, stock.exception) != (wrapped.status, wrapped.exception):
+        return False
+    if stock.difference is None or wrapped.difference is None:
+        return stock.difference is wrapped.difference
+    # A sound wrapper leaves the outputs as they are, so it is off by just as much.
+    return abs(stock.difference - wrapped.difference) <= (stock.tolerance or 0.0)
+
+
+def _blame_wrapper(wrapped: Outcome, evidence: str) -> Outcome:
     """Make a wrapped model's outcome red. To refuse what the stock model does is a fault too."""
     status = wrapped.status if wrapped.status.is_red else Status.MISMATCH
-    return replace(wrapped, status=status, detail=f"{WRAPPER_AT_FAULT}: {wrapped.detail}")
+    return replace(
+        wrapped, status=status, detail=f"{WRAPPER_AT_FAULT}; {evidence}: {wrapped.detail}"
+    )

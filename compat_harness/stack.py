@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import platform
+import sys
 from importlib import metadata
+from pathlib import Path
 from typing import Any, Mapping
 
 from compat_harness.cells import Status, Stop
+from compat_harness.jobs import RESTART_CODE
 
 
 def imported_versions() -> dict[str, str]:
@@ -41,6 +45,26 @@ def verify_pins(pins: Mapping[str, str], imported: Mapping[str, str]) -> None:
             raise Stop(Status.NOT_RUN, f"{name} is pinned at {pinned}, but {found} was imported")
 
 
+def installed_folders(pins: Mapping[str, str]) -> dict[str, Path]:
+    """Return the folder of each pinned package whose import name is its own name."""
+    folders = {}
+    for name in pins:
+        module_name = name.replace("-", "_")
+        folder = Path(str(metadata.distribution(name).locate_file(module_name)))
+        if (folder / "__init__.py").is_file():
+            folders[module_name] = folder.resolve()
+    return folders
+
+
+def shadowed_package(folders: Mapping[str, Path]) -> str | None:
+    """Say in words if one of these packages was imported from elsewhere, such as a checkout."""
+    for module_name, folder in folders.items():
+        file = getattr(sys.modules.get(module_name), "__file__", None)
+        if isinstance(file, str) and Path(file).parent.resolve() != folder:
+            return f"{module_name} is pinned, but was imported from {file} instead"
+    return None
+
+
 def choose_device() -> str:
     """Return the first visible GPU if torch can use one, and otherwise "cpu"."""
     import torch
@@ -69,3 +93,15 @@ def require_working_device(device: str) -> None:
     import torch
 
     torch.ones(1, device=device).item()
+
+
+def restart_if_device_is_broken(device: str) -> None:
+    """End this worker if a failed kernel has left the GPU unusable, so that another takes over.
+
+    After a device-side assert every call fails, which would redden all the cells that follow.
+    """
+    try:
+        require_working_device(device)
+    except RuntimeError as error:
+        print(f"The device no longer works, so a new process takes over: {error}", flush=True)
+        os._exit(RESTART_CODE)

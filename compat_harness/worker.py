@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from compat_harness import lifeline, stack
-from compat_harness.cells import Case
+from compat_harness.cells import PROCESS_END, Case
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
 from compat_harness.jobs import WorkerJob
@@ -54,11 +54,11 @@ def main(document: dict[str, Any]) -> None:
     if job.project:
         from compat_harness.plugin import project
 
-        project.run(job.project, runner, job.cases, journal)
+        project.run(job, runner, journal)
         return
     for case in job.cases:
         _run_case(case, runner, journal)
-    os._exit(0)  # nothing is left to save, and taking torch apart costs a second
+    journal.start(PROCESS_END)  # a release may yet crash or hang as Python shuts down
 
 
 def _import_packages(job: WorkerJob, runner: Runner, journal: Journal) -> None:
@@ -88,8 +88,7 @@ def _run_case(case: Case, runner: Runner, journal: Journal) -> None:
     outcome = runner.run(case)
     journal.finish(case, outcome)
     print(f"{case}: {outcome.status}: {outcome.detail}\n{outcome.traceback or ''}".strip())
-    # If this raises, the process ends, and the remaining cases get a fresh one.
-    stack.require_working_device(runner.device)
+    stack.restart_if_device_is_broken(runner.device)
     if len(sys.modules) > modules_before:  # hide the lazy imports from the collector too
         gc.collect()
         gc.freeze()

@@ -39,7 +39,7 @@ class Night:
         for name, job in NIGHTLY["jobs"].items():
             needs = job.get("needs", [])
             needs = [needs] if isinstance(needs, str) else needs
-            if "if" in job or all(self.passed.get(each) for each in needs):
+            if "if" in job or all(self.passed.get(needed) for needed in needs):
                 rows = json.loads(self.outputs["jobs"])["include"] if "strategy" in job else [{}]
                 done = [self._job(job, row) for row in rows if row.get("name", "") != lose]
                 self.passed[name] = all(done)
@@ -94,10 +94,10 @@ class Night:
                 path, target
             )
         elif "/download-" in uses:
-            for each in self.artifacts.iterdir():
-                if fnmatch(each.name, given.get("pattern") or given["name"]):
-                    target = path / each.name if "pattern" in given else path
-                    shutil.copytree(each, target, dirs_exist_ok=True)
+            for artifact in self.artifacts.iterdir():
+                if fnmatch(artifact.name, given.get("pattern") or given["name"]):
+                    target = path / artifact.name if "pattern" in given else path
+                    shutil.copytree(artifact, target, dirs_exist_ok=True)
         elif "/cache/save" in uses:
             shutil.copytree(path, self.cache, dirs_exist_ok=True)
         elif "/cache/restore" in uses and self.cache.exists():

@@ -20,8 +20,8 @@ from compat.results.privacy import scrubber
 from compat.sweep.plan import SessionPlan
 from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, Outcome, Status
-from compat_harness.known import Known, shipped_defects
+from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
+from compat_harness.known import Known, first_to_excuse, shipped_defects
 
 _ID_LENGTH = 12
 
@@ -62,14 +62,17 @@ class _Recorder:
 
         versions = {**environment.pins, **environment.packages}
         entries = [entry for entry in (*plan.known, *shipped_defects()) if entry.admits(versions)]
-        for case in (*plan.cases, *progress.collected):
+        cases = [*plan.cases, *progress.collected]
+        if progress.has_doubtful_end:
+            cases.append(PROCESS_END)
+        for case in cases:
             outcome = progress.outcomes.get(case, self._unfinished)
             if case == PROJECT_TESTS and outcome.status is Status.PASS:
                 continue  # the tests were collected, so their own cells replace the placeholder
             is_emulated = description.emulated and case.attention == FLASH_2
             cell = self._cell(environment, case, outcome, is_emulated=is_emulated)
             expected = [entry for entry in entries if entry.expects(versions, case, cell.device)]
-            self.cells.append(self._with_known_cause(cell, outcome, expected, plan))
+            self.cells.append(self._with_known_cause(cell, outcome, expected))
 
     def stale_reasons(self) -> tuple[str, ...]:
         """Return the reasons of the known entries whose cells have all come to pass."""
@@ -100,18 +103,16 @@ class _Recorder:
             traceback=outcome.traceback and self._scrub(outcome.traceback),
         )
 
-    def _with_known_cause(
-        self, cell: Cell, outcome: Outcome, expected: Sequence[Known], plan: SessionPlan
-    ) -> Cell:
+    def _with_known_cause(self, cell: Cell, outcome: Outcome, expected: Sequence[Known]) -> Cell:
         """Mark the cell with the first of the entries about it that explains its failure."""
         for entry in expected:
             self._statuses_by_reason[entry.reason].add(outcome.status)
-        for entry in expected:
-            if entry.explains(outcome.status, outcome.detail):
-                if entry in plan.known:
-                    return replace(cell, known=entry.reason, known_by="matrix")
-                return replace(cell, known=entry.reason, known_by="compat")
-        return cell
+        excuse = first_to_excuse(expected, cell.case, outcome)
+        if excuse is None:
+            return cell
+        if excuse.is_shipped:
+            return replace(cell, known=excuse.reason, known_by="compat")
+        return replace(cell, known=excuse.reason, known_by="matrix")
 
 
 def _environment_of(

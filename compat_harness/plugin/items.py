@@ -33,7 +33,8 @@ def checks_from_options(config: pytest.Config) -> BuiltInChecks:
 class BuiltInChecks:
     """The pytest plugin that adds these cases to a run. `--compat` or a sweep registers it."""
 
-    def __init__(self, runner: Runner, cases: list[Case]) -> None:
+    def __init__(self, runner: Runner, cases: list[Case], *, sets_exit_code: bool = True) -> None:
+        self._sets_exit_code = sets_exit_code
         self.runner = runner
         self.cases = cases
         self._statuses: list[Status] = []
@@ -64,7 +65,8 @@ class BuiltInChecks:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """Change the exit code if checks did not run. To pytest, a skip is a success."""
-        if session.exitstatus == pytest.ExitCode.OK and self._could_not_tell():
+        succeeded = session.exitstatus == pytest.ExitCode.OK
+        if self._sets_exit_code and succeeded and self._could_not_tell():
             session.exitstatus = _COULD_NOT_TELL
 
     def _could_not_tell(self) -> bool:
@@ -118,8 +120,9 @@ class CheckItem(pytest.Item):
     def _known_defect(self, outcome: Outcome) -> str | None:
         """Return the reason of the shipped defect that explains this failure, if one does."""
         about_this_cell = [
-            defect
-            for defect in known.shipped_defects()
-            if defect.expects(self.runner.versions, self.case, self.runner.device)
+            entry
+            for entry in known.shipped_defects()
+            if entry.expects(self.runner.versions, self.case, self.runner.device)
         ]
-        return known.reason_for(about_this_cell, outcome.status, outcome.detail)
+        defect = known.first_to_excuse(about_this_cell, self.case, outcome)
+        return defect.reason if defect else None

@@ -1,23 +1,22 @@
 """Runs a sweep's job through pytest, for a matrix that has a `[project]`.
 
 That way the project's own tests become cells, and its conftest.py can wrap the models of the
-built-in checks. A `_Recorder` writes to the journal what pytest collects and how each test ends.
+built-in checks. A `Recorder` writes to the journal what pytest collects and how each test ends.
 """
 
 from __future__ import annotations
 
 import os
-from typing import Any, Generator
 
 import pytest
 
-from compat_harness import plugin
-from compat_harness.cells import NO_TESTS, PROJECT_TESTS, Case, Outcome, Status
-from compat_harness.failures import DETAIL_LIMIT, TRACEBACK_LIMIT, on_one_line, outcome_of
-from compat_harness.jobs import ProjectJob
+from compat_harness import plugin, stack
+from compat_harness.cells import PROCESS_END, PROJECT_TESTS, Outcome, Status
+from compat_harness.jobs import WorkerJob
 from compat_harness.journal import Journal
-from compat_harness.plugin.items import BuiltInChecks, CheckItem
+from compat_harness.plugin.items import BuiltInChecks
 from compat_harness.plugin.models import Models
+from compat_harness.plugin.recorder import Recorder
 from compat_harness.runner import Runner
 
 _PYTEST_OPTIONS = (
@@ -29,138 +28,25 @@ _PYTEST_OPTIONS = (
 )
 
 
-def run(job: ProjectJob, runner: Runner, cases: list[Case], journal: Journal) -> None:
+def run(job: WorkerJob, runner: Runner, journal: Journal) -> None:
     """Run the planned cases and the project's tests in one pytest session."""
-    os.chdir(job.folder)
-    recorder = _Recorder(job, cases, journal)
-    built_in = BuiltInChecks(runner, [case for case in cases if case != PROJECT_TESTS])
+    project = job.project
+    assert project is not None
+    os.chdir(project.folder)
+    recorder = Recorder(
+        project, job.cases, journal, runner.device, stack.installed_folders(job.pins)
+    )
+    checks = [case for case in job.cases if case != PROJECT_TESTS]
+    built_in = BuiltInChecks(runner, checks, sets_exit_code=False)
     exit_code = pytest.main(
-        [*_PYTEST_OPTIONS, *job.pytest_args, *job.tests],
-        plugins=[plugin, Models(runner, job.models), built_in, recorder],
+        [*_PYTEST_OPTIONS, *project.pytest_args, *project.tests],
+        plugins=[plugin, Models(runner, project.models), built_in, recorder],
     )
     if not recorder.has_reported:
         detail = f"pytest did not start: exit code {int(exit_code)}"
         recorder.finish_all(Outcome(Status.NOT_RUN, detail))
-
-
-class _Recorder:
-    """The pytest plugin that chooses which items run, and journals each one's outcome."""
-
-    def __init__(self, job: ProjectJob, cases: list[Case], journal: Journal) -> None:
-        self.has_reported = False
-        self._job = job
-        self._planned = cases
-        self._journal = journal
-        # An earlier process, which then crashed, may have run some of the tests.
-        self._already_finished = set(journal.read().outcomes)
-        self._uncollectable: dict[Case, Outcome] = {}
-        self._current_outcome: Outcome | None = None
-
-    def finish_all(self, outcome: Outcome) -> None:
-        """Give every planned case this outcome, because none can run."""
-        self.has_reported = True
-        for case in self._planned:
-            self._journal.finish(case, outcome)
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_load_initial_conftests(self) -> Generator[None, Any, None]:
-        """Fail every case if a conftest.py cannot be imported."""
-        raised = (yield).excinfo
-        if raised:
-            error = raised[1]
-            self.finish_all(outcome_of(error.__cause__ or error))
-
-    def pytest_ignore_collect(self) -> bool | None:
-        """Collect no file if the matrix names no tests. pytest would search the whole folder."""
-        return None if self._job.tests else True
-
-    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[Any]) -> None:
-        """Note a file or class that cannot be collected. It becomes one cell."""
-        if isinstance(node, pytest.Collector) and call.excinfo:
-            self._uncollectable[Case.of_plain_test(node.nodeid)] = outcome_of(call.excinfo.value)
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """Journal the tests that were found, and keep the items that still have to run."""
-        self.has_reported = True
-        own_tests = [_case_of(item) for item in items if not isinstance(item, CheckItem)]
-        found = [*self._uncollectable, *own_tests]
-        wanted = [case for case in found if self._is_wanted(case)]
-        self._journal.collected(wanted)
-        for case in wanted:
-            if case in self._uncollectable:
-                self._journal.finish(case, self._uncollectable[case])
-        if PROJECT_TESTS in self._planned:
-            collection = Outcome(Status.PASS, "") if found else Outcome(Status.NOT_RUN, NO_TESTS)
-            self._journal.finish(PROJECT_TESTS, collection)
-
-        pending = {*self._planned, *wanted} - self._already_finished
-        items[:] = [item for item in items if _case_of(item) in pending]
-
-    def _is_wanted(self, case: Case) -> bool:
-        """Say whether this process is to run a test of the project."""
-        takes_model = bool(case.family)
-        if not (takes_model or self._job.plain_tests):
-            return False
-        if self._job.only is None:
-            return True
-        # A name may stand for the tests inside it, and a broken file for a name inside it.
-        return any(
-            _contains(name, case.check) or _contains(case.check, name) for name in self._job.only
-        )
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        """Journal the start and the outcome of one item."""
-        case = _case_of(item)
-        self._current_outcome = None
-        self._journal.start(case)
-        yield
-        outcome = self._current_outcome
-        if isinstance(item, CheckItem) and item.outcome:  # which says more than pytest's report
-            outcome = item.outcome
-        self._journal.finish(case, outcome or Outcome(Status.NOT_RUN, "it was not called"))
-
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[Any]) -> Generator[None, Any, None]:
-        """Take in one phase of a test: set-up, call or teardown. The first failure stands."""
-        report = (yield).get_result()
-        if self._current_outcome and self._current_outcome.status.is_red:
-            return
-        error = call.excinfo.value if call.excinfo else None
-        if report.skipped:
-            self._current_outcome = _skip_outcome(str(getattr(report, "wasxfail", "") or error))
-        elif report.failed:
-            self._current_outcome = _failure_outcome(error, str(report.longrepr))
-        elif report.when == "call":
-            self._current_outcome = Outcome(Status.PASS, "the test passed")
-
-
-def _contains(outer: str, inner: str) -> bool:
-    """Say whether one node id is the other, or a file or class that holds it."""
-    return inner == outer or inner.startswith(f"{outer}::")
-
-
-def _case_of(item: pytest.Item) -> Case:
-    """Return the cell that a pytest item stands for."""
-    if isinstance(item, CheckItem):
-        return item.case
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    model = parameters.get("compat_case")
-    if isinstance(model, Case):
-        return Case(model.family, model.attention, model.dtype, item.nodeid)
-    return Case.of_plain_test(item.nodeid)
-
-
-def _skip_outcome(reason: str) -> Outcome:
-    # When `compat_model` cannot load, it skips with the status at the head of the reason.
-    is_our_gap = reason.startswith(f"{Status.NOT_RUN}:")
-    return Outcome(Status.NOT_RUN if is_our_gap else Status.UNSUPPORTED, f"skipped: {reason}")
-
-
-def _failure_outcome(error: BaseException | None, report: str) -> Outcome:
-    """Return `mismatch` for a failed assertion, and judge any other exception as a check's."""
-    if error is None or isinstance(error, (AssertionError, pytest.fail.Exception)):
-        detail = on_one_line(str(error or report))[:DETAIL_LIMIT] or "an assertion failed"
-        return Outcome(Status.MISMATCH, detail, traceback=report[-TRACEBACK_LIMIT:])
-    return outcome_of(error)
+    elif recorder.has_run_tests and exit_code not in recorder.explained_exit_codes():
+        # A plugin or a conftest.py failed the session, as a leak check or a coverage floor does.
+        ending = f"exit code {int(exit_code)}"
+        detail = f"pytest ended with {ending}, which no test accounts for"
+        journal.finish(PROCESS_END, Outcome(Status.ERROR, detail, exception=ending))

@@ -134,7 +134,7 @@ def test_a_failed_hub_download_is_not_run_and_spares_other_families(compat, real
 
 def planned(compat, *arguments):
     plan = json.loads(compat("plan", "m.toml", "--json", *arguments).stdout)
-    return {(each["family"], each["check"]) for each in plan["environments"][0]["cells"]}
+    return {(cell["family"], cell["check"]) for cell in plan["environments"][0]["cells"]}
 
 
 def test_a_check_that_has_no_meaning_for_a_family_is_left_out(compat):
@@ -155,7 +155,7 @@ def test_a_matrix_keeps_its_meaning_when_families_are_added(compat):
 
 PLANTED = """
 import sys
-if sys.orig_argv[-1].endswith("job.json"):
+if sys.orig_argv[-1] == "-":
     from transformers.models.bert.modeling_bert import BertModel
     from transformers.models.t5.modeling_t5 import T5Attention
     unmasked, bias = BertModel.forward, T5Attention.compute_bias

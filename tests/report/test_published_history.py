@@ -5,9 +5,9 @@ from collections import defaultdict
 import pytest
 
 from compat.results import store
-from compat_harness.cells import Status
+from compat_harness.cells import Outcome, Status
 from compat_harness.families import shipped_families
-from compat_harness.known import reason_for, shipped_defects
+from compat_harness.known import first_to_excuse, shipped_defects
 from tests.support.real_stack import ROOT
 
 FOLDER = ROOT / "reports/history"
@@ -50,7 +50,8 @@ def test_every_red_cell_has_the_reason_that_ships_today(expectations):
     assert red
     for cell, entries in red:
         assert cell.known
-        assert cell.known == reason_for(entries, cell.status, cell.detail), cell
+        outcome = Outcome(cell.status, cell.detail, cell.difference, cell.tolerance)
+        assert cell.known == first_to_excuse(entries, cell.case, outcome).reason, cell
 
 
 def test_no_defect_claims_a_release_family_and_path_on_which_all_is_well(expectations):

@@ -14,7 +14,7 @@ def cell(status, release="4.1", family="llama", check="golden", detail="detail",
 
 def results(*cells, stale=()):
     environments = {
-        each.environment: Environment(each.environment, "session", each.pins, rerun=("default",))
-        for each in cells
+        given.environment: Environment(given.environment, "session", given.pins, rerun=("default",))
+        for given in cells
     }
     return Results("0.1.0", "2026-01-01T00:00:00+00:00", (*environments.values(),), cells, stale)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from compat.facts import table
-from compat.matrix import loading as matrix
+from compat.matrix import loading
 from compat.matrix.schema import KnownEntry
 from compat.sweep import plan
 from compat.sweep.record import Workspace, results_of
@@ -17,7 +17,7 @@ def results(entry, *statuses):
         "families = 'llama'\nattention = 'sdpa'\nchecks = ['golden', 'parity']\n"
         f"[packages]\ntransformers = '4.44.2'\n[[known]]\nreason = 'why'\n{entry}"
     )
-    [session] = plan.make(matrix.load(None))
+    [session] = plan.make(loading.load(None))
     workspace = Workspace(Path())
     for case, status in zip(session.cases, statuses, strict=False):
         workspace.journal.finish(case, Outcome(Status(status), "TypeError: no"))
@@ -69,7 +69,36 @@ def test_a_cell_with_no_outcome_is_not_run_and_a_torn_line_is_passed_over():
 @pytest.mark.parametrize("entry", table("defects")["known"], ids=lambda entry: entry["reason"][:40])
 def test_a_shipped_defect_is_a_valid_known_entry_with_a_source_and_an_end(entry):
     doctors_keys = {"features", "reaches", "also_attention", "drops", "effect", "finding"}
-    valid = KnownEntry(**{key: entry[key] for key in entry.keys() - doctors_keys - {"source"}})
+    valid = KnownEntry(
+        **{key: entry[key] for key in entry.keys() - doctors_keys - {"source", "through_wrapper"}}
+    )
     assert entry["source"]
     # An open range would excuse the same cells in releases that nobody has measured.
     assert all("<" in pattern for pattern in valid.packages["transformers"])
+
+
+SOFTCAP = "logits against the goldens: off by"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "is_excused"),
+    [
+        (Outcome(Status.MISMATCH, SOFTCAP, 3.4, 0.001), True),
+        (Outcome(Status.MISMATCH, SOFTCAP, 3.9, 0.6), True),  # as in bfloat16
+        (Outcome(Status.MISMATCH, SOFTCAP, 19.0, 0.001), False),
+        (Outcome(Status.MISMATCH, SOFTCAP, 0.1, 0.001), False),
+        (Outcome(Status.MISMATCH, "logits are not finite"), False),
+        (Outcome(Status.MISMATCH, f"the wrapper is the cause: {SOFTCAP}", 3.4, 0.001), False),
+        (Outcome(Status.ERROR, "crashed with SIGSEGV"), False),
+    ],
+)
+def test_a_shipped_defect_excuses_only_the_failure_that_was_measured(outcome, is_excused):
+    Path("compat.toml").write_text(
+        "families = 'gemma2'\nattention = 'sdpa'\nchecks = 'golden'\n"
+        "[packages]\ntransformers = '4.57.6'"
+    )
+    [session] = plan.make(loading.load(None))
+    workspace = Workspace(Path())
+    workspace.journal.finish(session.cases[0], outcome)
+    [cell] = results_of([(session, workspace)], "").cells
+    assert (cell.known_by == "compat") is is_excused

@@ -37,7 +37,9 @@ def planned(text):
 
 
 def pins(packages):
-    return [" ".join(each.recipe.pins.values()) for each in planned(f"[packages]\n{packages}")]
+    return [
+        " ".join(session.recipe.pins.values()) for session in planned(f"[packages]\n{packages}")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -159,8 +161,10 @@ def test_a_range_picks_exactly_the_newest_good_patch_of_each_minor(releases):
     good = [
         r.version for r in releases if not r.yanked and not r.version.pre and r.version.major > 1
     ]
-    picked = [each.version for each in selection.newest_patches(SpecifierSet(">=2"), releases)]
-    assert picked == sorted({max(v for v in good if v.minor == each.minor) for each in good})
+    picked = [
+        release.version for release in selection.newest_patches(SpecifierSet(">=2"), releases)
+    ]
+    assert picked == sorted({max(v for v in good if v.minor == one.minor) for one in good})
 
 
 def model_folder(weights=None, **config):

@@ -35,7 +35,7 @@ def test_a_removed_private_method_fails_from_the_release_that_removed_it(compat)
         ("4.35.2", "error"),
     ]
     assert "_prepare_attn_mask" in own[1]["detail"]
-    assert [each["overridden"] for each in results["environments"]] == [
+    assert [environment["overridden"] for environment in results["environments"]] == [
         [],
         ["private-method requires transformers<4.35; 4.35.2 was used"],
     ]
@@ -56,7 +56,7 @@ def test_init_in_a_project_runs_as_it_is_and_the_project_is_reinstalled_each_tim
     Path("tests/compat/test_mine.py").write_text("import mine\ndef test_it(): assert mine.WORKS")
     narrow = ("--with=transformers==4.57.6", "--family=llama", "--attention=sdpa")
     assert compat("run", *narrow).returncode == 0
-    assert [cell["status"] for cell in read_results()["cells"]] == ["pass"] * 11
+    assert [cell["status"] for cell in read_results()["cells"]] == ["pass"] * 12
     Path("mine.py").write_text("WORKS = False")
     assert compat("run", *narrow, "--test=tests/compat/test_mine.py::test_it").returncode == 1
 
@@ -122,3 +122,18 @@ def test_a_conftest_that_cannot_be_imported_is_red(run_project):
 def test_no_tests_is_no_success(run_project):
     code, cells = run_project("")
     assert (code, cells[-1]["detail"]) == (3, "no test was collected")
+
+
+@pytest.mark.parametrize(("factor", "exit_code"), [(1, 0), (1.01, 1), (-1, 1)])
+def test_a_shipped_defect_does_not_hide_a_broken_wrapper(compat, real_python, factor, exit_code):
+    Path("conftest.py").write_text(
+        "def pytest_compat_wrap_model(model):\n"
+        f"    model.model.norm.register_forward_hook(lambda module, inputs, out: out * {factor})"
+    )
+    Path("compat.toml").write_text(
+        "families = 'gemma2'\nattention = 'sdpa'\nchecks = 'golden'\n[project]\nenv = { A = '1' }"
+    )
+    assert compat("run", "--python", real_python).returncode == exit_code
+    [cell] = read_results()["cells"]
+    assert cell["status"] == "mismatch"
+    assert cell["detail"].startswith("the wrapper is the cause") == bool(exit_code)

@@ -114,7 +114,7 @@ def test_nox_lists_and_runs_the_same_sessions(tmp_path):
         command = [sys.executable, "-m", "nox", *arguments]
         return subprocess.run(command, env=variables, capture_output=True, text=True)
 
-    names = [each["session"] for each in json.loads(nox("-l", "--json", "-t", "sweep").stdout)]
+    names = [entry["session"] for entry in json.loads(nox("-l", "--json", "-t", "sweep").stdout)]
     assert names == [
         "torch-2.13.0_transformers-4.36.2_accelerate-0.25.0",
         "torch-2.13.0_transformers-4.36.2_accelerate-1.16.0",

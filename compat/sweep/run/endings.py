@@ -5,6 +5,7 @@ hung and had to be stopped.
 """
 
 import signal
+from dataclasses import replace
 
 from compat_harness.cells import Outcome, Status
 
@@ -28,6 +29,12 @@ def during_cell(code: int | None, timeout: float, *, has_real_weights: bool) -> 
             return Outcome(Status.NOT_RUN, detail)
         return Outcome(Status.ERROR, detail, exception=ending)
     return Outcome(Status.ERROR, f"crashed with {ending}", exception=ending)
+
+
+def outside_cells(code: int | None, timeout: float) -> Outcome:
+    """Return the outcome of a worker that ended badly after a cell, and not in one."""
+    outcome = during_cell(code, timeout, has_real_weights=False)
+    return replace(outcome, detail=f"after its last test: {outcome.detail}")
 
 
 def before_first_cell(code: int | None, timeout: float) -> Outcome:

@@ -15,8 +15,9 @@ from typing import Any
 from compat.machine.interpreter import Interpreter
 from compat_harness import LAUNCHER
 
-# These would turn the trainer check into a test of the user's distributed launcher.
-_LAUNCHER_VARIABLE = re.compile("ACCELERATE_.*|FSDP_.*|(LOCAL_)?(RANK|WORLD_SIZE)")
+# Variables that are not passed on. A distributed launcher's would take over the trainer check,
+# and a `-k` left in PYTEST_ADDOPTS would drop tests without a word.
+_WITHHELD = re.compile("ACCELERATE_.*|FSDP_.*|(LOCAL_)?(RANK|WORLD_SIZE)|PYTEST_ADDOPTS")
 _NO_NETWORK = {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -28,9 +29,7 @@ def start_harness(
     The job goes down stdin, since it can hold tokens. The pipe stays open, as a worker ends when
     it closes.
     """
-    inherited = {
-        name: value for name, value in os.environ.items() if not _LAUNCHER_VARIABLE.fullmatch(name)
-    }
+    inherited = {name: value for name, value in os.environ.items() if not _WITHHELD.fullmatch(name)}
     network = {} if job.get("project") else _NO_NETWORK  # a project's own tests may need the Hub
     isolation = ["-I"] if environment.isolated else []
     process = subprocess.Popen(

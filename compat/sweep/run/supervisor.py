@@ -17,8 +17,8 @@ from compat.machine.interpreter import Interpreter
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import containment, endings
 from compat.sweep.run.launching import start_harness
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case
-from compat_harness.jobs import ProjectJob, WorkerJob
+from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
+from compat_harness.jobs import RESTART_CODE, ProjectJob, WorkerJob
 from compat_harness.journal import Journal
 
 _IMPORT_ALLOWANCE = 120  # seconds on top of the timeout, since a cold torch import can be slow
@@ -149,20 +149,28 @@ class Supervisor:
         return None
 
     def _settle_ending(self, code: int | None, pending_before: list[Case]) -> None:
-        """Record what a worker's end means for the cell that it was in, if it was in one."""
+        """Record what a worker's end means for the cells."""
         progress = self.journal.read()
-        case = progress.running
-        if case and progress.in_eager_reference:
+        if progress.running and progress.in_eager_reference:
             # This is not the cell's fault. It runs again, without eager as its reference.
-            self._eager_crashes.add(case.family)
+            self._eager_crashes.add(progress.running.family)
             self.journal.abandon()
-        elif case:
-            has_real_weights = bool(case.family) and not self.plan.checkpoints[case.family].is_tiny
-            timeout = self.plan.timeout_of(case)
-            outcome = endings.during_cell(code, timeout, has_real_weights=has_real_weights)
-            self.journal.finish(case, outcome)
-        elif self._pending() == pending_before:
+        elif progress.running and progress.running != PROCESS_END:
+            self._blame(progress.running, code)
+        elif pending_before and self._pending() == pending_before:
             # The worker got nowhere, and nor would the next one.
             outcome = endings.before_first_cell(code, self.plan.timeout + _IMPORT_ALLOWANCE)
             for case in pending_before:
                 self.journal.finish(case, outcome)
+        elif code in (0, RESTART_CODE):
+            self.journal.abandon()  # the end of the process needs no cell when all went well
+        else:
+            timeout = self.plan.timeout_of(progress.running)
+            self.journal.finish(PROCESS_END, endings.outside_cells(code, timeout))
+
+    def _blame(self, case: Case, code: int | None) -> None:
+        """Give the cell in which a worker died or hung its outcome."""
+        has_real_weights = bool(case.family) and not self.plan.checkpoints[case.family].is_tiny
+        timeout = self.plan.timeout_of(case)
+        outcome = endings.during_cell(code, timeout, has_real_weights=has_real_weights)
+        self.journal.finish(case, outcome)

@@ -58,7 +58,7 @@ class Model:
         self, q, k, v, scale=HEAD**-0.5, window=None, softcap=None, alibi=0.0, sinks=None,
         bias=0.0, causal=True,
     ):  # fmt: skip
-        k, v = (each.repeat_interleave(HEADS // each.shape[2], 2) for each in (k, v))
+        k, v = (part.repeat_interleave(HEADS // part.shape[2], 2) for part in (k, v))
         scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * scale + bias
         distance = POSITIONS[:, None] - POSITIONS
         if softcap and self.without != "softcap":
@@ -79,7 +79,7 @@ class Model:
         if f"{at}.qkv_proj.weight" in self.weights:
             q, k, v = heads(self.linear(f"{at}.qkv_proj", x)).split([4, 2, 2], 2)
         else:
-            q, k, v = (heads(self.linear(f"{at}.{each}_proj", x)) for each in "qkv")
+            q, k, v = (heads(self.linear(f"{at}.{part}_proj", x)) for part in "qkv")
         if f"{at}.q_norm.weight" in self.weights:
             q, k = self.norm(f"{at}.q_norm", q), self.norm(f"{at}.k_norm", k)
         q, k = rotate(q, turns=turns), rotate(k, turns=turns)

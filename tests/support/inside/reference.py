@@ -38,6 +38,6 @@ def measure(family):
 
 
 families = [
-    each for each in shipped_families().values() if hasattr(Model, each.config["model_type"])
+    family for family in shipped_families().values() if hasattr(Model, family.config["model_type"])
 ]
 print(json.dumps({family.name: measure(family) for family in families}))

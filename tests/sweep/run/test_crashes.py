@@ -16,7 +16,7 @@ def run_with(compat, real_python):
         Path("planted").mkdir()
         Path("planted/sitecustomize.py").write_text(
             "import ctypes, os, signal, sys, time\n"
-            "if sys.orig_argv[-1].endswith('job.json'):\n" + indent(dedent(fault), "    ")
+            "if sys.orig_argv[-1] == '-':\n" + indent(dedent(fault), "    ")
         )
         command = ("run", "--python", real_python, "--family", "llama", *arguments)
         result = compat(*command, PYTHONPATH=Path("planted").absolute(), ACCELERATE_USE_DEEPSPEED=1)
@@ -71,4 +71,4 @@ def test_a_crash_in_eager_is_not_blamed_on_the_path_compared_with_it(run_with):
 )
 def test_a_failure_to_start_is_tried_once(run_with, fault, status, detail):
     _, cells = run_with(fault, "--check", "forward", "--attention", "eager,sdpa")
-    assert [(each, detail in text) for each, text in cells] == [(status, True)] * 2
+    assert [(found, detail in text) for found, text in cells] == [(status, True)] * 2
