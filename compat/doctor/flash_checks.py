@@ -7,6 +7,7 @@ an *extension* for each: what was read from its binary. Otherwise only its versi
 
 from collections.abc import Iterator
 
+from compat.doctor.fix import NO_BUILD_ISOLATION, SHELLS_PIP
 from compat.doctor.model import Finding, Severity
 from compat.facts import flash_wheels
 from compat.facts.attention import paths
@@ -132,14 +133,14 @@ def _absent_separate_extensions(snapshot: Snapshot, version: str) -> Iterator[Fi
     absent = [module for module in folder_of if module not in snapshot.modules]
     if not absent:
         return
-    folders = " ".join(f"./csrc/{folder_of[module]}" for module in absent)
+    folders = [f"./csrc/{folder_of[module]}" for module in absent]
+    command = SHELLS_PIP.install([NO_BUILD_ISOLATION, *folders])
     yield Finding(
         "flash-attn-extensions",
         Severity.INFO,
         f"flash-attn's separately built {' and '.join(absent)} cannot be imported; "
         "transformers does without, but TGI and some remote model code do not",
-        f"in flash-attention's source at v{public(version)}: "
-        f"pip install --no-build-isolation {folders}",
+        f"in flash-attention's source at v{public(version)}: {command}",
     )
 
 

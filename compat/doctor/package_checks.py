@@ -6,13 +6,13 @@ defects.toml list. A finding's `moves` gives the ranges into which to move packa
 """
 
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion
 
+from compat.doctor.fix import Fix
 from compat.doctor.model import Finding, Severity
 from compat.facts import defects, table
 from compat.facts.torch_builds import cuda_of_tag
@@ -128,11 +128,16 @@ def _pair_finding(row: Mapping[str, Any], snapshot: Snapshot, train: bool) -> Fi
     installed = " with ".join(f"{name} {snapshot.packages[name]}" for name in row["when"])
     spares_this_workload = row.get("training") and not train
     usual_severity = Severity.WARNING if spares_this_workload else Severity.ERROR
+    fix = Fix(
+        requirements=tuple(row.get("requirements", ())),
+        arguments=tuple(row.get("arguments", ())),
+        words=row.get("fix", ""),
+    )
     return Finding(
         code=row["code"],
         severity=Severity(row.get("severity", usual_severity)),
         message=f"{installed}: {row['effect']}",
-        fix=row.get("fix", ""),
+        fix=fix.text(),
         moves=row.get("move", {}),
         fatal=row.get("fatal", False),
     )
@@ -189,7 +194,7 @@ def _duplicate_packages(snapshot: Snapshot) -> Iterator[Finding]:
             "duplicate-package",
             Severity.WARNING if any(is_ml(name) for name in names) else Severity.INFO,
             f"{' and '.join(pins)} each provide `{module}`, and overwrite each other's files",
-            f"pip uninstall -y {shlex.join(names)}, then install the one that you want",
+            f"{Fix(removals=tuple(names)).command()}, then install the one that you want",
         )
 
 

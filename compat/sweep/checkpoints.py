@@ -71,6 +71,7 @@ def fetch(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def _download(repository: str, revision: str | None) -> Path:
+    """Download a repository's configs and weights, and return their folder in the Hub's cache."""
     # The client reads these settings as it is imported.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
