@@ -3,6 +3,10 @@
 A project can send every model through its own wrapper, with the `pytest_compat_wrap_model` hook.
 The check then runs twice, on the stock model and on the wrapped one, so that a failure can be
 blamed on the right party.
+
+A *case* names a check, a model family, an attention path and a dtype. A family's *bench* loads its
+models and holds the right answers, which usually come from eager attention. An outcome is *red* if
+it is a mismatch or an error.
 """
 
 from __future__ import annotations
@@ -29,7 +33,8 @@ class Runner:
     families: Mapping[str, Family]
     # Families on which eager killed an earlier process, so that it cannot serve as a reference.
     eager_crashes: Collection[str] = ()
-    # Called with True before each reference pass on eager, and with False after it.
+    # Called with True before each reference pass on eager, and with False after it, so that a
+    # crash in between is not blamed on the case.
     announce_eager: Callable[[bool], None] = lambda entered: None
     _current_bench: Bench | None = field(default=None, init=False)
 
@@ -88,7 +93,7 @@ def run_check(bench: Bench, case: Case) -> Outcome:
         return check.body(bench, case)
     except Exception as error:
         outcome = outcome_of(error)
-        # Shipped families need no optional package, but a user's model may.
+        # The tiny, "frozen" families that compat ships need no optional package. A user's may.
         if isinstance(error, ImportError) and not bench.family.is_frozen:
             detail = f"this model needs a package that is not installed: {outcome.detail}"
             return replace(outcome, status=Status.NOT_RUN, detail=detail)

@@ -1,5 +1,7 @@
 """The command `compat doctor`, which says which attention paths a GPU can run for a model.
 
+An *attention path* is a value of transformers' `attn_implementation`, such as "sdpa".
+
 This module checks the options, makes one call into compat.doctor, and prints the result. Its
 imports are inside the functions, so that the other commands do not pay for them at start-up.
 """

@@ -3,6 +3,10 @@
 A *repair* is such a change, together with the snapshot of the machine as it would be afterwards.
 The search tries builds of torch, and for each of them releases of transformers, the least change
 first. Each try is judged by the same rules as the real machine. Nothing is installed.
+
+A *snapshot* holds a machine's GPUs and packages, and `whatif` returns changed copies of it. A
+*workload* is the model, dtype and features that the user wants to run. A *move* installs a package
+in a range of versions.
 """
 
 from collections.abc import Iterator
@@ -60,6 +64,7 @@ def with_build(snapshot: Snapshot, build: TorchBuild) -> Repair:
     companions = _companion_moves(snapshot, build, tag)
 
     after = whatif.with_torch(snapshot, build)
+    # `with_torch` puts a doubt on each compiled package, such as flash-attn, that may not load now.
     built_for_old_torch = [name for name, extension in after.extensions.items() if extension.doubt]
     return Repair(
         after=whatif.without(after, {*companions, *built_for_old_torch}),
@@ -82,7 +87,8 @@ def _companion_moves(snapshot: Snapshot, build: TorchBuild, tag: str) -> dict[st
 
 
 def _works_on_every_device(snapshot: Snapshot, workload: Workload) -> bool:
-    devices = snapshot.driver.gpus or [None]
+    """Say whether each device has some attention path to recommend for the workload."""
+    devices = snapshot.driver.gpus or [None]  # None is the CPU
     return all(Situation(snapshot, workload, gpu).recommend() for gpu in devices)
 
 
@@ -103,8 +109,8 @@ def _is_worth_keeping(torch: TorchBuild, driver: Driver) -> bool:
     """Say whether the installed torch can be expected to run on every device."""
     for gpu in driver.gpus or [None]:
         for fault in torch_faults(torch, driver, gpu):
-            # For a torch newer than the tables, "gpu-dropped" is only a warning. But a GPU that
-            # was dropped will not have come back.
+            # For a torch newer than compat's tables of builds, "gpu-dropped" is only a warning. But
+            # a GPU that was dropped will not have come back.
             if fault.is_error or fault.code == "gpu-dropped":
                 return False
     return True
@@ -147,6 +153,7 @@ def _with_package_errors_mended(base: Repair, workload: Workload) -> Repair:
             moves[name] = ",".join(filter(None, [moves.get(name), wanted]))
     return replace(
         base,
+        # The installer picks a moved package's version, so what was read of it no longer counts.
         after=whatif.without(base.after, {*moves, *removes}),
         moves={**moves, **base.moves},
         removes=(*base.removes, *removes),

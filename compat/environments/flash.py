@@ -44,6 +44,7 @@ def provide(
 ) -> Flash:
     """Return the recipe's flash-attn, and download it first if it is not cached."""
     version = recipe.pins[FLASH_ATTN]
+    # The version "0" is a stand-in, used only if torch's own files cannot be read.
     torch = binaries.read_torch(environment.package_folder("torch"), "0", environment.system)
     # A session may be given any of the GPUs, so all of them must be able to run it.
     if torch.cuda and gpus and all(map(_runs_flash_attn, gpus)):

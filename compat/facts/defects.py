@@ -4,6 +4,9 @@ A *defect* is a row of defects.toml: a fault that a sweep measured, in some rele
 families and attention paths. A sweep uses a row only where it was measured. The doctor also needs
 it wherever the same faulty code runs, so a row can say that it *reaches* further. `matching` is the
 one place where the doctor compares these rows with what it was asked.
+
+A *sweep* runs checks on real installs. The *doctor* predicts from tables what a machine can run.
+The head of defects.toml explains the keys that only the doctor reads, which are a row's `facts`.
 """
 
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """Lists the packages that differ between two environments whose cells the gate compared.
 
+The *gate* judges a candidate's test results (after) against a baseline's (before).
+
 An environment's pins are the versions that the matrix chose. Its packages are all that the
 installer then put in it. A regression often comes from one of those that nobody pinned.
 """

@@ -3,6 +3,9 @@
 There are three sources: calls on `self`, calls of one layer of a model by another, and the call of
 `forward` by `generate`. The first half of this module reads them from source, for a summary. The
 second half gathers them from the summaries of a class and its ancestors.
+
+A *summary* is a `Class`: the cached record of what one class's body defines and calls. A *target*
+says where something is defined, as in `transformers.trainer:Trainer`.
 """
 
 import ast
@@ -37,7 +40,10 @@ def _method_on_self(node: ast.AST) -> str | None:
 
 
 def _direct_calls(method: Function) -> list[tuple[str, Call]]:
-    """Return each `self.name(...)` in a method, unless it may fit its calls to an override."""
+    """Return each `self.name(...)` in a method.
+
+    A method that looks at signatures may adapt its calls to an override, so it gives none.
+    """
     found = []
     for node in ast.walk(method):
         if isinstance(node, ast.Call):
@@ -209,5 +215,6 @@ def _call_by_generate(ancestors: Sequence[tuple[str, Class]]) -> Call | None:
             if path_of(target) not in nearby_names:
                 return None
             keywords = sorted(ancestor.generation_inputs.intersection(forward.keywords))
+            # `more` says that `generate` may pass further arguments, which are not known.
             return Call(keywords=tuple(keywords), more=True)
     return None

@@ -48,7 +48,7 @@ class TransformersSource:
         if not self.model_types:
             return None
         if model_type not in self.model_types:
-            return Support(False)
+            return Support(False)  # the release does not have this type
         classes = self._classes_of(model_type)
         model_class = self._model_classes.get(model_type) or _only_base_class(classes)
         if model_class not in classes:

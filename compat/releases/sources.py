@@ -50,7 +50,7 @@ class Sources:
         An address can hold a token, so it is passed this way and stays off the command line.
         """
         variables = {**os.environ, **_PLAIN_OUTPUT}
-        uv_alone = _ask_uv(variables)
+        uv_alone = _ask_uv(variables)  # before the matrix's settings and pip's are added
         if index := self._default_index(uv_alone):
             variables["UV_DEFAULT_INDEX"] = index
         variables.update(_extra_index_variables(uv_alone))

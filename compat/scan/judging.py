@@ -1,5 +1,9 @@
 """Holds a code base's needs against many releases, and drops the breaks that have no witness.
 
+A *need* is one thing that the code relies on in a library: a name, a call, or a method that it
+overrides. A *break* is one way in which a release fails a need. `History` downloads the releases,
+and a `Judge` reads one of them without running it.
+
 A *witness* of a break is a release that has the name and is free of that break. If every release
 seems to lack a member or a patched name, the code must provide it in some way that its source does
 not show, and nothing is reported.
@@ -37,6 +41,7 @@ def judge_releases(history: History, versions: Sequence[str], needs: Sequence[Ne
     outcomes, unreadable = _judge_in_parallel(history, versions, needs)
     breaks = {version: _breaks_in(of_release) for version, of_release in outcomes.items()}
 
+    # Only a class's member or a patched name needs a witness. Any other break stands as it is.
     suspects = {
         (need, broken) for found in breaks.values() for need, broken in found if need.needs_witness
     }

@@ -1,7 +1,9 @@
 """Turns a matrix into a plan: one session for each combination of exact versions.
 
-A session is the unit of work of a sweep. It builds one environment and runs that environment's
-cells. Planning asks the index which releases exist, and installs nothing.
+The *matrix* is the user's file of what to test, and its *axes* list the versions to try of each
+package. A *sweep* is one run of it. A *session* builds one environment and runs its cases. A *case*
+is a check on a model family, with an attention path and a dtype; a *cell* is a case in one
+environment. Planning asks the package index which releases exist, and installs nothing.
 """
 
 from collections.abc import Collection, Sequence
@@ -58,12 +60,12 @@ class SessionPlan:
     existing: str | None  # an interpreter to use as it is, in place of building one
     cases: tuple[Case, ...]
     checkpoints: dict[str, Checkpoint]  # by family
-    known: tuple[Known, ...]  # the matrix's own `[[known]]` entries
+    known: tuple[Known, ...]  # the matrix's `[[known]]` entries: failures that it expects
     timeout: float  # seconds for one cell
     rerun: tuple[str, ...]  # the arguments of `compat run` that select this environment again
     project: Project | None = None
     models: tuple[Case, ...] = ()  # what the project's `compat_model` fixture ranges over
-    gpus: tuple[str, ...] = ()  # the GPUs to make predictions for
+    gpus: tuple[str, ...] = ()  # GPUs that need not be here, for which support is predicted
 
     @property
     def private_settings(self) -> dict[str, str]:
@@ -180,8 +182,9 @@ def combinations_of(matrix: Matrix) -> list[Combination]:
 def recipe_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
     """Return how to build the environment in which these cases run."""
     install, project = matrix.settings.install, matrix.settings.project
+    # `STACK` is torch, transformers and accelerate.
     needed = STACK if any(map(_needs_accelerate, cases)) else _ALWAYS_NEEDED
-    # A package borrowed from the user's environment only works in that environment's Python.
+    # An entry of "installed" borrows the user's own copy, which works only in the user's Python.
     python = str(interpreter.users_python()) if combination.borrowed else install.python
     # The version of a git ref has a "+". Any other entry of the same axis comes from the index.
     addresses = {

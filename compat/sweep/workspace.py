@@ -1,6 +1,7 @@
 """A session's workspace: the folder of files through which it reports to the sweep.
 
-A session is a process of its own, and may die at any moment. So all that it finds goes into these
+A *sweep* tests many combinations of versions, and a *session* builds and tests one of them. A
+session is a process of its own, and may die at any moment. So all that it finds goes into these
 files at once, and the sweep reads them, while the session runs and after it has ended.
 """
 
@@ -49,7 +50,7 @@ class Workspace:
 
     def reopen(self) -> bool:
         """Prepare to resume the session, and say whether anything is left to run."""
-        had_cells_not_run = self.journal.reopen()
+        had_cells_not_run = self.journal.reopen()  # forgets `not-run` cells, so they run again
         if had_cells_not_run:
             (self.folder / _CLOSED).unlink(missing_ok=True)
         return not (self.folder / _CLOSED).exists()

@@ -1,7 +1,10 @@
 """Tests the emulator each time it starts, before any cell relies on it.
 
-The emulator is reached through the installed release's own Python functions, so this also shows
-that its arguments are read rightly. Outputs and gradients must equal those of plain attention.
+The *emulator* stands in for flash-attn's CUDA kernels, in plain torch. It is reached through the
+installed release's own Python functions, so this also shows that its arguments are read rightly.
+Outputs and gradients must equal those of plain attention. flash-attn has a function for a batch,
+and a *varlen* one for sequences of different lengths, laid end to end.
+
 Tensors have the shape (position, head, head dim).
 """
 

@@ -1,4 +1,8 @@
-"""Measures how far two tensors are apart, and decides how far rounding alone could take them."""
+"""Measures how far two tensors are apart, and decides how far rounding alone could take them.
+
+*Eager* is transformers' plainest attention code, which the others are compared with. A *tiny* model
+is one of the small checkpoints that compat ships, and a *real* one has a user's own weights.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +15,8 @@ from torch import Tensor
 # In float32 the tolerance is a fixed share of the largest expected value.
 _FLOAT32_TINY = 1e-4
 _FLOAT32_REAL = 3e-4  # rounding grows with depth and width
-# In 16 bits it is a multiple of eager's own rounding error, within bounds. These are counted in
-# the dtype's epsilons.
+# In 16 bits it is a multiple of eager's own rounding error, within bounds. The bounds are counted
+# in the dtype's epsilons.
 _NOISE_MULTIPLE = 4
 _FLOOR_IN_EPSILONS = 8
 _CEILING_IN_EPSILONS = 64  # so that a fault in eager's 16-bit path cannot excuse itself

@@ -2,6 +2,10 @@
 
 It chooses which of the collected items this worker runs, and writes to the journal what pytest
 collects and how each item ends.
+
+A *cell* is one result in compat's report, and its `Case` says what was run. The *worker* is this
+process, in the environment under test. The *journal* is the file through which it reports, and
+which outlives a crash. An item is a project's own test, or a `CheckItem`: a built-in check.
 """
 
 from __future__ import annotations
@@ -31,11 +35,11 @@ class Recorder:
         device: str,
         pinned_folders: dict[str, Path],
     ) -> None:
-        self.has_reported = False
+        self.has_reported = False  # stays false if pytest ends before it collects anything
         self.has_run_tests = False
         self._has_failures = False
         self._device = device
-        self._pinned_folders = pinned_folders
+        self._pinned_folders = pinned_folders  # where each package under test must be imported from
         self._job = job
         self._planned = cases
         self._journal = journal
@@ -100,7 +104,7 @@ class Recorder:
         for case in wanted:
             if case in self._uncollectable:
                 self._journal.finish(case, self._uncollectable[case])
-        if PROJECT_TESTS in self._planned:
+        if PROJECT_TESTS in self._planned:  # the placeholder for tests that were not yet collected
             collection = Outcome(Status.PASS, "") if found else Outcome(Status.NOT_RUN, NO_TESTS)
             self._journal.finish(PROJECT_TESTS, collection)
 
@@ -112,6 +116,7 @@ class Recorder:
         if case in self._broken_folders:  # its conftest.py may be what wraps every model
             return True
         takes_model = bool(case.family)
+        # A test that takes no model runs only once, so the flash-attn emulator's worker skips it.
         if not (takes_model or self._job.plain_tests):
             return False
         if self._job.only is None:
@@ -140,6 +145,7 @@ class Recorder:
 
     def _outcome_of_item(self, item: pytest.Item) -> Outcome:
         """Return how the item that has just run ended."""
+        # A checkout on `sys.path` may have been imported in place of a package under test.
         shadowed = stack.shadowed_package(self._pinned_folders)
         if shadowed:  # a result that is filed under the wrong version is worse than none
             return Outcome(Status.NOT_RUN, shadowed)

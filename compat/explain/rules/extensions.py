@@ -2,7 +2,7 @@
 
 An *extension* is a package with compiled code that links against torch, such as flash-attn. It
 works only with the torch that it was built for. The rules in `binaries` and `cuda_libraries` share
-this module.
+this module. A *clue* is an error's match in a log, with its traceback and the log's versions.
 """
 
 import re
@@ -39,13 +39,14 @@ def _package_of_path(path: str) -> str | None:
 
 def _package_in_traceback(clue: Clue) -> str | None:
     """Return the innermost installed package, or flash-attn if that package was importing it."""
-    for frame in clue.callers:
-        if frame.import_name:
+    for frame in clue.callers:  # the innermost first
+        if frame.import_name:  # only an installed package's frame has one
             return "flash-attn" if _IMPORTS_FLASH_ATTN.search(frame.code) else frame.distribution
     return None
 
 
 def _likeliest_package(clue: Clue) -> str:
+    """Guess the package, where neither a path nor the traceback names one."""
     return "flash-attn" if clue.log_mentions("flash.att") else "torch"
 
 

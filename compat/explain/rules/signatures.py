@@ -2,7 +2,8 @@
 
 The input is a `TypeError` about arguments. The rules in `calls` use this module to find the
 releases of a library in which the call works. A `Judge` reads one release without running it, and
-a *target* is a place in a library, written "module:Name".
+a *target* is a place in a library, written "module:Name". A *clue* is a pattern's match in a log,
+with the traceback that led to it.
 """
 
 import re
@@ -135,7 +136,11 @@ def _fits_named_parameters(call: RefusedCall, signature: Signature, judge: Judge
 
 
 def _known_keywords(call: RefusedCall, signature: Signature, judge: Judge) -> set[str]:
-    """Return the function's keywords, with the old ones that it or its decorators still handle."""
+    """Return the function's keywords, with the old ones that it or its decorators still handle.
+
+    A signature's `words` are the strings given to its decorators, as in `@deprecate_kwarg("x")`.
+    `unwrapped` adds the keywords in the decorators' own source, or is None if one cannot be read.
+    """
     unwrapped = judge.resolver.unwrapped(signature)
     # Nearly every `forward` has the same decorators, so their words say nothing about this one.
     if unwrapped is None or call.function == "forward":
@@ -147,6 +152,7 @@ def _is_swallowed(call: RefusedCall, signature: Signature, judge: Judge) -> bool
     """Say whether `*args` or `**kwargs` would take the argument that was refused."""
     if call.keyword:
         unwrapped = judge.resolver.unwrapped(signature)
+        # `more` stands for the call's other arguments, so that none is reported as missing.
         with_keyword = Call(keywords=(call.keyword,), more=True)
         return unwrapped is not None and not unwrapped.rejections(with_keyword, bound=False)
     return not call.missing and signature.any_positional
