@@ -86,6 +86,7 @@ PROCESS_END = Case.of_plain_test("the end of the process")
 
 # Details that other modules look for.
 DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
+GPU_UNUSABLE = "this machine's GPU cannot be used"
 NO_TESTS = "no test was collected"
 WRAPPER_AT_FAULT = "the wrapper is the cause"
 

@@ -7,10 +7,11 @@ that our harness got wrong says nothing about them, so such a cell is `not-run`.
 from __future__ import annotations
 
 import errno
+import re
 import traceback
 from pathlib import Path
 
-from compat_harness.cells import DAMAGED_BYTECODE, Outcome, Status, Stop
+from compat_harness.cells import DAMAGED_BYTECODE, GPU_UNUSABLE, Outcome, Status, Stop
 
 DETAIL_LIMIT = 300  # characters, counted from the start
 TRACEBACK_LIMIT = 6000  # characters, counted from the end
@@ -20,6 +21,12 @@ _HARNESS_FOLDER = str(Path(__file__).parent)
 _PASS_THROUGH_FUNCTIONS = ("__torch_function__", "passing_through")
 _EXHAUSTION_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}
 _EXHAUSTION_MESSAGES = ("out of memory", "can't allocate memory", "no space left on device")
+# How torch declines flex_attention: for a head dim that its kernel lacks, or for this processor.
+_FLEX_REFUSAL = re.compile(
+    r"NYI: [^\n]*embedding dimension[^\n]*"
+    r"|torch\.compile on current platform is not supported for CPU"
+    r"|FlexAttention is only supported on [^.\n]*"
+)
 
 
 def on_one_line(text: str) -> str:
@@ -38,6 +45,9 @@ def outcome_of(error: BaseException) -> Outcome:
     for link in chain:
         if isinstance(link, Stop):
             return link.outcome
+        refusal = _FLEX_REFUSAL.search(str(link))
+        if refusal:
+            return Outcome(Status.UNSUPPORTED, f"torch declines: {refusal[0]}"[:DETAIL_LIMIT])
 
     # transformers wraps a failed lazy import in an error that says nothing about it.
     root = chain[-1]
@@ -68,6 +78,8 @@ def _why_not_a_finding(chain: list[BaseException], detail: str, trace: str) -> s
     # These are what `marshal` raises when importlib hands it a .pyc file that is cut short.
     if "_compile_bytecode" in trace and isinstance(chain[-1], (EOFError, ValueError, TypeError)):
         return DAMAGED_BYTECODE
+    if "busy or unavailable" in detail:  # another process holds a GPU that is in exclusive mode
+        return f"{GPU_UNUSABLE}: {detail}"
     if "InvalidCxxCompiler" in trace:
         return "torch.compile needs a C++ compiler, and none was found"
     if _was_raised_by_harness(chain[0]):

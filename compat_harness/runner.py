@@ -13,14 +13,15 @@ from __future__ import annotations
 
 import importlib.util
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping
 
 from compat_harness import checks, stack
-from compat_harness.cells import FLEX, WRAPPER_AT_FAULT, Case, Outcome, Status
+from compat_harness.cells import FLEX, GPU_UNUSABLE, WRAPPER_AT_FAULT, Case, Outcome, Status, Stop
 from compat_harness.checks import Need
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
+from compat_harness.measure import compiling
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench, Wrap
@@ -50,14 +51,18 @@ class Runner:
 
     def model(self, case: Case, wrap: Wrap | None) -> Any:
         """Load a fresh model, for a project's own test."""
+        compiling.forget_compiled_code()
         return self._bench_for(case.family).wrapped_by(wrap).load(case)
 
     def run(self, case: Case, wrap: Wrap | None = None) -> Outcome:
         """Run the case's check, through the wrapper if there is one."""
-        bench = self._bench_for(case.family)
+        try:
+            bench = self._bench_for(case.family)
+        except Stop as stop:
+            return stop.outcome
         # The stock model goes first, in case the wrapper patches more than its own model.
         stock = run_check(bench, case)
-        if wrap is None or not stock.status.ran:
+        if wrap is None or not stock.status.ran or stack.is_device_broken(self.device):
             return stock
         wrapped = run_check(bench.wrapped_by(wrap), case)
         if wrapped.status in (Status.PASS, Status.NOT_RUN):
@@ -70,6 +75,12 @@ class Runner:
 
     def _bench_for(self, name: str) -> Bench:
         """Return the family's bench. Cases come family by family, so one bench is kept."""
+        # A sweep starts a new process instead, but a plain pytest run cannot.
+        if stack.is_device_broken(self.device):
+            raise Stop(
+                Status.NOT_RUN, f"{GPU_UNUSABLE}: every call fails, as after a failed kernel"
+            )
+
         from compat_harness.measure.bench import Bench
 
         if self._current_bench is None or self._current_bench.family.name != name:
@@ -90,6 +101,9 @@ def run_check(bench: Bench, case: Case) -> Outcome:
     if check.trains and case.attention == FLEX and bench.device == "cpu":
         return Outcome(Status.UNSUPPORTED, "flex_attention has no backward pass on a CPU")
     try:
+        compiling.forget_compiled_code()
+        if case.attention == FLEX:
+            return compiling.confirming_flex(partial(check.body, bench, case))
         return check.body(bench, case)
     except Exception as error:
         outcome = outcome_of(error)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.util
 import os
 import platform
+import re
 import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Mapping
 
-from compat_harness.cells import Status, Stop
+from compat_harness.cells import GPU_UNUSABLE, Status, Stop
+from compat_harness.failures import first_sentence
 from compat_harness.jobs import RESTART_CODE
+
+# The library through which the doctor reads the driver. Where it is missing, there is no driver.
+_NVML = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
 
 
 def imported_versions() -> dict[str, str]:
@@ -66,15 +72,56 @@ def shadowed_package(folders: Mapping[str, Path]) -> str | None:
 
 
 def choose_device() -> str:
-    """Return the first visible GPU if torch can use one, and otherwise "cpu"."""
+    """Return the first visible GPU if torch can use one, and otherwise "cpu".
+
+    Stop if torch ought to have a GPU, since results from the CPU would pass for the GPU's.
+    """
     import torch
 
     if not torch.cuda.is_available():
+        is_cuda_build = bool(getattr(getattr(torch, "version", None), "cuda", None))
+        if is_cuda_build and not are_gpus_hidden_on_purpose() and _has_nvidia_driver():
+            raise Stop(Status.NOT_RUN, gpu_unusable(_why_cuda_does_not_start()))
         return "cpu"
     # TF32 rounds float32 products to 10 bits, which is far outside the float32 tolerance.
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     return "cuda:0"
+
+
+def are_gpus_hidden_on_purpose() -> bool:
+    """Say whether `CUDA_VISIBLE_DEVICES` asks for no GPU, as "" and "-1" do."""
+    setting = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if setting is None:
+        return False
+    setting = setting.strip()
+    return not (setting[:1].isdecimal() or setting.startswith(("GPU-", "MIG-")))
+
+
+def gpu_unusable(cause: str) -> str:
+    """Return the detail of a cell that did not run because of the GPU."""
+    return f'{GPU_UNUSABLE}: {cause}. To run on the CPU, set CUDA_VISIBLE_DEVICES=""'
+
+
+def _has_nvidia_driver() -> bool:
+    try:
+        ctypes.CDLL(_NVML)
+    except OSError:
+        return False
+    return True
+
+
+def _why_cuda_does_not_start() -> str:
+    """Return torch's own reason, which `is_available` keeps to itself."""
+    import torch
+
+    try:
+        torch.cuda.init()
+    except Exception as error:
+        # The cause of an unexpected error comes last, as in "Error 803: system has ...".
+        numbered = re.search(r"Error \d+: .*", str(error))
+        return f"torch says: {numbered[0] if numbered else first_sentence(str(error))}"
+    return "torch finds no GPU"
 
 
 def describe(device: str, imported: Mapping[str, str]) -> dict[str, Any]:
@@ -95,13 +142,20 @@ def require_working_device(device: str) -> None:
     torch.ones(1, device=device).item()
 
 
+def is_device_broken(device: str) -> bool:
+    """Say whether a failed kernel has left the GPU unusable, as a device-side assert does."""
+    try:
+        require_working_device(device)
+    except RuntimeError:
+        return True
+    return False
+
+
 def restart_if_device_is_broken(device: str) -> None:
-    """End this worker if a failed kernel has left the GPU unusable, so that another takes over.
+    """End this worker if the GPU no longer works for it, so that another takes over.
 
     After a device-side assert every call fails, which would redden all the cells that follow.
     """
-    try:
-        require_working_device(device)
-    except RuntimeError as error:
-        print(f"The device no longer works, so a new process takes over: {error}", flush=True)
+    if is_device_broken(device):
+        print("The device no longer works, so a new process takes over.", flush=True)
         os._exit(RESTART_CODE)

@@ -34,7 +34,13 @@ def main(document: dict[str, Any]) -> None:
     job = WorkerJob.from_json(document)
     journal = Journal(Path(job.journal))
     families = {name: Family(name, Path(folder)) for name, folder in job.folders.items()}
-    runner = Runner(families, job.eager_crashes, journal.eager_reference)
+
+    def announce_eager(entered: bool) -> None:
+        if not entered:  # while the journal still shows that eager is to blame, and not the cell
+            stack.restart_if_device_is_broken(runner.device)
+        journal.eager_reference(entered)
+
+    runner: Runner = Runner(families, job.eager_crashes, announce_eager)
 
     gc.disable()
     try:

@@ -8,7 +8,7 @@ from hypothesis import settings
 from compat.environments import building
 from compat.environments.recipe import Recipe
 from tests.support.local_index import LocalIndex
-from tests.support.real_stack import PINS, PYTHON
+from tests.support.real_stack import PINS, PYTHON, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -69,3 +69,28 @@ def real_python(_private_cache):
     recipe = Recipe(PINS, unpinned=("pytest", "pytest-xdist"), python=PYTHON)
     with building.provide(recipe, print) as environment:
         yield environment.executable
+
+
+@pytest.fixture(scope="session")
+def drivers(tmp_path_factory):
+    """Folders with a stand-in for the library of a new and of an old NVIDIA driver."""
+    folders = {}
+    for kind in ("NEW", "OLD"):
+        folders[kind] = tmp_path_factory.mktemp(kind)
+        library = folders[kind] / "libnvidia-ml.so.1"
+        source = ROOT / "tests/data/nvml.c"
+        subprocess.run(["gcc", "-shared", "-fPIC", f"-D{kind}", source, "-o", library], check=True)
+    return folders
+
+
+@pytest.fixture
+def machine(drivers, monkeypatch):
+    """Gives this machine the stand-in driver and these GPUs, as tests/data/nvml.c reads them."""
+
+    def set_up(gpus, kind="NEW", **variables):
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        given = {"LD_LIBRARY_PATH": drivers[kind], "DRIVER": "570.26|12080", "GPUS": gpus}
+        for name, value in {**given, **variables}.items():
+            monkeypatch.setenv(name, str(value))
+
+    return set_up

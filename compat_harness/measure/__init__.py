@@ -1,1 +1,1 @@
-"""The tools with which checks load, run and compare models. All but `comparison` import torch."""
+"""The tools with which checks load, run and compare models. Most of them import torch."""

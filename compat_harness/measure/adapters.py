@@ -84,6 +84,12 @@ def declines_path(error: Exception) -> bool:
     return bool(_ABOUT_ATTENTION.search(str(error)) and _REFUSAL.search(str(error)))
 
 
+def compiles_flex() -> bool:
+    """Say whether this release compiles flex_attention. The first that had the path did not."""
+    module = sys.modules.get("transformers.integrations.flex_attention")
+    return hasattr(module, "WrappedFlexAttention")
+
+
 def selected_attention(model: Any) -> str:
     """Return the attention path that a loaded model's config names."""
     if SELECTS_ATTENTION:

@@ -17,6 +17,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from compat_harness import stack
 from compat_harness.cells import FLASH_2, Case, Status, Stop
 from compat_harness.families import GOLDENS, Family
 from compat_harness.measure import gradients, loading, tolerance
@@ -153,6 +154,8 @@ class Bench:
         except Exception:
             result = None
         self._announce_eager(False)
+        if result is None and stack.is_device_broken(self.device):
+            raise Stop(Status.NOT_RUN, "eager, which is the reference, left the GPU unusable")
         return result
 
 

@@ -55,7 +55,7 @@ def _dictated_scores(model: Any, inputs: Inputs, tokens: Tensor, given: int) -> 
 
     dictation = _Dictation(tokens)
     steps = tokens.shape[1] - given
-    with _embedded_lengths(model) as lengths:
+    with _watching_steps(model) as watch:
         model.generate(
             **inputs,
             max_new_tokens=steps,
@@ -64,21 +64,31 @@ def _dictated_scores(model: Any, inputs: Inputs, tokens: Tensor, given: int) -> 
     if len(dictation.scores) != steps:
         raise Stop(Status.MISMATCH, f"generate took {len(dictation.scores)} of {steps} steps")
     # With a cache, a step embeds only its one new token. Without, there is nothing to check.
-    if 1 not in lengths:
+    if not watch.saw_single_token:
         raise Stop(Status.UNSUPPORTED, "generate keeps no KV cache for this model")
     return torch.stack(dictation.scores, dim=1)
 
 
+class _StepWatch:
+    """A forward hook for embeddings, which notes whether a call was for a single token."""
+
+    def __init__(self) -> None:
+        self.saw_single_token = False
+
+    def note(self, module: Any, inputs: Any, output: Tensor) -> None:
+        """Note one call."""
+        # On a GPU `generate` may compile its steps, and this hook with them. If the hook read
+        # anything that changes, such as a growing list, each step would be compiled anew.
+        if output.shape[-2] == 1:
+            self.saw_single_token = True
+
+
 @contextmanager
-def _embedded_lengths(model: Any) -> Iterator[list[int]]:
-    """Record how many tokens each call to one of the model's embeddings is for."""
-    lengths: list[int] = []
-
-    def record(module: Any, inputs: Any, output: Tensor) -> None:
-        lengths.append(output.shape[-2])
-
+def _watching_steps(model: Any) -> Iterator[_StepWatch]:
+    """Watch the calls to all of the model's embeddings."""
+    watch = _StepWatch()
     with ExitStack() as hooks:
         for module in model.modules():
             if isinstance(module, torch.nn.Embedding):
-                hooks.enter_context(module.register_forward_hook(record))
-        yield lengths
+                hooks.enter_context(module.register_forward_hook(watch.note))
+        yield watch

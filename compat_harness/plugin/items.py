@@ -13,7 +13,7 @@ from typing import Any, Generator, Iterator
 import pytest
 
 from compat_harness import known
-from compat_harness.cells import Case, Outcome, Status
+from compat_harness.cells import GPU_UNUSABLE, Case, Outcome, Status
 from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.plugin.models import grid_from_options, id_of, models_of, wrap_of
 from compat_harness.runner import Runner
@@ -39,6 +39,7 @@ class BuiltInChecks:
         self.cases = cases
         self._statuses: list[Status] = []
         self._measured_on = ""
+        self._gpu_problem = ""
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -54,12 +55,15 @@ class BuiltInChecks:
         properties = dict(report.user_properties)
         if report.when == "call" and "compat_status" in properties:
             self._statuses.append(Status(properties["compat_status"]))
-            self._measured_on = str(properties["compat_stack"])
+            self._measured_on = str(properties.get("compat_stack", self._measured_on))
+            self._gpu_problem = str(properties.get("compat_gpu_problem", self._gpu_problem))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         """Say on which device and versions the checks ran, or that they did not."""
         if any(status.ran for status in self._statuses):
             terminalreporter.write_line(f"compat: measured on {self._measured_on}")
+        if self._gpu_problem:
+            terminalreporter.write_line(f"compat: {self._gpu_problem}")
         if self._could_not_tell():
             terminalreporter.write_line("compat: could not tell; -rs shows why checks were skipped")
 
@@ -102,7 +106,10 @@ class CheckItem(pytest.Item):
         outcome = self.outcome = self.runner.run(self.case, wrap_of(self.config))
         versions = ", ".join(f"{name} {version}" for name, version in self.runner.versions.items())
         self.user_properties.append(("compat_status", outcome.status.value))
-        self.user_properties.append(("compat_stack", f"{self.runner.device} with {versions}"))
+        if outcome.detail.startswith(GPU_UNUSABLE):
+            self.user_properties.append(("compat_gpu_problem", outcome.detail))
+        else:
+            self.user_properties.append(("compat_stack", f"{self.runner.device} with {versions}"))
 
         summary = f"{outcome.status}: {outcome.detail}"
         if not outcome.status.ran:

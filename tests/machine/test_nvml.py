@@ -8,32 +8,9 @@ import sys
 import pytest
 
 from tests.support.asking import by_path
-from tests.support.real_stack import ROOT
 
 T4, A100 = "Tesla T4|7|5|15360|-1", "NVIDIA A100-SXM4-40GB|8|0|40960|-1"
 STACK = ("--with", "torch==2.8.0", "--with", "transformers==4.57.6")
-
-
-@pytest.fixture(scope="module")
-def drivers(tmp_path_factory):
-    folders = {}
-    for kind in ("NEW", "OLD"):
-        folders[kind] = tmp_path_factory.mktemp(kind)
-        library = folders[kind] / "libnvidia-ml.so.1"
-        source = ROOT / "tests/data/nvml.c"
-        subprocess.run(["gcc", "-shared", "-fPIC", f"-D{kind}", source, "-o", library], check=True)
-    return folders
-
-
-@pytest.fixture
-def machine(drivers, monkeypatch):
-    def set_up(gpus, kind="NEW", **variables):
-        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-        given = {"LD_LIBRARY_PATH": drivers[kind], "DRIVER": "570.26|12080", "GPUS": gpus}
-        for name, value in {**given, **variables}.items():
-            monkeypatch.setenv(name, str(value))
-
-    return set_up
 
 
 @pytest.fixture

@@ -12,16 +12,23 @@ from compat.environments import building, flash, resolving
 from compat.environments.building import DamagedBytecodeError
 from compat.environments.flash import Flash
 from compat.environments.installer import UnresolvableError
-from compat.errors import CompatError
+from compat.errors import CompatError, UnavailableError
 from compat.machine import gpus, interpreter
 from compat.machine.interpreter import Interpreter
-from compat.machine.snapshot import Gpu
+from compat.machine.snapshot import Driver, Gpu
 from compat.sweep import checkpoints
 from compat.sweep.plan import SessionPlan
-from compat.sweep.run import devices
+from compat.sweep.run import devices, gpu_problems
 from compat.sweep.run.supervisor import Supervisor
 from compat.sweep.workspace import Description, Workspace, overridden_requirements
-from compat_harness.cells import DAMAGED_BYTECODE, FLASH_2, PROJECT_TESTS, Outcome, Status
+from compat_harness.cells import (
+    DAMAGED_BYTECODE,
+    FLASH_2,
+    GPU_UNUSABLE,
+    PROJECT_TESTS,
+    Outcome,
+    Status,
+)
 
 _NEEDLESS_CUDA_DOWNLOAD = (
     "There is no NVIDIA GPU here, but this torch brings several GB of CUDA libraries. To get the "
@@ -72,6 +79,7 @@ class _Session:
         self._give_up_on_missing_weights()
         driver, visible_gpus = gpus.read()
         with self._environment(has_gpu=bool(visible_gpus)) as environment:
+            self._require_usable_driver(environment, driver)
             flash_attn = self._flash_attn(environment, driver.gpus)
             self._describe(environment, driver.version, flash_attn)
             self.log(f"running {len(plan.cases)} cells, each within {plan.timeout:g} s")
@@ -79,11 +87,30 @@ class _Session:
             is_cpu_build = environment.versions().get("torch", "").endswith("+cpu")
             with devices.lease(() if is_cpu_build else visible_gpus) as gpu:
                 Supervisor(plan, environment, journal, flash_attn, gpu).run()
+            self._require_gpu_worked()
             Supervisor(plan, environment, journal, flash_attn, emulate=True).run()
 
             outcomes = journal.read().outcomes.values()
             if any(outcome.detail == DAMAGED_BYTECODE for outcome in outcomes):
                 raise DamagedBytecodeError(DAMAGED_BYTECODE)
+
+    def _require_usable_driver(self, environment: Interpreter, driver: Driver) -> None:
+        """End the session if its torch could use a GPU, but the driver fails to offer one."""
+        if not gpu_problems.wants_gpu(environment):
+            return
+        if problem := gpu_problems.why_no_gpu(driver):
+            self._describe(environment, driver.version, None)
+            self.workspace.notify(problem)
+            raise UnavailableError(problem)
+        if warning := gpu_problems.warning(driver):
+            self.workspace.notify(warning)
+
+    def _require_gpu_worked(self) -> None:
+        """End the session if a worker could not use the GPU, so that no emulator stands in."""
+        for outcome in self.workspace.journal.read().outcomes.values():
+            if outcome.detail.startswith(GPU_UNUSABLE):
+                self.workspace.notify(outcome.detail)
+                raise UnavailableError(outcome.detail)
 
     def _give_up_on_missing_weights(self) -> None:
         for case in self.plan.cases:

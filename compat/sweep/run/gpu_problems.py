@@ -1,0 +1,42 @@
+"""Decides whether what went wrong in reading the GPUs should stop a session.
+
+Cells that ran on the CPU, or on the emulator, would look like results for this machine's GPU. So
+where that GPU cannot be used they do not run, unless the user asked for the CPU.
+"""
+
+from compat.facts import table
+from compat.machine import binaries
+from compat.machine.interpreter import Interpreter
+from compat.machine.snapshot import Driver, Trouble
+from compat_harness import stack
+
+_NO_DRIVER = "nvml-not-found"
+
+
+def wants_gpu(environment: Interpreter) -> bool:
+    """Say whether this environment's torch is built for CUDA, and the user leaves it a GPU."""
+    is_cuda_build = bool(binaries.version_file(environment.package_folder("torch")).get("cuda"))
+    return is_cuda_build and not stack.are_gpus_hidden_on_purpose()
+
+
+def why_no_gpu(driver: Driver) -> str | None:
+    """Return why an installed driver offers no GPU. None if it offers one, or is not installed."""
+    kinds = {trouble.kind for trouble in driver.troubles}
+    if driver.gpus or not kinds or _NO_DRIVER in kinds:
+        return None
+    return stack.gpu_unusable("; ".join(map(_in_words, driver.troubles)))
+
+
+def warning(driver: Driver) -> str | None:
+    """Return the troubles that a user should hear of, though the session goes on."""
+    troubles = [trouble for trouble in driver.troubles if trouble.kind != _NO_DRIVER]
+    if not troubles:
+        return None
+    outcome = "The sweep goes on with the GPUs that answer" if driver.gpus else "Using the CPU"
+    return f"{outcome}: {'; '.join(map(_in_words, troubles))}. See `compat doctor`."
+
+
+def _in_words(trouble: Trouble) -> str:
+    message: str = table("gpu_troubles")[trouble.kind]["message"]
+    # What follows ", so" is the consequence for the doctor's answers, not for a sweep.
+    return message.partition(", so ")[0].format(trouble.detail)
