@@ -2,13 +2,15 @@
 
 It has the real module's functions, and gives results of the same shapes. The plain functions take
 a batch of equal sequences. The `varlen` ones take sequences end to end, with a tensor of where each
-starts. Either way the work is done one sequence at a time, by `kernel.py`.
+starts. Either way the work is done one sequence at a time, by `kernel.py`, and only for
+the rows that `launch.py` says a GPU would reach.
 
 A call's arguments travel as one namespace, under the names that `signatures.py` explains.
 """
 
 from __future__ import annotations
 
+import math
 import sys
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +22,7 @@ from packaging.version import Version
 from torch import Tensor
 
 from compat_harness.cells import Status, Stop
-from compat_harness.emulator import kernel, refusals, signatures
+from compat_harness.emulator import kernel, launch, refusals, signatures
 
 NAME = "flash_attn_2_cuda"
 # The values of the arguments that some functions, or some releases, do not have.
@@ -31,7 +33,17 @@ _ABSENT = {
     "leftpad_k": None,
     "block_table": None,
     "softcap": 0.0,
+    "zero_tensors": False,
 }
+# The arguments that must be whole numbers, each with the name that flash-attn's users know.
+_INTEGERS = {
+    "longest_q": "max_seqlen_q",
+    "longest_k": "max_seqlen_k",
+    "left": "window_size",
+    "right": "window_size",
+}
+# What stands for uninitialised memory. A GPU's may happen to look right, and NaN never does.
+_GARBAGE = math.nan
 
 
 def build(version: Version) -> ModuleType:
@@ -59,12 +71,24 @@ def _call(version: Version, function: str, names: list[str], *values: Any) -> li
         detail = f"flash-attn {version} passes {len(values)} arguments to {function}"
         raise Stop(Status.NOT_RUN, f"{detail}, and {len(names)} are declared")
     call = SimpleNamespace(**{**_ABSENT, **dict(zip(names, values))})
-    if not isinstance(call.dropout, (int, float)):
-        raise RuntimeError(f"{function}(): incompatible function arguments: dropout_p is no number")
+    _read_numbers(call, function)
     if any(value is not None for value in (call.used_k, call.leftpad_k, call.block_table)):
         not_emulated("a paged or partly used KV cache")
     refusals.check(call, version)
-    return _forward(call, version) if function.endswith("fwd") else _backward(call)
+    if call.starts_q is None:
+        call.longest_q, call.longest_k = call.q.shape[1], call.k.shape[1]
+    return _forward(call, version) if function.endswith("fwd") else _backward(call, version)
+
+
+def _read_numbers(call: SimpleNamespace, function: str) -> None:
+    """Convert the numeric arguments as the real module's bindings do, or refuse them."""
+    if not isinstance(call.dropout, (int, float)):
+        raise RuntimeError(f"{function}(): incompatible function arguments: dropout_p is no number")
+    for name, real_name in _INTEGERS.items():
+        value = getattr(call, name, 0)
+        if value is None or isinstance(value, float):
+            raise TypeError(f"{function}(): incompatible function arguments: {real_name} is no int")
+        setattr(call, name, int(value))  # callers often pass a tensor of one element
 
 
 @dataclass(frozen=True)
@@ -76,7 +100,7 @@ class _Sequence:
     options: kernel.Options
 
 
-def _sequences(call: SimpleNamespace, seed: int) -> Iterator[_Sequence]:
+def _sequences(call: SimpleNamespace, window: tuple[int, int], seed: int) -> Iterator[_Sequence]:
     """Take a call apart into its sequences."""
     query_indices: list[Any] = list(range(len(call.q)))
     key_indices = query_indices
@@ -87,8 +111,7 @@ def _sequences(call: SimpleNamespace, seed: int) -> Iterator[_Sequence]:
     for number, (queries, keys) in enumerate(zip(query_indices, key_indices)):
         options = kernel.Options(
             scale=call.scale,
-            causal=call.causal,
-            window=(call.left, call.right),
+            window=window,
             softcap=call.softcap,
             slopes=call.slopes[number] if has_slopes_per_sequence else call.slopes,
             dropout=call.dropout,
@@ -102,19 +125,22 @@ def _slices_between(starts: Tensor) -> list[slice]:
     return [slice(start, end) for start, end in zip(bounds, bounds[1:])]
 
 
+def _unwritten(call: SimpleNamespace) -> float:
+    """Return the value of a row that the kernel never writes."""
+    return 0.0 if call.zero_tensors else _GARBAGE
+
+
 def _forward(call: SimpleNamespace, version: Version) -> list[Any]:
     """Return the output, and what the Python code saves for the backward pass."""
+    if launch.takes_one_row_per_sequence(call, version):
+        _assign_one_row_per_sequence(call)
     seed = int(torch.randint(2**31, ())) if call.dropout else 0
-    output = torch.zeros_like(call.q)
     totals = _empty_totals(call, version)
-    for number, sequence in enumerate(_sequences(call, seed)):
-        queries, keys = sequence.queries, sequence.keys
-        output[queries], own_totals = kernel.forward(
-            call.q[queries], call.k[keys], call.v[keys], sequence.options
-        )
-        is_end_to_end = totals.dim() == 2
-        place = totals[:, queries] if is_end_to_end else totals[number, :, : own_totals.shape[1]]
-        place.copy_(own_totals[:, : place.shape[1]])
+    if call.longest_k == 0 and version >= Version("2.4.1"):  # no kernel is launched
+        output = torch.zeros_like(call.q)
+        totals.fill_(math.inf)
+    else:
+        output = _attend(call, launch.forward_window(call, version), seed, totals)
 
     dropout_mask, rng_state = call.q.new_empty(0), torch.tensor([seed, 0])
     if version >= Version("2.7"):
@@ -123,24 +149,75 @@ def _forward(call: SimpleNamespace, version: Version) -> list[Any]:
     return [output, call.q, call.k, call.v, output, totals, dropout_mask, rng_state]
 
 
+def _assign_one_row_per_sequence(call: SimpleNamespace) -> None:
+    """Replace `cu_seqlens_q` with what the shortcut for decoding assumes."""
+    batch, key_heads = len(call.starts_q) - 1, call.k.shape[-2]
+    heads, head_dim = call.q.shape[-2:]
+    # The real module does this reshape, so torch's error for any other number of rows is its own.
+    call.q.reshape(batch, key_heads, heads // key_heads, head_dim)
+    call.starts_q = torch.arange(batch + 1)
+    launch.stop_if_keys_may_be_cut(int(call.starts_k.diff().max()), call.longest_k, head_dim)
+
+
+def _attend(call: SimpleNamespace, window: tuple[int, int], seed: int, totals: Tensor) -> Tensor:
+    """Return the output, and write the log-sum-exp into `totals`."""
+    refusals.check_launch(call.longest_q)
+    output = torch.full_like(call.q, _unwritten(call))
+    for number, sequence in enumerate(_sequences(call, window, seed)):
+        queries, keys = sequence.queries, sequence.keys
+        own_output, own_totals = kernel.forward(
+            call.q[queries], call.k[keys], call.v[keys], sequence.options
+        )
+        rows, _, head_dim = own_output.shape
+        reached = launch.rows_reached(rows, call.longest_q, head_dim, launch.FORWARD_QUERY_BLOCKS)
+        output[queries][:reached] = own_output[:reached]
+
+        is_end_to_end = totals.dim() == 2
+        place = (totals[:, queries] if is_end_to_end else totals[number])[:, :reached]
+        place.copy_(own_totals[:, : place.shape[1]])
+    return output
+
+
 def _empty_totals(call: SimpleNamespace, version: Version) -> Tensor:
     """Return room for the log-sum-exp, whose shape for a varlen call changed in 2.6."""
     heads = call.q.shape[-2]
     if call.starts_q is None:
-        batch, positions = call.q.shape[:2]
-        return torch.zeros(batch, heads, positions)
+        return torch.full((len(call.q), heads, call.longest_q), _GARBAGE)
     if version < Version("2.6"):
-        return torch.zeros(len(call.starts_q) - 1, heads, int(call.longest_q))
-    return torch.zeros(heads, len(call.q))
+        return torch.full((len(call.starts_q) - 1, heads, call.longest_q), _GARBAGE)
+    return torch.full((heads, len(call.q)), _GARBAGE)
 
 
-def _backward(call: SimpleNamespace) -> list[Any]:
+def _backward(call: SimpleNamespace, version: Version) -> list[Any]:
     """Write the gradients into the tensors that the caller made for them."""
+    if call.longest_q > 0:
+        refusals.check_launch(call.longest_k)
     for gradient in (call.d_q, call.d_k, call.d_v):
-        gradient.zero_()
-    for sequence in _sequences(call, seed=int(call.rng_state[0])):
+        gradient.fill_(_unwritten(call))
+    window = launch.backward_window(call, version)
+    for sequence in _sequences(call, window, seed=int(call.rng_state[0])):
         queries, keys = sequence.queries, sequence.keys
-        call.d_q[queries], call.d_k[keys], call.d_v[keys] = kernel.backward(
-            call.d_out[queries], call.q[queries], call.k[keys], call.v[keys], sequence.options
-        )
+        if _has_sound_gradients(call, version, len(call.q[queries]), len(call.k[keys])):
+            call.d_q[queries], call.d_k[keys], call.d_v[keys] = kernel.backward(
+                call.d_out[queries], call.q[queries], call.k[keys], call.v[keys], sequence.options
+            )
+        else:
+            call.d_q[queries] = call.d_k[keys] = call.d_v[keys] = _GARBAGE
     return [call.d_q, call.d_k, call.d_v, torch.zeros_like(call.totals)]
+
+
+def _has_sound_gradients(call: SimpleNamespace, version: Version, queries: int, keys: int) -> bool:
+    """Say whether the real backward pass is right for a sequence of this many queries and keys."""
+    if call.softcap > 0 and version < Version("2.6.2"):
+        return False  # its kernel knows no softcap, and takes the cap for the softmax scale
+    if queries > call.longest_q and version < Version("2.6"):
+        return False  # the saved log-sum-exp has `max_seqlen_q` places a head, so heads overlapped
+    masks_differ = launch.forward_window(call, version) != launch.backward_window(call, version)
+    if masks_differ and queries > 1:
+        return False  # it divides by the forward pass's sums, which were over other keys
+
+    head_dim = call.q.shape[-1]
+    return (queries, keys) == (
+        launch.rows_reached(queries, call.longest_q, head_dim, launch.BACKWARD_QUERY_BLOCKS),
+        launch.rows_reached(keys, call.longest_k, head_dim, launch.BACKWARD_KEY_BLOCKS),
+    )

@@ -20,8 +20,8 @@ class Options:
     """Everything about a call other than its tensors."""
 
     scale: float
-    causal: bool = False
-    window: tuple[int, int] = (UNLIMITED, UNLIMITED)  # how far a query sees, left and right
+    # How far a query sees, left and right. Causal attention has 0 on the right.
+    window: tuple[int, int] = (UNLIMITED, UNLIMITED)
     softcap: float = 0.0  # 0 for none
     slopes: Tensor | None = None  # ALiBi's, one for each head
     dropout: float = 0.0
@@ -89,8 +89,6 @@ def _biased_and_masked(scores: Tensor, options: Options) -> Tensor:
         scores = scores - options.slopes[:, None, None] * steps_behind.abs()
 
     left, right = options.window
-    if options.causal:
-        right = 0
     if left >= 0:
         scores = scores.masked_fill(steps_behind > left, -math.inf)
     if right >= 0:

@@ -21,10 +21,18 @@ def check(call: SimpleNamespace, version: Version) -> None:
     _require(
         not (call.softcap > 0 and call.dropout), "Softcapping does not support dropout for now"
     )
+    _require(call.dropout < 1, "Expected p_dropout < 1.f to be true, but got false.")
+    batch = len(call.q) if call.starts_q is None else call.starts_q.numel() - 1
+    _require(batch > 0, "batch size must be positive")
     if call.slopes is not None:
-        _require(call.slopes.dtype == torch.float32, "ALiBi slopes must have dtype fp32")
+        _check_slopes(call, batch)
     if call.starts_q is not None:
         _check_sequence_starts(call)
+
+
+def check_launch(rows: int) -> None:
+    """Raise the error that CUDA gives for a kernel that is launched over no rows."""
+    _require(rows > 0, "CUDA error: invalid configuration argument")
 
 
 def _require(holds: Any, message: str) -> None:
@@ -45,6 +53,10 @@ def _check_tensors(call: SimpleNamespace, version: Version) -> None:
     )
     dimensions = 3 if is_varlen else 4  # a varlen call has no batch dimension
     _require(query.dim() == key.dim() == dimensions, f"q and k must have {dimensions} dimensions")
+    _require(
+        query.stride(-1) == key.stride(-1) == value.stride(-1) == 1,
+        "Input tensor must have contiguous last dimension",
+    )
 
     heads, head_dim = query.shape[-2:]
     _require(
@@ -66,11 +78,25 @@ def _check_tensors(call: SimpleNamespace, version: Version) -> None:
     )
 
 
+def _check_slopes(call: SimpleNamespace, batch: int) -> None:
+    """Check ALiBi's slopes."""
+    slopes, heads = call.slopes, call.q.shape[-2]
+    _require(slopes.dtype == torch.float32, "ALiBi slopes must have dtype fp32")
+    _require(slopes.stride(-1) == 1, "ALiBi slopes tensor must have contiguous last dimension")
+    _require(
+        slopes.shape in ((heads,), (batch, heads)),
+        "ALiBi slopes must have shape (num_heads) or (batch_size, num_heads)",
+    )
+
+
 def _check_sequence_starts(call: SimpleNamespace) -> None:
     """Check a varlen call's `cu_seqlens`."""
     starts_q, starts_k = call.starts_q, call.starts_k
     _require(starts_q.dtype == starts_k.dtype == torch.int32, "cu_seqlens must have dtype int32")
+    _require(starts_q.is_contiguous(), "cu_seqlens_q must be contiguous")
+    _require(starts_k.is_contiguous(), "cu_seqlens_k must be contiguous")
+    _require(starts_q.dim() == 1, "cu_seqlens_q must have shape (batch_size + 1)")
     _require(starts_q.shape == starts_k.shape, "cu_seqlens_k must have shape (batch_size + 1)")
     # The real kernel would not refuse this; it would read memory that is not the tensor's.
-    is_inside = starts_q.max() <= len(call.q) and starts_k.max() <= len(call.k)
-    _require(is_inside, "cu_seqlens is out of bounds")
+    for starts, rows in ((starts_q, len(call.q)), (starts_k, len(call.k))):
+        _require(starts.min() >= 0 and starts.max() <= rows, "cu_seqlens is out of bounds")

@@ -42,7 +42,7 @@ report = {
     "int64 starts": complaint(varlen, rows, rows, rows, starts.long(), starts.long(), 4, 4),
     "shape": list(varlen(rows, rows, rows, starts, starts, 4, 4).shape),
     "wide window": with_fault("forward", widened),
-    "wrong backward": with_fault("backward", lambda options: replace(options, causal=False)),
+    "wrong backward": with_fault("backward", lambda options: replace(options, window=(-1, -1))),
     "undeclared": complaint(signatures.declared, signatures.Version("2.9")),
 }
 print(json.dumps(report))
