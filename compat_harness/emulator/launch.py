@@ -18,6 +18,7 @@ from packaging.version import Version
 from compat_harness.cells import Status, Stop
 from compat_harness.emulator.kernel import UNLIMITED
 
+_HAS_CAUSAL_KERNEL = Version("2.3.5")  # before it, causal calls went to the windowed kernel
 _DROPS_WIDE_WINDOWS = Version("2.4.1")
 _HAS_VARLEN_DECODING = Version("2.4.3")
 
@@ -26,7 +27,7 @@ _HAS_VARLEN_DECODING = Version("2.4.3")
 FORWARD_QUERY_BLOCKS = {64: (128,), 256: (64, 128)}
 BACKWARD_QUERY_BLOCKS = {32: (128,), 64: (64, 128), 256: (64,)}
 BACKWARD_KEY_BLOCKS = {96: (128,), 128: (64, 128), 192: (64,), 256: (32, 64)}
-_DECODING_KEY_BLOCKS = {64: (256,), 128: (128,), 256: (64,)}
+_DECODING_KEY_BLOCKS: dict[int, tuple[int, ...]] = {64: (256,), 128: (128,), 256: (64,)}
 
 
 def forward_window(call: SimpleNamespace, version: Version) -> tuple[int, int]:
@@ -53,8 +54,9 @@ def _window(call: SimpleNamespace, version: Version, is_causal: bool) -> tuple[i
     if is_causal:
         right = 0
 
-    is_plain = left < 0 and right <= 0  # causal or full attention, each with a kernel of its own
-    if is_plain:
+    is_full = left < 0 and right < 0
+    takes_causal_kernel = left < 0 and right == 0 and version >= _HAS_CAUSAL_KERNEL
+    if is_full or takes_causal_kernel:
         return UNLIMITED, right
     # The windowed kernel needs both edges, and takes `max_seqlen_k` for one that is missing.
     return (call.longest_k if left < 0 else left), (call.longest_k if right < 0 else right)

@@ -1,10 +1,9 @@
 """Varlen calls that a GPU gets right, gets wrong or refuses, and what the emulator makes of them.
 
-It takes the releases as arguments, and calls the stand-in for the compiled module directly.
+It calls the stand-in for the compiled module directly.
 """
 
 import json
-import sys
 
 import torch
 from packaging.version import Version
@@ -12,6 +11,7 @@ from packaging.version import Version
 from compat_harness.cells import Stop
 from compat_harness.emulator import extension, signatures
 
+RELEASES = ["2.3.4", "2.4.0", "2.5.8", "2.6.1", "2.6.2", "2.8.3"]
 HEADS = 2
 USUAL = {
     "dropout": 0.0,
@@ -93,4 +93,4 @@ def trials(version):
     }
 
 
-print(json.dumps({version: trials(Version(version)) for version in sys.argv[1:]}))
+print(json.dumps({version: trials(Version(version)) for version in RELEASES}))
