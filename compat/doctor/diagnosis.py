@@ -3,6 +3,10 @@
 The steps are to search for a *repair* (the smallest change of packages that lets the workload run),
 to give a *verdict* on each attention path on each device, to gather the *findings* about the
 machine as a whole, and to list what had to be assumed. model.py defines those results.
+
+A *snapshot* holds a machine's GPUs and packages. A *workload* is the model, dtype and features to
+run. An *attention path* is one way to compute attention, such as sdpa. A `Situation` judges the
+paths for one workload on one device, and a `Candidate` is one path there.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -115,6 +119,7 @@ def _as_arguments(recommended: Recommendation, snapshot: Snapshot) -> str:
     """Return the arguments for `from_pretrained`, as the snapshot's transformers spells them."""
     version = library.version_of(snapshot)
     arguments = []
+    # Before 4.36 there was no `attn_implementation`, only a switch for flash-attn.
     if within(version, ">=4.36"):
         arguments.append(f'attn_implementation="{recommended.attn_implementation}"')
     elif recommended.attn_implementation == "flash_attention_2":
@@ -130,7 +135,7 @@ def _findings(
     """Return every finding once, with its fix, the worst first."""
     findings = [
         *platform_checks.findings(snapshot, workload),
-        *Situation(snapshot, workload, None).package_findings,
+        *Situation(snapshot, workload, None).package_findings,  # the same on any device
         *model_checks.findings(snapshot, workload.model),
     ]
     for answer in answers:
@@ -152,6 +157,7 @@ def _findings(
 def _probe_failures(answer: Answer) -> Iterator[Finding]:
     """Yield an error for each package that a probe found broken."""
     for verdict in answer.verdicts:
+        # A verdict counts as "measured" if a probe, and not the rules, gave it.
         if verdict.evidence != "measured" or verdict.status is not Standing.BROKEN:
             continue
         path = paths()[verdict.path]
@@ -184,7 +190,7 @@ def _fix_for(finding: Finding, snapshot: Snapshot, remedy: _Remedy) -> str:
         return finding.fix or install
     if finding.fix:
         return finding.fix
-    if finding.moves:
+    if finding.moves:  # ranges by package, as in {"numpy": "<2"}
         return move_packages(snapshot, finding.moves).command(remedy.installer)
     return install or "no release that compat knows mends this"
 
@@ -194,6 +200,8 @@ def _assumptions(snapshot: Snapshot, workload: Workload) -> Iterator[str]:
     yield from snapshot.assumptions
     if snapshot.torch and snapshot.torch.assumption:
         yield snapshot.torch.assumption
+    # `extensions` are the compiled packages whose binaries were read. `unlisted` ones were only
+    # supposed, as with `--with`, and have no binary to read.
     compiled = COMPILED.keys() & snapshot.packages.keys()
     for unread in sorted(compiled - {*snapshot.extensions, *snapshot.unlisted}):
         yield f"{unread} was built for this torch"

@@ -3,6 +3,10 @@
 This is the doctor's edge: it reads files, asks the GPU driver and starts probes, and hands the
 resulting *snapshot* to `diagnose`, which only computes. `gpu_names` and `pins` are the values of
 `--gpu` and `--with`, which replace parts of the snapshot.
+
+A snapshot holds a machine's GPUs and packages. A *workload* is the model, dtype and features to
+run. A *probe* runs one attention path, such as sdpa, for real; a `Candidate` is that path on one
+device, and a `Verdict` says whether it works there.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -49,13 +53,14 @@ def examine_environment(
     # The real GPUs do not matter when the question is about others.
     driver, selectors = (Driver(), ()) if absent_gpus else gpus.read()
     snapshot = local.read(environment, workload.model_types, driver)
-    snapshot = replace(snapshot, origin=publishable(snapshot.origin))
+    snapshot = replace(snapshot, origin=publishable(snapshot.origin))  # hides the home folder
     snapshot = whatif.apply_overrides(snapshot, absent_gpus, versions)
 
     run_probe: Probe | None = None
     if probe:
         selector_of = _first_selectors(driver.gpus, selectors)
         run_probe = partial(_probed_verdict, environment.executable, selector_of, on_probe)
+    # Install commands name the interpreter, unless a plain `pip` already installs there.
     named_python = None if environment.is_the_shells else publishable(str(environment.executable))
     return diagnose(snapshot, workload, named_python, run_probe)
 
@@ -85,6 +90,7 @@ def _probed_verdict(
     on_probe(candidate.path.name)
     selector = selector_of[candidate.gpu] if candidate.gpu else None
     seen = probe.observe(python, selector, candidate.path.name, candidate.call)
+    # `call` is what the kernel was asked for: the dtype, head dim and features.
     return merged(predicted, seen, candidate.call)
 
 

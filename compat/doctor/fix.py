@@ -1,8 +1,9 @@
 """A fix as data, and the one place where it becomes a command or a text.
 
 The doctor and `compat explain` both describe what to do as a `Fix`. It says which requirements to
-install, not how to type that, so the same value can be shown to a user or given to a resolver.
-An `Installer` says how one environment installs packages, which decides how the command reads.
+install, not how to type that, so the same value can be shown to a user or given to a resolver. An
+`Installer` says how one environment installs packages, which decides how the command reads. A
+*snapshot* holds a machine's GPUs and installed packages.
 """
 
 import re
@@ -132,6 +133,7 @@ def move_packages(snapshot: Snapshot, moves: Mapping[str, str], *, reinstall: bo
     The snapshot's torch and transformers stay as they are, unless they are among the moves.
     """
     installed = snapshot.packages
+    # `public` drops a build tag such as "+cu126".
     ranges = {name: f"=={public(installed[name])}" for name in _HELD_PACKAGES if name in installed}
     ranges.update(moves)
     return Fix(
@@ -158,6 +160,7 @@ def _torch_build_to_ask_for(snapshot: Snapshot, moves: Mapping[str, str]) -> str
         return None
     default_build = torch_builds.usual_build(public(torch.version), snapshot.system)
     names_a_build = any("+" in wanted for wanted in moves.values())
+    # `variant` names a build, as in "cu126", and `backend` is uv's name for it.
     if torch.variant == default_build.variant and not names_a_build:
         return None
     return torch.backend

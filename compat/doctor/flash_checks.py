@@ -3,6 +3,10 @@
 These are compiled against one build of torch, so a copy that is installed may still not load, and
 a release may not be available for the installed torch. For an environment on disk, the snapshot has
 an *extension* for each: what was read from its binary. Otherwise only its version is known.
+
+A *snapshot* holds a machine's GPUs and packages. A *finding* is a problem to report, and an
+extension's `faults` are the reasons why importing it will fail. `paths()` lists the ways to compute
+attention, each with the package that provides it.
 """
 
 from collections.abc import Iterator
@@ -35,7 +39,7 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
         # The user asked about this release with --with, and so means to install it.
         yield from _obstacles_to_installing(snapshot, version, Severity.WARNING)
     elif not version or extension:  # it is absent, or broken
-        usual_version = paths()["flash_attention_2"].usual
+        usual_version = paths()["flash_attention_2"].usual  # the one that a user would get
         yield from _obstacles_to_installing(snapshot, usual_version, Severity.INFO)
 
 
@@ -107,8 +111,9 @@ def _packages_that_cannot_load(snapshot: Snapshot) -> Iterator[Finding]:
                 "extension-broken",
                 Severity.ERROR,
                 f"{package} {snapshot.packages[package]} cannot load: {'; '.join(faults)}",
+                # A fatal finding keeps transformers from loading any model.
                 fatal=package == "flash-attn" and flash_attn_is_always_imported,
-                removes=package,
+                removes=package,  # uninstalling it is the cure
             )
 
 
@@ -129,6 +134,7 @@ def _xformers_rejecting_flash_attn(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _absent_separate_extensions(snapshot: Snapshot, version: str) -> Iterator[Finding]:
     """Yield a note on the parts of flash-attn that a plain install never builds."""
+    # The snapshot's `modules` are those of these parts that are installed.
     folder_of = flash_wheels.separate_extensions(version)
     absent = [module for module in folder_of if module not in snapshot.modules]
     if not absent:

@@ -3,6 +3,10 @@
 "The library" is transformers. A user picks an attention path by passing its name as
 `attn_implementation`, which works only for some paths, releases and model types. The answers come
 from the installed source where it was read, and otherwise from the tables in compat/facts.
+
+A *snapshot* holds a machine's packages. An *attention path* is one way to compute attention, such
+as eager or one of sdpa's kernels. `Support` says whether a release has a model type (`known`), and
+whether it allows that type `sdpa`, `flash` and `flex`.
 """
 
 from typing import NamedTuple
@@ -57,7 +61,7 @@ def support(snapshot: Snapshot, model_type: str) -> Support | None:
 
 def knows(snapshot: Snapshot, model: Model) -> bool | None:
     """Say whether transformers has the model's type. None means that we cannot tell."""
-    type_support = support(snapshot, model.model_types[0])
+    type_support = support(snapshot, model.model_types[0])  # the outermost config's type
     return type_support.known if type_support else None
 
 
@@ -79,6 +83,7 @@ def selection_refusals(snapshot: Snapshot, implementation: str) -> list[str]:
     first_release = IMPLEMENTATIONS[implementation].first_release
     if within(version, f"<{first_release}"):
         refusals.append(f"transformers can select it only from {first_release}")
+    # Each row gives the oldest version of a package with which some releases select a path.
     for row in table("pairs")["path_floor"]:
         if row["path"] != implementation or not within(version, row["transformers"]):
             continue

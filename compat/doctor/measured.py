@@ -3,6 +3,10 @@
 With `--probe`, each installed attention kernel is run on tiny tensors, and the outcome is an
 *observation*. A failure is always believed. A pass is believed only for what was run: it says
 nothing of features that the probe does not exercise, or of how transformers calls the kernel.
+
+A *verdict* says whether one way to compute attention works on one device. Its status is a
+`Standing`, and so each of its reasons has one; `RUNS` marks a mere remark. A `Call` is the dtype,
+head dim and features that the kernel is asked for.
 """
 
 from dataclasses import replace
@@ -44,11 +48,12 @@ def _after_failure(predicted: Verdict, seen: Observation) -> Verdict:
 def _after_pass(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
     """Return a measured `runs`, unless the prediction rests on what the probe did not try."""
     untested = sorted(call.features - PROBED_FEATURES)
-    if call.uneven:
+    if call.uneven:  # V has another head dim than Q and K
         untested.append("uneven head dims")
     if untested:
         return _with_remark(predicted, f"the probe passed, but does not test {', '.join(untested)}")
 
+    # Faults in how transformers calls the kernel still stand. The worst of them comes first.
     beyond_the_probe = tuple(
         reason
         for reason in predicted.reasons

@@ -3,6 +3,10 @@
 It is asked about a `Workload` on a snapshot of a machine, and answers with a `Diagnosis`. That has
 an `Answer` for each GPU, which has a `Verdict` for each attention path (eager, sdpa, flash-attn 2,
 and so on), which has its `Reason`s. A problem of the machine as a whole is a `Finding`.
+
+A *snapshot* holds a machine's GPUs and packages. A *feature* is a need beyond plain causal
+attention, such as "sliding_window". A `Standing` is how a path fares: it runs, is unsupported,
+gives wrong output, and so on.
 """
 
 from dataclasses import dataclass, field
@@ -66,6 +70,7 @@ class Workload:
         saved_dtype = self.model.dtype if self.model else None
         if gpu is None or saved_dtype == "float32":
             return "float32"
+        # A capability is the GPU's architecture, such as "8.6". Its vendor knows what that allows.
         vendor = vendor_named(gpu.vendor)
         if vendor.has_bfloat16(gpu.capability):
             return saved_dtype or "bfloat16"
@@ -108,7 +113,7 @@ class Verdict:
     status: Standing
     reasons: tuple[Reason, ...]  # the one that decides the status comes first
     fix: str | None = None
-    evidence: Literal["predicted", "measured"] = "predicted"
+    evidence: Literal["predicted", "measured"] = "predicted"  # measured: run by `--probe`
 
     @property
     def runs(self) -> bool:

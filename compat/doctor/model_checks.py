@@ -1,7 +1,9 @@
 """Findings about a model that the snapshot's release of transformers cannot load.
 
 A config names its architecture in `model_type`. compat/facts/model_support.json says which releases
-of transformers have each type, so a finding can name the release to move to.
+of transformers have each type, so a finding can name the release to move to. A *snapshot* holds a
+machine's packages, and `library` answers for its transformers. A *finding* is a problem to report,
+with its code, severity, message and fix.
 """
 
 from collections.abc import Iterator
@@ -21,15 +23,15 @@ def findings(snapshot: Snapshot, model: Model | None) -> Iterator[Finding]:
     refusal = library.config_refusal(snapshot, model)
     if refusal:
         yield Finding("model-unknown", Severity.ERROR, refusal)
-    elif library.knows(snapshot, model) is False:
+    elif library.knows(snapshot, model) is False:  # None would mean that we cannot tell
         yield _unknown_type(model, library.version_of(snapshot))
 
 
 def _unknown_type(model: Model, transformers: str) -> Finding:
     """Report that this release lacks the model's type, and say where the model can be had."""
-    model_type = model.model_types[0]
+    model_type = model.model_types[0]  # any later ones are of the models inside it
     problem = f"transformers {transformers} does not know the model type {model_type}"
-    if model.remote_code:
+    if model.remote_code:  # the checkpoint brings its own modelling code
         fix = "read the model's own code, and if you trust it pass trust_remote_code=True"
         return Finding("model-needs-remote-code", Severity.WARNING, problem, fix)
 
@@ -50,6 +52,6 @@ def _releases_with(model_type: str) -> list[str]:
     releases = []
     for version in model_support.releases():
         support = model_support.support(model_type, version)
-        if support and support.known:
+        if support and support.known:  # this release has the type
             releases.append(version)
     return releases

@@ -3,6 +3,11 @@
 The input is a snapshot of the environment. Some problems show in the packages' own metadata. Others
 are *pairs*: versions that install together and then break, which compat/facts/pairs.toml and
 defects.toml list. A finding's `moves` gives the ranges into which to move packages to mend it.
+
+A *snapshot* holds the installed packages. It is `on_disk` if they were read from their files, and
+not from a pasted report. Its `unlisted` packages are those that a supposed change leaves to the
+installer. A *finding* is a problem to report; a `fatal` one keeps transformers from loading any
+model.
 """
 
 import re
@@ -114,7 +119,7 @@ def _unmet_requirement(
 def _pairs(snapshot: Snapshot, train: bool) -> Iterator[Finding]:
     """Yield each known pair of versions that is installed: the measured ones, then the others."""
     for defect in defects.matching(snapshot.packages):
-        if defect.finding:
+        if defect.finding:  # only a defect that is a pair of packages has one
             row = {**defect.finding, "when": defect.measured.packages, "effect": defect.reason}
             yield _pair_finding(row, snapshot, train)
     for row in table("pairs")["pair"]:
@@ -170,6 +175,7 @@ def _torchvision_skew(snapshot: Snapshot) -> Iterator[Finding]:
         problem = f"is not built for torch {minor(torch.version)}"
     elif its_cuda and release(its_cuda)[0] != torch.cuda_major:
         problem = f"is built for another CUDA than torch {torch.label}"
+        # The same release, in torch's own build, such as "+cu126".
         wanted = f"=={public(torchvision)}+{torch.variant}"
     else:
         return

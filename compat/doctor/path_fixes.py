@@ -3,6 +3,10 @@
 Single changes are tried on a copy of the situation: another dtype, installing the path's package,
 or the newest transformers. One is offered only if the path then passes the same rules that refused
 it. Failing that, the fix is to use the recommended path instead.
+
+An *attention path* is one way to compute attention, such as sdpa, and a *verdict* says whether it
+runs. A *situation* is a workload (a model, dtype and features) on one device of a snapshot (a
+machine's GPUs and packages). `whatif` returns changed copies of a snapshot.
 """
 
 from collections.abc import Iterator
@@ -92,7 +96,7 @@ def _dtypes_to_try(situation: Situation) -> list[str]:
     """Return the GPU's own best dtype and float16, leaving out one that would ruin the model."""
     if situation.gpu is None:
         return []
-    best_for_gpu = Workload().dtype_on(situation.gpu)
+    best_for_gpu = Workload().dtype_on(situation.gpu)  # with no model to sway the choice
     dtypes = list(dict.fromkeys([best_for_gpu, "float16"]))
     if situation.workload.overflows_float16:
         dtypes.remove("float16")
@@ -101,10 +105,11 @@ def _dtypes_to_try(situation: Situation) -> list[str]:
 
 def _installation_of(path: AttentionPath, snapshot: Snapshot) -> Fix | None:
     """Return how to install the usual release of the path's package, if it can be installed."""
+    # `path.usual` is the release that compat assumes for a package that is not installed.
     package = path.package
     if path.comes_with_torch:
         return None
-    if path.install:
+    if path.install:  # instructions, for a package that no installer can fetch
         return Fix(words=path.install)
     if package == "flash-attn":
         can_build = flash_checks.can_build(snapshot, path.usual)

@@ -2,6 +2,10 @@
 
 The input is a snapshot of the machine. What depends on who made a GPU is asked of its vendor. A
 finding with no fix is mended by installing another torch, and gets that command in the diagnosis.
+
+A *snapshot* holds a machine's GPUs and packages, and a *workload* is the model and dtype to run. A
+*finding* is a problem to report: its code, severity, message and fix. A GPU's *capability* is its
+architecture, such as "8.6", and torch's `kernels` are the architectures that it was compiled for.
 """
 
 from collections.abc import Iterator
@@ -48,6 +52,7 @@ def torch_faults(torch: TorchBuild, driver: Driver, gpu: Gpu | None) -> Iterator
         message = f"torch {torch.version} is a {kind} build, and cannot use an {vendor.brand} GPU"
         yield Finding("torch-cpu-only", Severity.ERROR, message)
         return
+    # A `forward_compatible` driver has an add-on for a newer CUDA. That gets only a warning.
     if vendor.driver_is_too_old(driver, torch) and not driver.forward_compatible:
         yield _old_driver(torch, driver, vendor)
     if gpu.capability and not vendor.kernel_for(torch.kernels, gpu.capability, torch):
@@ -77,7 +82,7 @@ def _no_kernels(torch: TorchBuild, capability: str, vendor: Vendor) -> Finding:
     is_dropped = vendor.is_too_old_for(torch.kernels, capability)
     code = "gpu-dropped" if is_dropped else "gpu-too-new"
     architecture = vendor.describe_capability(capability)
-    if not torch.kernels_assumed:
+    if not torch.kernels_assumed:  # assumed: borrowed from the most similar build in the tables
         held = vendor.describe_kernels(torch.kernels)
         message = f"torch {torch.label} has no kernels for {architecture}, only {held}"
         return Finding(code, Severity.ERROR, message)
@@ -132,6 +137,7 @@ def _risky_dtype(gpu: Gpu, workload: Workload) -> Iterator[Finding]:
         yield Finding("bfloat16-not-native", Severity.WARNING, message, "use float16 or float32")
     if dtype != "float16" or model is None:
         return
+    # Both come from lists of model types in compat/facts/models.toml.
     if workload.overflows_float16 or model.is_listed("may_overflow_float16"):
         message = f"{model.model_types[-1]} can overflow in float16"
         fix = "use float32 if you see NaN or nonsense"

@@ -2,6 +2,10 @@
 
 The modules in `reasons/` each give their reasons for or against a path. This one ranks them into a
 *verdict*. A situation is only data, so other modules can ask "what if?" by building another.
+
+An *attention path* is one way to compute attention, such as sdpa. A *workload* is the model, dtype
+and features to run, and a *snapshot* holds a machine's GPUs and packages. Each reason gives the
+path a `Standing`, such as unsupported or runs, and the worst decides.
 """
 
 from collections.abc import Mapping

@@ -4,6 +4,10 @@ A *snapshot* is all that the doctor knows about a machine. A *what-if* is an edi
 `--gpu` and `--with` ask for what-ifs, and the doctor tries each of its own fixes as one. A package
 that a what-if replaces becomes *unlisted*: what was read from its files no longer counts, and its
 absence is no fault, because an installer would bring it.
+
+A *build* is one release of torch for one accelerator, such as 2.8.0+cu128. An *extension* is a
+package that is compiled against torch, such as flash-attn. A GPU's *capability* is its
+architecture, such as "8.6".
 """
 
 from collections.abc import Mapping, Sequence
@@ -91,7 +95,7 @@ def with_torch(snapshot: Snapshot, build: TorchBuild) -> Snapshot:
     if snapshot.torch is None:
         changes_abi = bool(snapshot.extensions)
     else:
-        changes_abi = snapshot.torch.abi != build.abi
+        changes_abi = snapshot.torch.abi != build.abi  # the minor release, or CUDA's major version
     if changes_abi:
         snapshot = _with_extensions_in_doubt(snapshot, build)
     snapshot = without(snapshot, {"torch", *_BROUGHT_ALONG["torch"]})
@@ -147,7 +151,7 @@ def _must_assume_torch(snapshot: Snapshot, absent: Sequence[Gpu], pins: Mapping[
         return False
     if torch is None:
         # Only a plain look at a real environment should report that torch is missing.
-        return bool(absent or pins) or not snapshot.on_disk
+        return bool(absent or pins) or not snapshot.on_disk  # a pasted report is not on disk
     # Someone with a CPU build who asks about a GPU would install a build for that GPU.
     return not all(vendor_named(gpu.vendor).is_target_of(torch) for gpu in absent)
 

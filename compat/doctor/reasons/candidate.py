@@ -1,4 +1,9 @@
-"""One attention path, considered for one workload on one device of one machine."""
+"""One attention path, considered for one workload on one device of one machine.
+
+An *attention path* is one way to compute attention, such as flash-attn 2 or one of sdpa's kernels.
+A *workload* is the model, dtype and features to run, and a *snapshot* holds a machine's GPUs and
+packages. The other modules of this folder give the reasons for and against a candidate.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -25,6 +30,7 @@ class Candidate:
     def installed_version(self) -> str | None:
         """The version of the path's package, if one that has this path is installed."""
         version = self.snapshot.packages.get(self.path.package)
+        # `provides` is the range of the package's versions that have this path.
         return version if version and within(version, self.path.provides) else None
 
     @property
@@ -43,6 +49,7 @@ class Candidate:
         call = self.workload.call_on(self.gpu, self.snapshot.system)
         is_called_by_transformers = self.workload.model is not None
         if is_called_by_transformers and self.path.is_sdpa_backend and not self._sdpa_gets_groups():
+            # K and V arrive repeated, so the kernel needs no grouped-query attention.
             return replace(call, features=call.features - {"gqa"})
         return call
 

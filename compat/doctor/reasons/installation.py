@@ -3,6 +3,10 @@
 The package may be absent or unable to load, torch may be unable to use the GPU, or the binaries may
 hold no code for it. A binary lists its *kernel targets*, such as `sm_80`; the GPU's vendor says
 which of them the GPU runs. Where no binary was read, the package's version has to do.
+
+A `Candidate` is one way to compute attention, on one device; its `snapshot` holds the machine's
+GPUs and packages. Each `Reason` has the `Standing` that it gives the path. A GPU's *capability* is
+its architecture, and an *extension* is what was read from a package's binary.
 """
 
 from collections.abc import Iterator
@@ -68,7 +72,7 @@ def _doubts_about_the_build(
     extension = snapshot.extensions.get(package)
     if extension and extension.doubt:
         yield Reason(Standing.UNKNOWN, f"{package} {extension.doubt}")
-    # A package that a what-if put in place is taken to be the right build.
+    # An `unlisted` package is only supposed, as with `--with`, and is taken to be the right build.
     elif not extension and package not in snapshot.unlisted:
         for doubt in flash_checks.doubts_from_versions(snapshot, package, vendor, capability):
             yield Reason(Standing.UNKNOWN, doubt)
@@ -93,7 +97,7 @@ def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Ite
 def _own_kernels(candidate: Candidate, vendor: Vendor) -> tuple[str, ...]:
     """Return the kernel targets of the path's own binary: as read, or else as usually built."""
     path = candidate.path
-    if not path.kernels:
+    if not path.kernels:  # the tables list no targets for this path
         # This includes xformers, whose binary holds only some of the kernels that it calls.
         return ()
     extension = candidate.snapshot.extensions.get(path.package)

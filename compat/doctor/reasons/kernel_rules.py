@@ -2,6 +2,10 @@
 
 They come from the rules in compat/facts/attention.toml. Those were read from each package's source
 up to some release, so this module also says when a package or a GPU is newer than the rules.
+
+A `Candidate` is an attention path, such as sdpa, on one device. Its `call` is the dtype, head dim
+and features that it is asked for, and a *rule* describes calls that the path refuses. Each `Reason`
+has the `Standing` that it gives the path; `RUNS` marks a mere remark.
 """
 
 from collections.abc import Iterator
@@ -30,7 +34,7 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
         brand = vendor_named(gpu.vendor).brand
         yield Reason(Standing.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
         return
-    if gpu and gpu.capability is None:
+    if gpu and gpu.capability is None:  # its architecture, such as "8.6"
         term = vendor_named(gpu.vendor).capability_term
         yield Reason(Standing.UNKNOWN, f"the GPU's {term} is not known")
 
@@ -73,6 +77,7 @@ def _refusals(candidate: Candidate) -> Iterator[Reason]:
     call = candidate.call
     is_unknown_gpu = candidate.gpu is not None and candidate.gpu.capability is None
     for rule in candidate.path.refusals(candidate.version, call):
+        # `rule.cpu` is set if the rule holds only on a CPU, or only on a GPU.
         if is_unknown_gpu and rule.cpu is not None:
             continue  # a call with no capability looks to the rule like a call on a CPU
         text = rule.reason.format(capability=call.capability, head_dim=call.head_dim)
@@ -88,10 +93,11 @@ def _transformers_hides(rule: Rule, candidate: Candidate) -> bool:
     implementation = library.implementation_of(candidate.path)
     if workload.model is None or implementation is None:
         return False  # the user calls the kernel directly
-    if rule.dropped_in is not None:
+    if rule.dropped_in is not None:  # the releases of transformers that leave the feature out
         return within(library.version_of(snapshot), rule.dropped_in)
     if not rule.features:
         return False
+    # Otherwise, look for a known defect that `drops` the very feature which the rule is about.
     packages = library.packages_with_transformers(snapshot)
     reaching = defects.matching(packages, workload.model.family, implementation, workload.needs)
     return any(rule.features == [defect.drops] for defect in reaching)

@@ -3,6 +3,11 @@
 A kernel that could serve a model may still be refused by transformers, or be called wrongly by it.
 An *implementation* is a value of `attn_implementation`. A workload with no model is a direct call
 to the kernel, so none of these reasons holds for it.
+
+A `Candidate` is an attention path for a *workload* (a model and the features that it `needs`) on a
+*snapshot* (a machine's GPUs and packages). Each `Reason` has the `Standing` that it gives the path;
+`RUNS` marks a mere remark. A *flag* is how a model class allows a path: "sdpa", "flash" or "flex".
+A *defect* is a known upstream fault, from compat/facts/defects.toml.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,7 +40,7 @@ def _for_model(
 ) -> Iterator[Reason]:
     """Yield whether transformers has the model, selects the path for it, and calls it rightly."""
     version, model_type = library.version_of(snapshot), model.model_types[0]
-    is_known = library.knows(snapshot, model)
+    is_known = library.knows(snapshot, model)  # None if we cannot tell
     if not is_known and model.remote_code:
         standing = Standing.RUNS if implementation == "eager" else Standing.UNKNOWN
         text = "the model's own code, which was not read, decides whether it takes this path"
@@ -91,7 +96,7 @@ def _silent_defects(
     reaching = defects.matching(packages, model.family, implementation, needs)
     silent = [defect for defect in reaching if defect.gives_wrong_output]
     for defect in silent:
-        if defect.effect:
+        if defect.effect:  # its description for any model that runs the faulty code
             yield _reason(Standing.WRONG_OUTPUT, f"transformers {version} {defect.effect}")
     # "Known defect" claims a measurement, so it is said only where there was one.
     for defect in silent:
@@ -101,4 +106,5 @@ def _silent_defects(
 
 
 def _reason(standing: Standing, text: str) -> Reason:
+    """Return a reason that a successful run of the bare kernel cannot disprove."""
     return Reason(standing, text, in_transformers=True)
