@@ -2,7 +2,9 @@
 
 An *attention path* is one way to compute attention, such as eager, sdpa or flash-attn 2. A *call*
 is what a path is asked to compute, and on what device. A *rule* describes calls that some releases
-of a path cannot serve. The paths and their rules are read from attention.toml.
+of a path cannot serve. The paths and their rules are read from attention.toml. A *verdict* is the
+doctor's conclusion on one path. A *kernel target* is a GPU architecture that a binary holds code
+for, such as `sm_80`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -69,7 +71,7 @@ class Rule:
     version: Ranges = ""
     vendor: str | None = None  # a rule that sets only `capability` is about the default vendor
     capability: Ranges | None = None
-    cpu: bool | None = None
+    cpu: bool | None = None  # True: only on a CPU; False: only on a GPU
     system: list[str] | None = None
     dtype: list[str] | None = None
     features: list[str] = field(default_factory=list)

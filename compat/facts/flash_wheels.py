@@ -2,7 +2,8 @@
 
 Both packages are compiled against one release of torch. Installing flash-attn fetches a prebuilt
 wheel if there is one for the machine's torch, CUDA and Python, and otherwise compiles it. These
-functions answer from versions alone, by the rows of flash_wheels.toml.
+functions answer from versions alone, by the rows of flash_wheels.toml. A GPU's *capability* is its
+architecture, such as "8.6".
 """
 
 import re
@@ -53,6 +54,7 @@ def has_wheel(
 def build_tag_mismatch(version: str, torch: TorchBuild) -> str | None:
     """Return how the build tag in a package's version differs from this torch, if it does."""
     tag = _BUILD_TAG.search(version)
+    # `abi` is torch's minor release with its CUDA's major version, as in ("2.6", 12).
     if tag is None or (tag["torch"], int(tag["cuda_major"])) == torch.abi:
         return None
     built_for = f"torch {tag['torch']} with CUDA {tag['cuda_major']}"

@@ -54,6 +54,8 @@ def _short_name(version: str, examined: Sequence[str]) -> str:
 def requirement(clean: Sequence[str], known: Sequence[str]) -> str | None:
     """Return a specifier that admits the clean releases and no other known one.
 
+    A *clean* release is one in which nothing was found broken.
+
     Both lists are oldest first. The result looks like ">=4.40,!=4.45.*,<5.0", and is None if no
     release is clean. It has no upper bound if no later minor is known.
     """
@@ -61,6 +63,7 @@ def requirement(clean: Sequence[str], known: Sequence[str]) -> str | None:
         return None
     clean_minors = {minor(version) for version in clean}
     lowest, highest = release(clean[0])[:2], release(clean[-1])[:2]
+    # A hole shuts out a release among the clean ones, and a ceiling those after them all.
     holes, ceilings = [], []
     for version in known:
         if version in clean or release(version)[:2] < lowest:

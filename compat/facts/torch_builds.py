@@ -16,7 +16,7 @@ from compat_harness.versions import minor, public, release, within
 
 _CUDA_IN_TAG = re.compile(r"\+.*?cu(?P<major>\d\d)(?P<minor>\d)")
 _OTHER_ACCELERATOR = re.compile(r"cpu|rocm|xpu")
-_PTX_MARK = "+PTX"
+_PTX_MARK = "+PTX"  # PTX is code that the driver compiles, so it serves later GPUs too
 
 
 @dataclass(frozen=True)
