@@ -2,7 +2,9 @@
 
 An *extension* is a package's compiled module, such as the one with flash-attn's kernels. It works
 only with the torch, CUDA and system libraries that it was built against, and its metadata names
-none of those. So the files themselves are read. Nothing is imported or run.
+none of those. So the files themselves are read. Nothing is imported or run. An extension's
+`kernels` are the GPU architectures that it holds code for, and its `faults` are the reasons why it
+will not load.
 """
 
 import os
@@ -48,7 +50,7 @@ class _CompiledModule:
     """Where to find one package's extension, and how to judge it."""
 
     names: tuple[str, ...]  # the current name first, with slashes for dots
-    share: float = _USUAL_SHARE
+    share: float = _USUAL_SHARE  # of its kernels that a GPU must have, to count as supported
     releases: str = ""  # the range of releases that have it; empty for all
 
 
@@ -96,6 +98,7 @@ def _read_cuda_torch(folder: Path, version: str, cuda: str, system: str) -> Torc
     usual = torch_builds.usual_build(version, system, cuda)
     libraries = [folder / "lib" / name for name in _TORCH_CUDA_LIBRARIES]
     try:
+        # For each library, how many pieces of GPU code it has for each architecture.
         counts = [elf.cuda_objects(path) for path in libraries if path.exists()]
     except elf.UnreadableError as error:
         return replace(usual, problem=str(error))

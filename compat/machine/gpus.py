@@ -1,7 +1,8 @@
 """The one entry point for reading this machine's GPUs, whoever made them.
 
-Each vendor has a sub-package, such as `nvidia/`, with a function that returns a `GpuReading`.
-To support another vendor, write such a function and list it in `_readers`.
+Each vendor has a sub-package, such as `nvidia/`, with a function that returns a `GpuReading`. To
+support another vendor, write such a function and list it in `_readers`. A reading holds the driver,
+its GPUs, and a *selector* for each GPU: its UUID or index.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,9 @@
-"""Reads this machine, and one of its Python environments, into a `Snapshot` for the doctor."""
+"""Reads this machine, and one of its Python environments, into a `Snapshot` for the doctor.
+
+A *snapshot* holds the GPUs and packages from which `compat doctor` predicts what will run. An
+*extension* is a package's compiled module, such as flash-attn's; `Linker` reads from its file
+whether it would load. Nothing in the environment is imported.
+"""
 
 import os
 import platform
@@ -24,10 +29,10 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
     glibc = _glibc_version()
     torch = _read_torch(environment)
     versions = _versions_with_build_tags(environment, torch)
-    optional_modules = table("flash_wheels")["extensions"]
+    optional_modules = table("flash_wheels")["extensions"]  # flash-attn's separately built parts
     return Snapshot(
         origin=environment.prefix,
-        on_disk=True,
+        on_disk=True,  # so a package that is not listed is truly absent
         system=environment.system,
         machine=platform.machine().lower(),
         wsl="microsoft" in platform.release().lower(),
@@ -38,7 +43,7 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
         torch=torch,
         extensions=_read_extensions(binaries.Linker(environment, torch, glibc), versions),
         requirements=packages.requirements(environment),
-        providers=packages.shared_imports(environment),
+        providers=packages.shared_imports(environment),  # import names that several packages wrote
         modules=tuple(name for name in optional_modules if environment.compiled_module(name)),
         model_support=_read_model_support(environment, model_types),
     )

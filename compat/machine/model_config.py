@@ -1,7 +1,8 @@
 """Finds and reads a model's config.json. It fetches no weights, and runs none of the model's code.
 
 A model is named by a folder, a file, a Hub id, or a *family* such as "llama". A family stands for
-one well-known checkpoint, whose config ships with compat.
+one well-known checkpoint, whose config ships with compat. The result is a `Model`: what the config
+says about attention, such as the head dim. A *sweep* is a run of compat's checks on real installs.
 """
 
 import json

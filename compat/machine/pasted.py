@@ -3,6 +3,9 @@
 The text is either `compat doctor --json`, or what people paste into a bug report: any mix of the
 output of nvidia-smi, pip list, pip freeze, conda list, transformers env and torch's collect_env.
 Lines that are not understood are passed over, and each guess is noted as an assumption.
+
+A *snapshot* holds a machine's GPUs and packages, from which the doctor predicts what will run. A
+GPU's *capability* is its architecture, such as "8.6".
 """
 
 import json
@@ -246,7 +249,7 @@ def _stated_cuda(built_with: str, conda_build: str) -> str | None:
 
 def _fitting_cuda_runtimes(packages: dict[str, str], torch_version: str) -> list[str]:
     """Return the installed CUDA runtimes for which this torch release has an official build."""
-    official = (torch_builds.row_of(torch_version) or {}).get("builds", {})
+    official = (torch_builds.row_of(torch_version) or {}).get("builds", {})  # by CUDA version
     runtimes = [
         minor(version)
         for name, version in sorted(packages.items())

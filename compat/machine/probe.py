@@ -1,8 +1,9 @@
 """Tries one attention path for real, in a child process of the user's environment.
 
 This is a *probe*. An *attention path* is one implementation of attention, such as flash-attn's. The
-child runs the harness, which compares the path's output with a plain reference. A kernel that
-crashes or hangs takes only the child with it.
+child runs compat_harness, which compares the path's output with a plain reference. A kernel that
+crashes or hangs takes only the child with it. A `Call` is the dtype, head dim and features to try.
+A GPU's *selector* is its UUID or index.
 """
 
 import json

@@ -3,6 +3,9 @@
 A snapshot is read from this machine (`local.py`) or parsed from pasted text (`pasted.py`). The
 doctor may then change it into a what-if, for `--gpu` and `--with`. It is also the "machine" key of
 `compat doctor --json`, which `--from` reads back, so a new field needs a default.
+
+A *what-if* is a copy with other GPUs or packages than the machine really has. The *doctor* predicts
+from a snapshot which ways to compute attention will run.
 """
 
 from dataclasses import dataclass, field

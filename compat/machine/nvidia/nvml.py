@@ -2,6 +2,9 @@
 
 People run the doctor on broken machines, where any NVML call may fail or hang. So no failure ends
 the reading: it is noted as a `Trouble`, and the rest goes on. Calls run in threads with a deadline.
+
+A `Trouble` is a detail and a kind, which compat/facts/gpu_troubles.toml puts into words. A `Device`
+is a GPU with its *selector*: the value of `CUDA_VISIBLE_DEVICES` that picks it.
 """
 
 import os
