@@ -2,6 +2,10 @@
 
 A *rule* is a pattern for an error message and a function that diagnoses it. Where the pattern
 matches a log, that function gets a *clue*: the match, with all that is known around it.
+
+A `Frame` is one call in a traceback, and `log.flat` is the log's text on one line. *Remote code* is
+the modelling code that a checkpoint brings along. A `Library` gives access to the source of a
+package's past releases.
 """
 
 import re

@@ -3,6 +3,10 @@
 `explain` is the entry point, for `compat explain` and for the red cells of a sweep. A *failure* is
 one exception in the log, and a *chain* is a group of failures that caused one another. A *rule*
 matches an error message and may return a diagnosis of it.
+
+A *red cell* is a check that failed in a *sweep*, which is a run of compat's checks. A rule gets a
+*clue*: its match, with the traceback and the *snapshot*, which holds the versions and the GPU that
+the log states. `Libraries` downloads past releases for the rules that read their source.
 """
 
 import re
@@ -133,6 +137,7 @@ def _try_rule(rule: Rule, clue: Clue, findings: _Findings) -> None:
     if failure and findings.explains(failure):
         return
     is_beside_the_failures = failure is None and bool(clue.log.failures)
+    # Outside an exception's message, only the rules that also know warnings may match.
     if is_beside_the_failures and not rule.counts_as_warning:
         return
     try:

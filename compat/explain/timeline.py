@@ -6,7 +6,9 @@ the releases, and bisects wherever two neighbours answer differently. The result
 *windows*: the stretches of releases that answer yes.
 
 The *stated* release is the one that the log says is installed. A *minor* is a release series such
-as 4.57, for which its newest patch release stands.
+as 4.57, for which its newest patch release stands. A window runs from `first` to `last`; `before`
+and `after` are the releases beside it, or None at an end of the history. `History` lists and
+downloads releases. Its *recent* minors are those since about July 2023.
 """
 
 from collections.abc import Callable, Mapping
@@ -157,7 +159,7 @@ class _Search:
         self._question = question
         self._stated = [stated] if stated else []
         self._recent = history.minors()
-        every_minor = history.minors(SpecifierSet())
+        every_minor = history.minors(SpecifierSet())  # an empty range admits them all
         self._candidates = sorted({*every_minor, *self._stated}, key=Version)
         self._answers: dict[str, bool] = {}
 
@@ -182,7 +184,7 @@ class _Search:
 
     def _ask(self, versions: list[str]) -> None:
         """Record these releases' answers. A few that cannot be downloaded are passed over."""
-        reasons_by_version = self._history.fetch(versions)
+        reasons_by_version = self._history.fetch(versions)  # of the downloads that failed
         if len(reasons_by_version) > len(versions) / 2:
             raise UnavailableError(next(iter(reasons_by_version.values())))
         for version in versions:

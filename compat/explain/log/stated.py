@@ -3,6 +3,9 @@
 A *snapshot* is the doctor's description of a machine. A bug report may state its parts in a
 *listing*, such as the output of `pip list` or `nvidia-smi`, which the doctor's own parser reads. Or
 it may *mention* them in passing, as in "torch 2.1 on a 4090". A listing is trusted over a mention.
+A GPU's *capability* is its architecture, such as "8.6". `log.flat` is the log on one line.
+`log.without_headlines` leaves out each error's first line, which often names a version that is
+wanted and not the one that is installed.
 """
 
 import re

@@ -5,7 +5,11 @@ Otherwise X is *foreign*: a subclass in the user's code, or *remote code*, which
 along from the Hub. Then either the library has begun to read an attribute that X never had, or X
 relies on an attribute of a base class, which is guessed from X's name.
 
-A `Judge` reads one release. A *timeline* gives the *windows* of releases where an answer is yes.
+A `Judge` reads one release. A *timeline* gives the *windows* of releases where an answer is yes. A
+timeline *varies* if some releases say no; a window's `before` and `after` are the releases beside
+it, or None at an end of the history. *Landmarks* are a few releases that are cheap to ask first. A
+*target* is a place in a library, as "module:Name". A *clue* is the error's match in the log, with
+its traceback.
 """
 
 import re
@@ -63,6 +67,7 @@ def _served_dynamically(found_class: Found, attribute: str, judge: Judge) -> boo
     """Say whether the class or a base has `__getattr__`, and its module lists the attribute."""
     for target, definition in classes(judge.resolver.lineage(found_class)):
         module = target.partition(":")[0]
+        # `open` marks a class with a `__getattr__` or a metaclass.
         if definition.open and judge.archive.mentions(module, f'"{attribute}"'):
             return True
     return False
@@ -105,6 +110,7 @@ def _diagnose_from_guessed_base(clue: Clue, class_name: str, attribute: str) -> 
         if not timeline.varies:
             continue
         newest = transformers.at(transformers.newest)
+        # Instances have it and the class does not, so it is set as an instance is initialised.
         if has_attribute(newest) and not has_attribute(newest, on_instance=False):
             return _diagnose_skipped_initialiser(clue, base, class_name, attribute)
         return _diagnose_added_or_removed(clue, base, timeline, class_name, attribute)
@@ -138,7 +144,7 @@ def _diagnose_skipped_initialiser(
 
 def _came_with_the_class(home: Home, timeline: Timeline) -> bool:
     """Say whether the library's class has had the attribute for as long as it has existed."""
-    window = timeline.nearest
+    window = timeline.nearest  # the one that the failing code was most likely written for
     if window.before is None or window.after is not None:
         return False
     return home.class_in(home.library.at(window.before)) is None
@@ -178,7 +184,7 @@ def _diagnose_newly_read_attribute(clue: Clue, class_name: str, attribute: str) 
         return all(judge.archive.mentions(reader.module, word) for word in words)
 
     timeline = library.timeline(negated(reads_attribute))
-    if not timeline.has_ended:
+    if not timeline.has_ended:  # no release began to read it
         return None
     place = reader.function or reader.module
     return drift.diagnose_stale_override(

@@ -3,6 +3,10 @@
 Most of these messages come from the dynamic loader: an undefined symbol, a library that is absent,
 or one that is too old. The usual cause is an *extension*, such as flash-attn, that was built for
 another torch than the installed one. What concerns NVIDIA's libraries goes to `cuda_libraries`.
+
+A *clue* is a pattern's match in a log, with the traceback (`stack`, innermost frame last) and the
+versions that the log states. A `Diagnosis` takes a code, the package to blame, a confidence, the
+cause and the remedy. A rule that `counts_as_warning` may also match outside an exception's message.
 """
 
 import re

@@ -9,6 +9,10 @@ There are three kinds of such failure:
 The *home* of a class or function is the library that defines that name, and a *target* is its
 place there. A *timeline* gives the releases in which a question is answered yes. A library's
 *landmarks* are a few of its releases, which are cheap to ask first.
+
+A timeline's *windows* are its stretches of yes. It *varies* if some release also says no, and *has
+ended* if a no follows the window that the failing code was written for. A *clue* is the error's
+match in the log, with its traceback. A question is put to a `judge`, which reads one release.
 """
 
 import re
@@ -80,6 +84,7 @@ def _diagnose_library_call(clue: Clue, call: RefusedCall, home: Home) -> Diagnos
 def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[Question]:
     """Return the questions that may tell the releases apart, the most direct first."""
     questions: list[Question] = []
+    # `declares` goes by the named parameters alone. `accepts` also counts `*args` and `**kwargs`.
     declares = partial(signatures.declares, call, home.targets)
     # A `**kwargs` that swallows a keyword which no release names has not "added" it.
     if home.library.timeline(declares).windows:

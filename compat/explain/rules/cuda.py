@@ -3,6 +3,11 @@
 A *kernel* is code that was compiled for certain GPUs. torch has its own, and so does an
 *extension*, such as xformers. What a GPU can do is asked of its `Vendor`, and a build of torch
 that would work is found by the doctor's rules.
+
+A *clue* is a pattern's match in a log, with its traceback and a *snapshot*: the versions and the
+GPU that the log states. A GPU's *capability* is its architecture, such as "8.6". A `Diagnosis`
+takes a code, what to blame, a confidence, the cause and the remedy. A rule that `counts_as_warning`
+may also match outside an exception's message.
 """
 
 import re
@@ -52,6 +57,7 @@ def _failing_extension(clue: Clue) -> str | None:
 def _torch_is_known_to_fit(clue: Clue) -> bool:
     """Say whether the log shows a build of torch that has kernels for the log's GPU."""
     gpu, torch = clue.gpu, clue.snapshot.torch
+    # An `assumption` means that the build was guessed, which proves nothing.
     if gpu is None or not gpu.capability or torch is None or torch.assumption:
         return False
     return bool(gpus.vendor_of(gpu).kernel_for(torch.kernels, gpu.capability, torch))
@@ -85,6 +91,7 @@ def _diagnose_cpu_only_torch(clue: Clue) -> Diagnosis:
 
     cause = "The installed torch is a CPU-only build"
     if snapshot.system == "windows":
+        # With no packages, this gives the bare command, such as "pip install".
         cause += f", which is what a plain {clue.installer.install([])} gives on Windows"
     # Users often quote just this part of nvidia-smi's table, and it limits the choice of build.
     driver_cuda = _CUDA_OF_NVIDIA_SMI.search(clue.log.flat)

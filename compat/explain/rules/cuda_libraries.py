@@ -3,6 +3,9 @@
 `binaries` matches the dynamic loader's messages, and hands over those that concern CUDA. torch's
 wheels bring their own CUDA libraries, as `nvidia-*` packages, and other compiled packages rely on
 those. Only `libcuda` and `libnvidia-ml` come with the driver.
+
+A *clue* is the message's match in a log, with its traceback and the versions that the log states
+(`snapshot`). A `Diagnosis` takes a code, what to blame, a confidence, the cause and the remedy.
 """
 
 import re

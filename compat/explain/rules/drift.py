@@ -4,6 +4,11 @@ The rules for names, attributes and calls end here, once they have a *timeline*:
 a library's releases in which the failing code would have worked. This module says what changed
 and when, and builds the fix that moves the library into the nearest window. The *stated* version
 is the one that the log says is installed.
+
+The *nearest* window is the one that the code was most likely written for. A window runs from
+`first` to `last`; `before` and `after` are the releases beside it, or None at an end of the
+history. `holds_in_stated` says that the code would have worked in the stated version. A *clue* is
+the error's match in the log, with its traceback, whose `callers` run from the innermost frame out.
 """
 
 from dataclasses import dataclass, replace
@@ -171,6 +176,7 @@ def _advice(library: Library, timeline: Timeline, usage: Usage, caller: str) -> 
 def _doctor_would_move(caller: str, *, keeping: str) -> bool:
     """Say whether the table of broken pairs settles a clash of the two by moving the caller."""
     return any(
+        # A row names the clashing packages in `when`, and those to change in `move`.
         set(pair["when"]) == {caller, keeping} and caller in pair.get("move", ())
         for pair in table("pairs")["pair"]
     )

@@ -2,7 +2,8 @@
 
 The rules in `cuda`, `skew` and `messages` share this module. A *snapshot* holds the versions and
 the GPU that the log states. A GPU's *capability* is its vendor's name for its architecture, and
-only that `Vendor` knows what a capability allows.
+only that `Vendor` knows what a capability allows. A `Diagnosis` takes a code, what to blame, a
+confidence, the cause and the remedy.
 """
 
 from dataclasses import replace
@@ -46,7 +47,7 @@ def install_fitting_torch(snapshot: Snapshot) -> Fix:
         # The failure shows that there is a GPU. With none listed, the doctor offers CPU builds.
         driver = replace(snapshot.driver, gpus=(Gpu("GPU", None),))
         snapshot = replace(snapshot, driver=driver)
-    builds = whatif.fitting_builds(snapshot)
+    builds = whatif.fitting_builds(snapshot)  # the installed release first, then the newest
     if not builds:
         return Fix(words="No official build suits both this GPU and this driver.")
 
@@ -54,6 +55,7 @@ def install_fitting_torch(snapshot: Snapshot) -> Fix:
     advice = f"That is the CUDA build {best.label}"
     if oldest != best and within(oldest.version, _RECENT_TORCH):
         advice += f"; the oldest that fits is {oldest.label}"
+    # This also moves torchvision and torchaudio, which must match torch.
     return replace(repair.with_build(snapshot, best).fix, words=f"{advice}.")
 
 

@@ -2,6 +2,9 @@
 
 A row is an error message whose cause and fix need no reasoning: the row's texts are filled in with
 what its pattern matched. The top of that file describes the keys.
+
+A *rule* is a pattern, with a function that diagnoses a match. That function gets a *clue*: the
+match, with the rest of the log and the GPU that it names.
 """
 
 from collections.abc import Mapping
@@ -27,7 +30,7 @@ def rules() -> list[Rule]:
 
 
 def _diagnose(row: Row, clue: Clue) -> Diagnosis | None:
-    if "beside" in row and not clue.log_mentions(row["beside"]):
+    if "beside" in row and not clue.log_mentions(row["beside"]):  # a second pattern to find
         return None
     return fill_in(row, _placeholders(clue))
 
@@ -38,7 +41,7 @@ def _placeholders(clue: Clue) -> dict[str, str]:
     if "package" in values:
         values["package"] = distribution_of(values["package"])
     values["gpu"] = gpus.gpu_in_words(clue.gpu)
-    values["install"] = clue.installer.install([])
+    values["install"] = clue.installer.install([])  # the bare command, such as "pip install"
     return values
 
 

@@ -3,6 +3,10 @@
 A *model type* is the `model_type` of a config, such as "llama". An *attention path* is a value of
 `attn_implementation`, which a model's class allows by a *flag*: "sdpa", "flash" or "flex". The
 shipped table `model_support` has the types and flags of every release, so nothing is downloaded.
+
+A *clue* is a pattern's match in a log, with its traceback (`stack`) and the versions that the log
+*states*. A `Diagnosis` takes a code, the package to blame, a confidence, the cause and the remedy.
+`drift.move_into` makes the remedy that installs a package within a range.
 """
 
 import re

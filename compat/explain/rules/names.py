@@ -4,6 +4,11 @@ For a library whose release history can be read, the answer comes from a *timeli
 of releases that have the name. For compiled libraries such as torch, it comes from the table
 `present_in` in `compat/facts/libraries.toml`. Two causes that have nothing to do with versions are
 ruled out as well: a misspelling, and a file of the user's that hides the library.
+
+A *clue* is the error's match in a log, with its traceback (`stack`). A *target* is a place in a
+library, as "module:name", and its *symbol* is the same with dots only. A `judge` reads one release
+without running it. A `Diagnosis` takes a code, the package to blame, a confidence, the cause and
+the remedy.
 """
 
 import re
@@ -57,9 +62,9 @@ def _diagnose_from_history(clue: Clue, library: Library, module: str, name: str)
     target = f"{module}:{name}"
     symbol = symbol_of(target)
     timeline = library.timeline(lambda judge: not isinstance(judge.resolver.find(target), Missing))
-    if timeline.varies:
+    if timeline.varies:  # some releases have it, and others do not
         return drift.diagnose_missing_symbol(clue, library, timeline, drift.Usage(symbol, target))
-    if timeline.windows:
+    if timeline.windows:  # all of them have it
         return _diagnose_damaged_install(library, timeline, symbol)
     correction = _suggest_correction(library, module, name)
     if correction:
@@ -127,6 +132,7 @@ def _existing_names(library: Library, module: str, name: str) -> list[str]:
     if not name:
         return list(archive.modules)
     content = archive.module(module) if archive.has(module) else Module()
+    # What the module defines, what it imports, and what any module of the release exports.
     return [*content.definitions, *content.references, *archive.exported]
 
 

@@ -4,7 +4,9 @@ Python says "'Trainer' object has no attribute ...", and leaves out the module. 
 attributes and calls ask here where such a name lives, before they read its history.
 
 A *target* is a place in a library, written "module:Name". A `Judge` reads one release, and a
-library's *landmarks* are a few releases spread over its history.
+library's *landmarks* are a few releases spread over its history. A *clue* is the error's match in a
+log, with its traceback. A *timeline* gives the releases in which the failing code would have
+worked.
 """
 
 import re
@@ -92,7 +94,7 @@ def _targets_in_landmarks(
 
 def _exported_target(judge: Judge, name: str) -> str | None:
     """Return the target, if the name can be imported from the top of the package."""
-    for import_name in sorted(judge.archive.tops):
+    for import_name in sorted(judge.archive.tops):  # the release's top-level packages
         target = f"{import_name}:{name}"
         if isinstance(judge.resolver.find(target), Found):
             return target
@@ -141,6 +143,7 @@ def hedge_if_ambiguous(
     if is_distinctive or any(is_ml(frame.import_name) for frame in clue.callers):
         return diagnosis
     is_lightning = class_name == "Trainer" and clue.log_mentions(r"lightning|\bpl\.Trainer")
+    # If the code works in the version that the log states, the class must be another project's.
     if is_lightning or timeline.holds_in_stated:
         return None
     if clue.log_mentions(f"{library.import_name}|{library.name}|training_args"):

@@ -4,6 +4,10 @@ Two kinds of skew have error messages of their own, and so have rules here: a to
 another torch, and a torch that is too old for transformers. For a log in which no rule matches,
 `diagnose_stated_versions` asks the doctor about the *snapshot*: the versions and the GPU that the
 log states.
+
+The *doctor* checks versions against compat's tables, and returns *findings*; a finding's `moves`
+are the ranges to move packages into. A *clue* is a pattern's match in a log, with its traceback. A
+`Diagnosis` takes a code, the package to blame, a confidence, the cause and the remedy.
 """
 
 from dataclasses import replace
