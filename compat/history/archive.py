@@ -2,7 +2,7 @@
 
 A module is parsed into its *summary* (a `model.Module`) only when that is asked for. Questions
 about the whole release search its text, since parsing all of transformers would take far longer.
-Every answer is kept on disk by a `Memo`.
+Every answer is kept on disk by a `Memo`. A summary says which names the module defines and imports.
 """
 
 import re

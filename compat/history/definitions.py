@@ -1,4 +1,10 @@
-"""Reads the source of one function into a `Signature`, and of one class into a `Class`."""
+"""Reads the source of one function into a `Signature`, and of one class into a `Class`.
+
+Those two are the records that compat keeps of a release, to judge later whether a name exists or a
+call fits. `model.py` explains each of their fields. A *target* says where something is defined, as
+in `transformers.trainer:Trainer`. A definition of None means that the name exists, and no more is
+known. A statement is *conditional* if it may not run, as in an `if`.
+"""
 
 import ast
 import re
@@ -39,6 +45,7 @@ def read_function(node: Function, module: str) -> Signature | None:
     decorators = {last_name(decorator): decorator for decorator in node.decorator_list}
     if any("property" in name or name in ("setter", "deleter") for name in decorators):
         return None
+    # These decorators may change which arguments the function takes.
     wrappers = [
         decorator
         for name, decorator in decorators.items()
@@ -55,6 +62,7 @@ def read_function(node: Function, module: str) -> Signature | None:
         any_keyword=parameters.kwarg is not None or drops_unknown_keywords,
         binding=_binding(set(decorators)),
         wrappers=tuple(_decorator_target(wrapper, module) for wrapper in wrappers),
+        # Each string may be a further keyword, as in `@deprecate_kwarg("tokenizer")`.
         words=frozenset(text for wrapper in wrappers for text in syntax.strings_in(wrapper)),
     )
 
@@ -105,10 +113,10 @@ def read_class(node: ast.ClassDef, module: str) -> Class:
         members=members,
         instance_attributes=frozenset(instance_attributes),
         dataclass_fields=fields if is_dataclass else None,
-        self_calls=calls.self_calls(functions),
-        generation_inputs=calls.generation_inputs(methods),
+        self_calls=calls.self_calls(functions),  # the calls that an override must accept
+        generation_inputs=calls.generation_inputs(methods),  # what `generate` passes to `forward`
         made_up_suffixes=_made_up_suffixes(methods),
-        open=_has_metaclass(node) or "__getattr__" in methods,
+        open=_has_metaclass(node) or "__getattr__" in methods,  # it may have any attribute
         stores_any_keyword=any(map(_stores_any_keyword, methods.values())),
         has_opaque_constructor="__new__" in members or _may_rewrite_constructor(node, methods),
     )

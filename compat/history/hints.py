@@ -1,6 +1,9 @@
 """Says where a missing name went or what took its place, and puts a refused call into words.
 
-A *target* is a module and a path inside it, such as `transformers:Trainer.train`.
+A *target* is a module and a path inside it, such as `transformers:Trainer.train`. An `Archive` is
+one downloaded release, and a `Resolver` looks targets up in it. A `Rejection` is one reason why
+Python would refuse a call: its kind, and the argument at fault. A *lineage* is a class followed by
+its ancestors.
 """
 
 from difflib import get_close_matches

@@ -3,6 +3,10 @@
 A *lazy* module imports a name only when it is first asked for. It lists its names in a table, and
 then either defines `__getattr__` or puts a *stand-in* object in its own place in `sys.modules`.
 A *target* is a module and a path inside it, such as `transformers.trainer:Trainer`.
+
+The result is a `Module`. Its `definitions` are the names made in it, with None where no more is
+known, and its `references` map imported names to their targets. It is *open* if it may have any
+attribute.
 """
 
 import ast

@@ -1,7 +1,8 @@
 """Lists a package's releases, downloads them on demand, and keeps them in the cache.
 
 A *minor* is the first two numbers of a version. Callers mostly look at one release for each minor:
-its newest patch. Without the index, whatever is in the cache is used.
+its newest patch. Without the index, whatever is in the cache is used. *The index* is the package
+index that pip or uv is set to use.
 """
 
 from __future__ import annotations

@@ -4,6 +4,10 @@ A `Need` is one thing that the code relies on: a name, a call, or a method that 
 `Judge` holds it against one release, and returns an `Outcome` with each `Break`. A *target* is a
 module and a path inside it, such as `transformers:Trainer.train`. A *lineage* is a class followed
 by its ancestors.
+
+An `Archive` is the downloaded release. Looking a name up in it gives `Found`, whose `thing` is a
+`Module`, a `Class`, a function's `Signature` or None; `Missing`; or `Unknown`, if the source leaves
+a doubt. A call is *bound* if Python adds `self` or `cls` to its arguments.
 """
 
 from collections.abc import Iterable
@@ -136,6 +140,7 @@ class Judge:
         owner = resolver.find(owner_of(need.name))
         if need.signature and isinstance(owner, Found) and isinstance(owner.thing, Class):
             ancestors = list(classes(resolver.lineage(owner)))
+            # `as_layer` adds the calls that a model's other layers make to the patched class.
             calls = calls_of_method(name_of(need.name), ancestors, as_layer=True)
             return _judge_replacement(Kind.PATCH, need.name, need.signature, calls)
         if isinstance(answer.thing, Class):
@@ -185,6 +190,7 @@ class Judge:
         self, target: str, callee: object, call: Call | None, *, bound: bool
     ) -> Outcome:
         """Judge the code's call, if it makes one, of something that the release has."""
+        # This adds the keywords that its decorators take, and gives None if one cannot be read.
         signature = self.resolver.unwrapped(callee) if isinstance(callee, Signature) else None
         if signature is None or call is None:
             return _MET

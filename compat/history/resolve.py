@@ -6,6 +6,10 @@ leaves any doubt the answer is `Unknown`.
 
 A *lineage* is a class followed by its ancestors, in the order in which Python searches them. An
 ancestor from another package is an `Unknown` in it.
+
+A *summary* is a `Module`: its `definitions`, and its `references`, which map imported names to
+targets. An *open* module or class may have any attribute. A *lazy* module imports names on demand,
+often through a `stand_in` object that takes its place in `sys.modules`.
 """
 
 from __future__ import annotations
@@ -115,6 +119,7 @@ class Resolver:
         real_name = top_package.aliases.get(name, "")
         if source.has(real_name):
             return Found(f"{real_name}:", source.module(real_name))
+        # The package may make this alias as it runs, by adding an ending such as `_fast`.
         if any(source.has(name.removesuffix(suffix)) for suffix in top_package.alias_suffixes):
             return Unknown()
         return Missing(f"{name}:")
@@ -138,6 +143,7 @@ class Resolver:
             answer = self.find(reference)
             # The name is bound. If what it stands for cannot be found, the fault is ours.
             return Found(target, None) if isinstance(answer, Missing) else answer
+        # Such a package also gives every name that a module below it exports.
         if summary.gathers_exports and (exporters := self.source.exporters(module, name)):
             answer = self.find(f"{exporters[0]}:{name}")
             return Unknown() if isinstance(answer, Missing) else answer
@@ -219,6 +225,8 @@ class Resolver:
                 if name in ancestor.thing.members:
                     return Found(extended(ancestor.target, name), ancestor.thing.members[name])
                 continue
+            # Another package's class. Only a few, such as `nn.Module`, have their attributes
+            # listed.
             attributes = foreign.attributes_of(ancestor.target)
             if attributes is None:
                 return Unknown()
@@ -236,6 +244,7 @@ class Resolver:
 
     def constructor(self, lineage: Lineage) -> Signature | None:
         """Return the signature of a class's constructor, or None if it cannot be told."""
+        # `__new__`, a metaclass or a decorator may decide which arguments the class takes.
         if any(definition.has_opaque_constructor for _, definition in classes(lineage)):
             return None
         for position, ancestor in enumerate(lineage):
@@ -250,6 +259,7 @@ class Resolver:
 
     def unwrapped(self, signature: Signature) -> Signature | None:
         """Add the keywords that a function's decorators may take; None if one cannot be read."""
+        # `wrappers` are the decorators' targets, and `words` are the strings that they are given.
         words = set(signature.words)
         for wrapper in signature.wrappers:
             decorator = self.find(wrapper)

@@ -3,6 +3,9 @@
 The top-level statements are read in order, as Python would run them. A name ends up either as a
 *definition*, which is made here, or as a *reference* to a target such as `package.module:Class`.
 A statement is *conditional* if it lies in an `if` or a `try`, so that it may not run.
+
+A definition of None means that the name exists, and no more is known. A module is *open* if it may
+have names that its source does not show. `lazy` adds the names that are imported on demand.
 """
 
 import ast
