@@ -4,6 +4,9 @@ A guard is either a `try` that catches the error which a break would raise, or a
 tests the library's version or features. A *flag* is a variable or function that holds the result
 of such a test, like `HAS_FLASH` or `is_new_transformers()`. Conditions are judged by the names in
 them and are never evaluated, so both branches of a guard count as protected.
+
+A *use* is a place where the code relies on the library, and its `Kind` says how: by an import, a
+call, an attribute and so on. A *break* is a release's failure to provide what is used.
 """
 
 import ast

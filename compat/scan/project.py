@@ -1,7 +1,8 @@
 """Lists and parses the files of the code base that is being scanned.
 
-A `Project` is also a `resolve.Source`, so names can be followed through its own modules in the
-same way as through a release of a library.
+A `Project` is also a `resolve.Source`, so names can be followed through its own modules in the same
+way as through a release of a library. `has`, `module`, `exporters` and `tops` (the top-level import
+names) are that interface. A file's *summary* is a `Module`: the names that it defines and imports.
 """
 
 import ast

@@ -2,6 +2,10 @@
 
 A release is *examined* if the code was held against it, and then it is either *clean* or *broken*.
 It is *admitted* if it lies in the range that the project declares, or if none is declared.
+
+A *scan* compares what a code base uses of a library with the source of that library's releases. A
+*break* is a name that a release lacks, or a call that it would refuse. A *guard* is a `try` or a
+version test that protects a use.
 """
 
 from collections.abc import Mapping
@@ -26,7 +30,7 @@ class Finding:
     """One thing that the code uses and some releases lack."""
 
     symbol: str
-    kind: Kind
+    kind: Kind  # how the code uses it: an import, a call, an override and so on
     argument: str | None  # the argument that is refused or required, if that is the fault
     places: tuple[Place, ...]
     broken_in: tuple[str, ...]  # oldest first

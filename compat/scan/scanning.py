@@ -1,6 +1,11 @@
 """Runs a scan: chooses releases, surveys the code base, and holds its needs against each release.
 
 A *minor* is the first two numbers of a version. One release, the newest patch, stands for each.
+
+A *need* is one thing that the code relies on in the library, such as a name or a call. A release
+that fails a need has a *break*, and one with no breaks is *clean*. `History` lists and downloads
+the releases; its *recent* minors are those since about July 2023. The *declared* range is the one
+in the project's own requirements.
 """
 
 from collections.abc import Sequence
@@ -48,6 +53,7 @@ def scan(path: Path, history: History, versions: SpecifierSet | None) -> Scan:
     if not downloaded:
         raise UnavailableError(f"no release of {package} could be read: {failures[wanted[-1]]}")
 
+    # The import names are the top-level packages of the newest release that was downloaded.
     library_names = Archive(history.path(downloaded[-1])).tops - _STRAY_PACKAGES
     project = Project(files, library_names)
     surveyed = survey(project, package, library_names)

@@ -2,7 +2,8 @@
 
 A `Scope` maps each variable to a `Reference` (a module, class or function), to an `Instance` of a
 class, or to None if we cannot tell. Keys such as "self.model" stand for attributes. A *target* is a
-module and a path inside it, such as `transformers:Trainer`.
+module and a path inside it, such as `transformers:Trainer`. A *patch* is a function that the code
+assigns to a class, in place of one of its methods.
 """
 
 import ast

@@ -3,6 +3,9 @@
 The files are read twice. The first pass learns what any file may rely on in another: flags that
 hold a version test, and attributes that the project sets. The second finds the uses in each file.
 Last, those uses are dropped that a *guard*, such as a version test, protects from a distance.
+
+A *need* is one thing that the code relies on in the library, such as a name or a call, and a *use*
+is one line that has a need. `Ownership` tells the library's names from the project's own.
 """
 
 import ast
@@ -74,6 +77,7 @@ def _unguarded_uses(
     found_by_file: Mapping[File, FileUses], shared_names: _SharedNames
 ) -> Iterator[tuple[File, Use]]:
     """Yield the uses that are not protected by a guard somewhere else in the project."""
+    # The names that a guarded patch sets. The code supplies them where the library does not.
     supplied = {symbol_of(target) for found in found_by_file.values() for target in found.supplied}
     for file, found in found_by_file.items():
         if _is_imported_only_under_guard(file, found_by_file):
@@ -81,6 +85,7 @@ def _unguarded_uses(
         for use in found.uses:
             # A function or class that only guarded code calls is guarded too, if no other file
             # can be using it.
+            # The `holder` is the top-level function or class in which the use lies.
             is_local = use.holder not in shared_names.imported_or_read
             if is_local and found.reaches_only_under_guard(use.holder):
                 continue
@@ -92,5 +97,6 @@ def _is_imported_only_under_guard(file: File, found_by_file: Mapping[File, FileU
     """Say whether the project imports a file, and does so nowhere but under a version test."""
     was_guarded: set[bool] = set()
     for importer in found_by_file.values():
+        # For each import of the file, `reached` has whether it was under a guard.
         was_guarded.update(importer.reached.get(file.module, ()))
     return was_guarded == {True}
