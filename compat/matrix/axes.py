@@ -6,6 +6,9 @@ an exact version, a range, or one of three keywords:
 - "latest" is the newest release;
 - "installed" is the build in the user's own environment;
 - "contemporary" is the newest release on the day that the combination's transformers came out.
+
+The *matrix* is the user's file of what to test. A range selects the newest patch of each minor
+release in it. A *pin* is one exact version.
 """
 
 import math

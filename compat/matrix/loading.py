@@ -2,6 +2,9 @@
 
 A matrix is named by its path, or is one of the *shipped* matrices that come with compat, such as
 "default". An invalid one raises one error, with a line for every problem.
+
+The *matrix* says what to test. Each package in its `[packages]` table is an *axis*, whose *entries*
+are the versions to try. A *family* is a model to test: a shipped name, a folder or a Hub id.
 """
 
 import re
@@ -148,6 +151,7 @@ def _apply_overrides(matrix: Matrix, document: dict[str, Any], overrides: Overri
     matrix = replace(matrix, settings=settings, overridden=frozenset([*keys, *axes]))
 
     for package, address in addresses.items():
+        # This builds the package, to learn its version and to fix a git ref to its commit.
         ref = refs.settle(package, address, matrix.sources)
         matrix = matrix.pinned({package: ref.version})
         matrix = replace(matrix, addresses={**matrix.addresses, package: ref.address})

@@ -2,6 +2,10 @@
 
 Each table is a pydantic model. The type of a key, from `values.py`, checks that value alone; the
 rules that involve several values are here.
+
+The *matrix* says what to test. A *cell* is one check of one model (a *family*), with an attention
+path and a dtype, in one environment. An *axis* is a package, with the versions to try of it. The
+version "contemporary" is the newest on the day that the environment's transformers came out.
 """
 
 from collections import Counter

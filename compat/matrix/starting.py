@@ -1,4 +1,8 @@
-"""Writes the files with which a user starts: a matrix and, for a Python project, a first test."""
+"""Writes the files with which a user starts: a matrix and, for a Python project, a first test.
+
+The *matrix*, `compat.toml`, says what to test on which releases. A *cell* is one result in the
+report.
+"""
 
 from pathlib import Path
 

@@ -3,6 +3,10 @@
 Each validator returns its value in one standard spelling, or raises a `ValueError` whose message
 reads on from the name of the key. A *pattern* is a value that selects cells, and may be a glob.
 The types are at the end of the file.
+
+The *matrix* says what to test. A *cell* is one check of one model (a *family*), with an attention
+path and a dtype, in one environment. A *shipped* family is a tiny model that comes with compat. An
+*axis* is a package, with the versions to try of it.
 """
 
 import re
