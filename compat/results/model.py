@@ -1,7 +1,8 @@
 """The results of a sweep, and how the results of several are merged.
 
-A *cell* is one check of one model in one environment. *Pins* are the exact versions of the matrix's
-axes. A *red* cell gave wrong numbers or an error; a *known* entry marks it as expected.
+A *sweep* is one run of the *matrix*, the file that lists the versions and models (*families*) to
+test. A *cell* is one check of one model in one environment. *Pins* are the exact versions that the
+matrix chose. A *red* cell gave wrong numbers or an error; a *known* entry marks it as expected.
 
 The fields here are the keys of `results.json`, which `docs/results.md` describes. Files from
 earlier releases must still open, so a new field needs a default, and none may be renamed.

@@ -1,4 +1,8 @@
-"""Reads and writes `results.json`, the file in which a sweep's `Results` are kept."""
+"""Reads and writes `results.json`, the file in which a sweep's `Results` are kept.
+
+A *sweep* runs checks in several environments, each with its own package versions. A *cell* is the
+outcome of one check in one of them. A *shard* is the part of a sweep that one CI job ran.
+"""
 
 import json
 from collections.abc import Iterable
