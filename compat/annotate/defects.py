@@ -3,6 +3,9 @@
 A known defect is the reason that a `[[known]]` entry, of compat's own list or of the user's
 matrix, gives for a cell that raised or gave wrong numbers. The input is the sweep's timeline,
 which has a row for each model family and lane (an attention path), and a spot for each release.
+
+A *sweep* is one run of the *matrix*, the user's file of what to test. A *cell* is the outcome of
+one check, and a *spot* holds a row's cells at one release.
 """
 
 from collections.abc import Iterator
@@ -49,7 +52,7 @@ def defects_in(timeline: Timeline) -> list[Defect]:
 def _sightings_in(row: Row) -> Iterator[_Sighting]:
     for spot in row.spots.values():
         for cell in spot.cells:
-            if cell.status.is_red and cell.known:
+            if cell.status.is_red and cell.known:  # it failed, and `known` is the entry's reason
                 yield _Sighting(cell.known, row, spot, cell)
 
 

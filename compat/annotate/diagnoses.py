@@ -1,7 +1,9 @@
 """Adds a diagnosis to each cell of a sweep that raised: what `compat explain` says of its error.
 
-A cell is the result of one check on one model in one environment. The sweep knows the
-environment's exact versions and GPU, so `explain` is told them and need not guess from the text.
+A cell is the result of one check on one model in one environment. The sweep knows the environment's
+exact versions and GPU, so `explain` is told them and need not guess from the text. A *sweep* runs
+the checks on many combinations of versions. A cell's `detail` is its error in one line, and `known`
+is the reason of a known defect that covers it.
 """
 
 from collections.abc import Callable
@@ -49,7 +51,7 @@ def _diagnose(cell: Cell, environment: Environment, libraries: Libraries) -> Dia
     log = cell.traceback or cell.detail
     if environment.gpu:
         log = f"GPU: {environment.gpu}\n{log}"  # as a bug report would state it
-    versions = {**environment.pins, **environment.packages}
+    versions = {**environment.pins, **environment.packages}  # as asked for, then as installed
     ranked = ranking.explain(log, libraries, versions).diagnoses
     if not ranked:
         return None

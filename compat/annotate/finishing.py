@@ -2,6 +2,9 @@
 
 A sweep records only what it measured. Finishing adds two things that are worked out afterwards:
 the doctor's predictions for GPUs that the matrix names, and a diagnosis for each cell that raised.
+
+A *sweep* is one run of the *matrix*, the user's file of what to test, and a *cell* is the outcome
+of one check. The *doctor* predicts from tables, and runs nothing.
 """
 
 from collections.abc import Callable, Sequence

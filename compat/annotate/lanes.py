@@ -2,8 +2,9 @@
 
 A cell is the result of one check on one model in one environment. A timeline runs along the
 releases of one package, its axis. Usually a lane is just an attention path, such as `sdpa`. But
-where one release was swept with two dtypes, two devices or two versions of some other package,
-each of those gets a lane of its own, so that a fault in one does not hide behind the other.
+where one release was swept with two dtypes, two devices or two versions of some other package, each
+of those gets a lane of its own, so that a fault in one does not hide behind the other. A *sweep* is
+the run that made the cells, and a cell's `pins` are its exact versions.
 """
 
 from collections import defaultdict
@@ -77,6 +78,7 @@ class Lanes:
 
 def has_unusual_dtype(cell: Cell) -> bool:
     """Say whether a cell has another dtype than its attention path gets by default."""
+    # The default is float32, or float16 for flash-attn. A test with no model has no dtype.
     return bool(cell.dtype) and cell.dtype not in dtypes_for(cell.attention, ["float32"])
 
 

@@ -3,6 +3,9 @@
 A prediction is the doctor's verdict on one model family and attention path, made without running
 anything. A cell is the result of one check that did run. Results from several machines can be
 merged, so a prediction made on a laptop may meet cells from the GPU that it is about.
+
+A cell's `Status` is what happened; it is *red* for an error or wrong numbers, and it *ran* if it is
+red or passed. A prediction's `Standing` is what was expected. `pins` are the exact versions.
 """
 
 from collections.abc import Hashable
@@ -70,6 +73,7 @@ def outlooks_of(results: Results) -> list[Outlook]:
 
 def _bears_on_a_prediction(cell: Cell) -> bool:
     """Say whether a cell shows how plain inference fares on a real GPU."""
+    # The other kind of evidence is "emulated": plain torch stood in for flash-attn's kernels.
     if cell.device == "cpu" or cell.evidence != "measured" or not _is_plain_inference(cell.check):
         return False
     if cell.status is Status.UNSUPPORTED:

@@ -3,6 +3,10 @@
 A matrix may name GPUs under `gpus`. For each of them, and each environment, model family and
 attention path of the sweep, the doctor's rules say whether inference would work. Nothing runs, so
 a prediction never affects the exit code.
+
+A *sweep* is one run of the *matrix*, the user's file of what to test. A *plan* lists one
+environment's *cases*: its checks, each with a model family and an attention path. A *workload* is
+what the doctor is asked to judge, which here is the model alone.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,6 +52,7 @@ def _predict(
         versions = _versions_to_assume(environment, attention)
         for gpu_name in plan.gpus:
             gpu = whatif.absent_gpu(gpu_name)
+            # An empty description of a machine, given just this GPU and these versions.
             machine = whatif.apply_overrides(Snapshot("sweep"), [gpu], versions)
             verdict = Situation(machine, workload, gpu).verdict(attention)
             yield Prediction(

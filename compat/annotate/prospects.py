@@ -2,7 +2,9 @@
 
 The input is the sweep's outlooks. An outlook is the doctor's prediction for one release, family,
 attention path and GPU, with anything that was measured there. The timeline says which package's
-releases the sweep runs along, and which lane (a path, and what else varies) an outlook is in.
+releases the sweep runs along, and which lane (a path, and what else varies) an outlook is in. A
+*sweep* runs checks on many combinations of versions, and `pins` are one such combination. The
+*doctor* predicts from tables, and runs nothing.
 """
 
 from collections.abc import Iterable

@@ -14,10 +14,10 @@ class State(Enum):
     """These are the states, from worst to best. All but `KNOWN` have a status of the same value."""
 
     ERROR = "error"
-    MISMATCH = "mismatch"
-    NOT_RUN = "not-run"
+    MISMATCH = "mismatch"  # it ran, and the numbers are wrong
+    NOT_RUN = "not-run"  # the fault is compat's or the machine's, so nothing is known
     KNOWN = "known"
-    UNRESOLVABLE = "unresolvable"
+    UNRESOLVABLE = "unresolvable"  # the versions cannot be installed together
     PASS = "pass"
     # After a pass, so that a model for which a release declines one check still shows as passing.
     UNSUPPORTED = "unsupported"
@@ -28,6 +28,7 @@ _RANKS = {state: rank for rank, state in enumerate(State)}
 
 def state_of(cell: Cell) -> State:
     """Return the state of one cell."""
+    # A red status is an error or a mismatch. `known` is the reason why it was expected.
     return State.KNOWN if cell.status.is_red and cell.known else State(cell.status.value)
 
 

@@ -1,8 +1,9 @@
 """Lays a sweep's results out along the releases of one package, which is called the axis.
 
 A cell is the result of one check on one model in one environment. The timeline has a row for each
-model family and lane (an attention path; see `lanes`), and in each row a spot for each release
-that was swept. From that follows the newest release that is right for each family.
+model family and lane (an attention path; see `lanes`), and in each row a spot for each release that
+was swept. From that follows the newest release that is right for each family. A *sweep* runs the
+checks on many combinations of versions, and an environment's `pins` are its combination.
 """
 
 from collections import defaultdict
