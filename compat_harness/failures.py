@@ -12,6 +12,7 @@ import traceback
 from pathlib import Path
 
 from compat_harness.cells import DAMAGED_BYTECODE, GPU_UNUSABLE, Outcome, Status, Stop
+from compat_harness.privacy import Filter
 
 DETAIL_LIMIT = 300  # characters, counted from the start
 TRACEBACK_LIMIT = 6000  # characters, counted from the end
@@ -39,6 +40,16 @@ def first_sentence(message: str) -> str:
     return on_one_line(message).split(". ")[0].rstrip(".")
 
 
+def as_detail(message: str) -> str:
+    """Return a message as a cell's detail. It is filtered first, as a cut could split a secret."""
+    return on_one_line(Filter().text(message))[:DETAIL_LIMIT]
+
+
+def as_traceback(trace: str) -> str:
+    """Return the end of a traceback, filtered, for a cell."""
+    return Filter().text(trace)[-TRACEBACK_LIMIT:]
+
+
 def outcome_of(error: BaseException) -> Outcome:
     """Return the outcome of a cell in which this exception was raised."""
     chain = _chain_of_causes(error)
@@ -51,14 +62,14 @@ def outcome_of(error: BaseException) -> Outcome:
 
     # transformers wraps a failed lazy import in an error that says nothing about it.
     root = chain[-1]
-    detail = f"{type(root).__name__}: {on_one_line(str(root))}"[:DETAIL_LIMIT]
+    detail = f"{type(root).__name__}: {as_detail(str(root))}"[:DETAIL_LIMIT]
     trace = "".join(traceback.format_exception(type(error), error, error.__traceback__))
 
     excuse = _why_not_a_finding(chain, detail, trace)
     if excuse:
-        return Outcome(Status.NOT_RUN, excuse, traceback=trace[-TRACEBACK_LIMIT:])
+        return Outcome(Status.NOT_RUN, excuse, traceback=as_traceback(trace))
     exception = type(root).__name__
-    return Outcome(Status.ERROR, detail, traceback=trace[-TRACEBACK_LIMIT:], exception=exception)
+    return Outcome(Status.ERROR, detail, traceback=as_traceback(trace), exception=exception)
 
 
 def _chain_of_causes(error: BaseException) -> list[BaseException]:

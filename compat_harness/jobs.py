@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from compat_harness.cells import Case
@@ -37,6 +37,8 @@ class WorkerJob:
     flash_folder: str | None  # where flash-attn is, since it is kept outside the environment
     emulate: bool  # whether flash-attn's compiled module is replaced with the emulator
     project: ProjectJob | None
+    # What the matrix gives that may hold a secret, for the privacy filter.
+    private_settings: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """Return the content of the job file."""

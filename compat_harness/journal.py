@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from compat_harness.cells import PROCESS_END, Case, Outcome, Status
+from compat_harness.privacy import Filter, filtered
 
 
 @dataclass
@@ -90,7 +91,8 @@ class Journal:
         self._append({"eager_reference": entered})
 
     def finish(self, case: Case, outcome: Outcome) -> None:
-        """Record a case's outcome."""
+        """Record a case's outcome, without the secrets in its text."""
+        outcome = filtered(outcome, Filter().text)
         self._append({"case": asdict(case), "outcome": asdict(outcome)})
 
     def abandon(self) -> None:

@@ -16,7 +16,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from compat_harness import lifeline, stack
+from compat_harness import lifeline, privacy, stack
 from compat_harness.cells import PROCESS_END, Case
 from compat_harness.failures import outcome_of
 from compat_harness.families import Family
@@ -32,6 +32,7 @@ def main(document: dict[str, Any]) -> None:
     _log_stack_on_death()
     lifeline.when_parent_ends(lambda: os._exit(1))
     job = WorkerJob.from_json(document)
+    privacy.remember(job.private_settings)
     journal = Journal(Path(job.journal))
     families = {name: Family(name, Path(folder)) for name, folder in job.folders.items()}
 

@@ -89,8 +89,11 @@ def _print_json(diagnosis: "Diagnosis") -> None:
     import json
 
     from compat.report.formats import doctor_json
+    from compat_harness.privacy import Filter, filtered
 
-    print(json.dumps({"schema": 1, **doctor_json.document(diagnosis)}, indent=2))
+    # Paths stay, because the commands that fix a problem name them.
+    document = filtered(doctor_json.document(diagnosis), Filter().without_secrets)
+    print(json.dumps({"schema": 1, **document}, indent=2))
 
 
 def _print_bug_report(diagnosis: "Diagnosis") -> None:
@@ -107,6 +110,7 @@ def _print_bug_report(diagnosis: "Diagnosis") -> None:
 def _print_text(diagnosis: "Diagnosis", *, verbose: bool) -> None:
     from compat.report.text import doctor
     from compat.report.text.wording import printable
+    from compat_harness.privacy import Filter
 
     lines = doctor.verbose(diagnosis) if verbose else doctor.brief(diagnosis)
-    print(printable("\n".join(lines)))
+    print(printable(Filter().without_secrets("\n".join(lines))))

@@ -23,12 +23,14 @@ def explain(
     from compat.explain import ranking
     from compat.explain.timeline import Libraries
     from compat.report.text.explanation import explanation_json, explanation_outline
+    from compat_harness.privacy import Filter, filtered
 
     explanation = ranking.explain(_read_log(file), Libraries(progress=output.say))
+    hide = Filter().text  # the answer quotes the log, and is often pasted into an issue
     if as_json:
-        output.answer_json(explanation_json(explanation))
+        output.answer_json(filtered(explanation_json(explanation), hide))
     else:
-        output.answer_outline(explanation_outline(explanation))
+        output.answer_outline(filtered(explanation_outline(explanation), hide))
     raise typer.Exit(explanation.exit_code)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 from compat.report.text.wording import plain
+from compat_harness.privacy import Filter
 
 if TYPE_CHECKING:
     from compat.report.text.outline import Outline
@@ -24,12 +25,12 @@ stderr = Console(highlight=False, markup=False, emoji=False, stderr=True)
 
 def answer(text: str = "", style: str = "") -> None:
     """Print a line of the answer. The terminal wraps it, so it can be copied in one piece."""
-    stdout.print(plain(text, style), soft_wrap=True)
+    stdout.print(plain(Filter().without_secrets(text), style), soft_wrap=True)
 
 
 def say(text: str, style: str = "") -> None:
     """Print progress, a warning or an error."""
-    stderr.print(plain(text, style), soft_wrap=True)
+    stderr.print(plain(Filter().without_secrets(text), style), soft_wrap=True)
 
 
 def answer_outline(outline: "Outline", *, whole: bool = False) -> None:

@@ -18,7 +18,7 @@ from compat.errors import CompatError, UnavailableError
 from compat.files import cache_root
 from compat.machine.interpreter import python_in
 from compat.releases.sources import Sources
-from compat.results.privacy import without_secrets
+from compat.results.privacy import for_log
 
 # An index that is down, partial or forbidden also makes uv say "No solution found".
 _NOT_ON_THE_INDEX = re.compile(
@@ -113,7 +113,7 @@ class Installer:
 
     def _uv(self, command: Sequence[str], requirements: Iterable[str] = ()) -> None:
         """Run one uv command with `requirements` on its standard input, and raise if it fails."""
-        self._log(without_secrets(f"uv {' '.join(command)}"))
+        self._log(for_log(f"uv {' '.join(command)}"))
         answer = subprocess.run(
             [find_uv_bin(), *command],
             input="\n".join(requirements),
@@ -122,7 +122,7 @@ class Installer:
             encoding="utf-8",
             errors="replace",
         )
-        output = without_secrets(answer.stderr.strip())
+        output = for_log(answer.stderr.strip())
         if output:
             self._log(output)
         if answer.returncode:

@@ -19,7 +19,7 @@ from compat.gate.bisection import Bisection
 from compat.gate.search import Boundary, Judge, Mark, Step
 from compat.machine.interpreter import Interpreter
 from compat.matrix.loading import Matrix
-from compat.results.privacy import without_secrets
+from compat.results.privacy import for_log
 from compat.sweep import plan
 
 _CANNOT_BE_TESTED = 125
@@ -110,7 +110,7 @@ def _execute(command: Sequence[str], environment: Interpreter) -> _Finished:
         )
     except OSError as error:
         return _Finished(_COMMAND_NOT_FOUND, f"{command[0]}: {error.strerror}")
-    return _Finished(process.returncode, without_secrets(process.stdout))
+    return _Finished(process.returncode, for_log(process.stdout))
 
 
 def _step_for(version: str, finished: _Finished) -> Step:

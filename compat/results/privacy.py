@@ -1,65 +1,64 @@
-"""Takes private details out of text, since results and logs are often published.
+"""Fits the harness's privacy filter to what compat publishes: logs, results and answers.
 
-There are two strengths. A log loses only secrets and addresses (`secret_remover`), because its
-paths help in debugging. A results file also loses paths, and the names of the user and the host
-(`scrubber`).
+All of them lose their secrets and the home folder. Logs and results also lose addresses, and the
+names of the user and the host. Only a log keeps its other paths, which help in debugging.
 """
 
 import getpass
-import os
 import re
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from urllib.parse import unquote
 
-_ADDRESS = re.compile(r"\b[a-z][a-z0-9+]{1,15}://[^\s'\"`)>]+", re.IGNORECASE)
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|CREDENTIAL|API_?KEY|ACCESS_KEY", re.IGNORECASE)
-_CREDENTIAL_IN_ADDRESS = re.compile(
-    r"://(?:[^/\s:@]*:)?([^/\s]+)@"  # ://user:SECRET@host, or ://SECRET@host
-    r"|[?&](?:token|key|sig\w*)=([^&\s]+)",  # ?token=SECRET
+from compat.results.model import Results
+from compat_harness.privacy import SECRET, Filter, replace_folders, shapes
+
+# An address may hold the label that has taken the place of its password.
+_ADDRESS = re.compile(
+    rf"\b[a-z][a-z0-9+]{{1,15}}://(?:{SECRET}|[^\s'\"`)>])+",
     re.IGNORECASE,
 )
 # A path up to its site-packages. The bound on its length keeps a search of long text fast.
 _SITE_PACKAGES = re.compile(r"""(?<![^\s"'(])[^\s"'(]{0,300}[/\\](?:site|dist)-packages(?=[/\\])""")
-_SHORTEST_SECRET = 8  # a shorter value, such as "true", would match ordinary words
 
 
-def secret_remover(settings: Mapping[str, str]) -> Callable[[str], str]:
-    """Return a function that removes addresses and secrets from text.
+class LogFilter:
+    """Filters one log, which may come a line at a time."""
 
-    The secrets are looked for in this process's environment variables, and in `settings`.
-    """
-    variables = [*os.environ.items(), *settings.items()]
-    found = {secret for name, value in variables for secret in _secrets_in(name, value)}
-    # The longest go first, since one secret may contain another.
-    secrets = sorted(
-        (secret for secret in found if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True
-    )
+    def __init__(self, settings: Mapping[str, str] = {}) -> None:
+        self._filter = Filter(settings)
+        self._names = list(_name_replacements())
+        self._rest_of_key = 0  # how many more characters may belong to a private key
 
-    def remove(text: str) -> str:
-        for secret in secrets:
-            text = text.replace(secret, "<secret>")
-        return _ADDRESS.sub("<address>", text)
+    def __call__(self, text: str) -> str:
+        """Return the next part of the log, fit to publish."""
+        text = self._filter.text(self._without_rest_of_key(text))
+        if "://" in text:
+            text = _ADDRESS.sub("<address>", text)
+        for name, pattern, label in self._names:
+            if name in text:
+                text = re.sub(pattern, label, text)
+        return text
 
-    return remove
+    def _without_rest_of_key(self, text: str) -> str:
+        """Hide the lines of a private key that began in an earlier part."""
+        is_inside_key = self._rest_of_key > 0
+        if shapes.KEY_END in text:
+            self._rest_of_key = 0
+        elif shapes.KEY_START.search(text):
+            self._rest_of_key = shapes.LONGEST_KEY
+        else:
+            self._rest_of_key -= len(text)
+        return shapes.KEY_LINE.sub(SECRET, text) if is_inside_key else text
 
 
-def without_secrets(text: str) -> str:
-    """Return the text without addresses, or any secret from the environment variables."""
-    return secret_remover({})(text)
-
-
-def _secrets_in(name: str, value: str) -> Iterator[str]:
-    """Yield the parts of one variable's value that must not be shown."""
-    for match in _CREDENTIAL_IN_ADDRESS.finditer(value):
-        credential = match[1] or match[2]
-        yield credential
-        yield unquote(credential)
-    if _SECRET_NAME.search(name):
-        yield from value.splitlines()
+def for_log(text: str) -> str:
+    """Return a whole text as a log may show it."""
+    return LogFilter()(text)
 
 
 def scrubber(folders: Mapping[str, str], settings: Mapping[str, str] = {}) -> Callable[[str], str]:
@@ -67,35 +66,47 @@ def scrubber(folders: Mapping[str, str], settings: Mapping[str, str] = {}) -> Ca
 
     `folders` maps further paths to the labels that replace them.
     """
-    remove_secrets = secret_remover(settings)
-    replacements = [*_folder_replacements(folders), *_name_replacements()]
+    privacy = Filter(settings)
+    names = list(_name_replacements())
+    labels = {tempfile.gettempdir(): "<tmp>", privacy.home: "~", str(Path.cwd()): ".", **folders}
+    # A worker has already put `~` in place of the home folder.
+    labels |= {privacy.text(folder): label for folder, label in labels.items()}
+    labels.pop("~", None)
 
     def scrub(text: str) -> str:
-        text = remove_secrets(text)
+        """Return the text fit for a results file."""
+        text = _ADDRESS.sub("<address>", privacy.without_secrets(text))
         if "-packages" in text:  # a quick test that saves most cells a slow search
             text = _SITE_PACKAGES.sub("<site-packages>", text)
-        for pattern, label in replacements:
+        text = replace_folders(text, labels)
+        for _, pattern, label in names:
             text = re.sub(pattern, label, text)
         return text
 
     return scrub
 
 
-def _folder_replacements(folders: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Yield a pattern and a label for each private folder, inner folders before outer ones."""
-    labels = {tempfile.gettempdir(): "<tmp>", str(Path.home()): "~", str(Path.cwd()): "."}
-    labels.update(folders)
-    for folder in sorted(labels, key=len, reverse=True):
-        is_root = not Path(folder).name  # it would match the start of every path
-        if not is_root:
-            # It must not match inside a longer name, or after a label that was just put in.
-            yield rf"(?<![\w>.~]){re.escape(folder)}(?![\w-])", labels[folder]
+def results_without_secrets(results: Results) -> Results:
+    """Return results without the secrets that an earlier compat may have left in their cells."""
+    privacy = Filter()
+    hide, test_id = cache(privacy.without_secrets), cache(privacy.test_id)
+    cells = []
+    for cell in results.cells:
+        check, detail = test_id(cell.check), hide(cell.detail)
+        traceback = cell.traceback and hide(cell.traceback)
+        is_clean = (check, detail, traceback) == (cell.check, cell.detail, cell.traceback)
+        cells.append(
+            cell if is_clean else replace(cell, check=check, detail=detail, traceback=traceback)
+        )
+    return replace(results, cells=tuple(cells))
 
 
-def _name_replacements() -> Iterator[tuple[str, str]]:
-    """Yield a pattern and a label for the user and the host, whose names may be common words."""
+def _name_replacements() -> Iterator[tuple[str, str, str]]:
+    """Yield the names of the user and the host, each with its pattern and its label."""
     with suppress(OSError, KeyError):  # a container's user may have no name
-        # The user counts only at the end of a folder's name, as in /torchinductor_ada/.
-        yield rf"(?<=[/\\_-]){re.escape(getpass.getuser())}(?=[/\\])", "<user>"
+        # The name may be a common word, so it counts only as in /torchinductor_ada/.
+        user = getpass.getuser()
+        yield user, rf"(?<=[/\\_-]){re.escape(user)}(?=[/\\])", "<user>"
     # The host counts only as a whole word outside a path.
-    yield rf"(?<![\w./\\-]){re.escape(socket.gethostname())}(?![\w/\\-])", "<host>"
+    host = socket.gethostname()
+    yield host, rf"(?<![\w./\\-]){re.escape(host)}(?![\w/\\-])", "<host>"

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from compat.errors import InputError
 from compat.files import read_text, write_whole
 from compat.results.model import Results, merge
+from compat.results.privacy import results_without_secrets
 
 SCHEMA = 1  # a new key does not raise it, since readers ignore keys that they do not know
 FILE_NAME = "results.json"
@@ -53,7 +54,7 @@ def read(path: Path) -> Results:
     listed = {environment.id for environment in results.environments}
     if unlisted := {cell.environment for cell in results.cells} - listed:
         raise InputError(f"{path}: cells name an environment that is not listed: {min(unlisted)}")
-    return results
+    return results_without_secrets(results)
 
 
 def read_merged(paths: Iterable[Path]) -> Results:

@@ -28,6 +28,7 @@ from compat_harness import checks
 from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case
 from compat_harness.grid import Grid
 from compat_harness.known import Known, Selector
+from compat_harness.privacy.variables import ADDRESSES, secret_options
 from compat_harness.versions import is_version, specifier
 
 MAX_CELLS = 1_000_000
@@ -78,7 +79,8 @@ class SessionPlan:
             *self.recipe.project,
         ]
         variables = self.project.env if self.project else {}
-        return {**variables, "addresses": " ".join(addresses)}
+        options = secret_options(self.project.pytest_args) if self.project else {}
+        return {**options, **variables, ADDRESSES: " ".join(addresses)}
 
     def timeout_of(self, case: Case | None) -> float:
         """Return the seconds that a case may take. A project may set its own for its tests."""

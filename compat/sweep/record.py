@@ -22,6 +22,7 @@ from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
 from compat_harness.known import Known, first_to_excuse, shipped_defects
+from compat_harness.privacy import Filter
 
 _ID_LENGTH = 12
 
@@ -30,7 +31,8 @@ def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: st
     """Return the sessions' results. A cell with no outcome is `not-run`, and says `unfinished`."""
     labels = {str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"}
     settings = sessions[0][0].private_settings if sessions else {}  # all sessions share a matrix
-    recorder = _Recorder(cache(scrubber(labels, settings)), Outcome(Status.NOT_RUN, unfinished))
+    scrub = cache(scrubber(labels, settings))
+    recorder = _Recorder(scrub, Filter(settings), Outcome(Status.NOT_RUN, unfinished))
     for plan, workspace in sessions:
         recorder.add_session(plan, workspace)
     return Results(
@@ -45,10 +47,11 @@ def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: st
 class _Recorder:
     """Gathers the environments and cells of one session after another."""
 
-    def __init__(self, scrub: Callable[[str], str], unfinished: Outcome) -> None:
+    def __init__(self, scrub: Callable[[str], str], privacy: Filter, unfinished: Outcome) -> None:
         self.environments: list[Environment] = []
         self.cells: list[Cell] = []
         self._scrub = scrub
+        self._privacy = privacy
         self._unfinished = unfinished
         # How the cells that each known entry is about ended, by the entry's reason.
         self._statuses_by_reason: defaultdict[str, set[Status]] = defaultdict(set)
@@ -61,6 +64,7 @@ class _Recorder:
         self.environments.append(environment)
 
         versions = {**environment.pins, **environment.packages}
+        plan = replace(plan, known=tuple(self._as_published(entry, plan) for entry in plan.known))
         entries = [entry for entry in (*plan.known, *shipped_defects()) if entry.admits(versions)]
         cases = [*plan.cases, *progress.collected]
         if progress.has_doubtful_end:
@@ -71,7 +75,12 @@ class _Recorder:
                 continue  # the tests were collected, so their own cells replace the placeholder
             is_emulated = description.emulated and case.attention == FLASH_2
             cell = self._cell(environment, case, outcome, is_emulated=is_emulated)
-            expected = [entry for entry in entries if entry.expects(versions, case, cell.device)]
+            spellings = self._spellings_of(case, plan)
+            expected = [
+                entry
+                for entry in entries
+                if any(entry.expects(versions, spelling, cell.device) for spelling in spellings)
+            ]
             self.cells.append(self._with_known_cause(cell, outcome, expected))
 
     def stale_reasons(self) -> tuple[str, ...]:
@@ -103,11 +112,33 @@ class _Recorder:
             traceback=outcome.traceback and self._scrub(outcome.traceback),
         )
 
+    def _as_published(self, entry: Known, plan: SessionPlan) -> Known:
+        """Return the entry with a filtered reason, and with its patterns in filtered form too."""
+        folder = plan.project.folder if plan.project else None
+        return replace(
+            entry,
+            reason=self._privacy.text(entry.reason),
+            check=(*entry.check, *(self._privacy.test_id(name, folder) for name in entry.check)),
+            detail=(*entry.detail, *map(self._privacy.text, entry.detail)),
+        )
+
+    def _spellings_of(self, case: Case, plan: SessionPlan) -> list[Case]:
+        """Return the case, and the same with its test's id as it was before it was filtered."""
+        if plan.project is None:
+            return [case]
+        names = self._privacy.readings(case.check, plan.project.folder)
+        return [replace(case, check=name) for name in names]
+
     def _with_known_cause(self, cell: Cell, outcome: Outcome, expected: Sequence[Known]) -> Cell:
         """Mark the cell with the first of the entries about it that explains its failure."""
         for entry in expected:
             self._statuses_by_reason[entry.reason].add(outcome.status)
-        excuse = first_to_excuse(expected, cell.case, outcome)
+        # A pattern may name a part of what the filter took out of the detail.
+        excuses = (
+            first_to_excuse(expected, cell.case, replace(outcome, detail=detail))
+            for detail in (self._privacy.readings(outcome.detail) if expected else ())
+        )
+        excuse = next(filter(None, excuses), None)
         if excuse is None:
             return cell
         if excuse.is_shipped:

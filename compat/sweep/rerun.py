@@ -10,7 +10,7 @@ from compat.files import publishable
 from compat.matrix.axes import Combination
 from compat.matrix.loading import Matrix
 from compat.matrix.values import CONTEMPORARY
-from compat.results.privacy import without_secrets
+from compat.results.privacy import for_log
 from compat_harness.versions import is_version
 
 
@@ -27,7 +27,7 @@ def rerun_arguments(
     for name, version in combination.pins.items():
         is_git_ref = name in matrix.addresses and "+" in version
         if is_git_ref:
-            arguments += ["--with", f"{name} @ {without_secrets(matrix.addresses[name])}"]
+            arguments += ["--with", f"{name} @ {for_log(matrix.addresses[name])}"]
         elif name in matrix.overridden or not _selects_one_fixed_release(axes[name]):
             entry = "installed" if name in combination.borrowed else version
             arguments += ["--with", f"{name}=={entry}"]

@@ -23,6 +23,7 @@ from compat.matrix.loading import Matrix, Overrides
 from compat.matrix.values import Exact, Package
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
+from compat_harness.privacy import filtered, replace_folders
 
 _LIMIT_MB = 64
 _RESOLUTIONS_AT_ONCE = 4
@@ -56,11 +57,13 @@ def write(path: Path, matrix: Matrix, overrides: Overrides, plans: Sequence[Sess
         raise InputError("--out: a plan with --python or a git ref cannot be saved")
     with ThreadPoolExecutor(_RESOLUTIONS_AT_ONCE) as pool:
         environments = list(pool.map(_resolve, plans))
+    options = {key: value for key, value in overrides.keys.items() if value is not None}
     saved = _SavedPlan(
         schema=1,
         matrix=publishable(matrix.name),
         digest=_digest_of(matrix),
-        overrides={key: value for key, value in overrides.keys.items() if value is not None},
+        # A family can be a folder, and the machine that reads the plan expands `~` again.
+        overrides=filtered(options, lambda text: replace_folders(text, {str(Path.home()): "~"})),
         pins=list(overrides.pins),
         environments=environments,
     )

@@ -7,6 +7,7 @@ built-in checks. A `Recorder` writes to the journal what pytest collects and how
 from __future__ import annotations
 
 import os
+import sys
 
 import pytest
 
@@ -16,6 +17,7 @@ from compat_harness.jobs import WorkerJob
 from compat_harness.journal import Journal
 from compat_harness.plugin.items import BuiltInChecks
 from compat_harness.plugin.models import Models
+from compat_harness.plugin.output import FilteredOutput
 from compat_harness.plugin.recorder import Recorder
 from compat_harness.runner import Runner
 
@@ -38,9 +40,10 @@ def run(job: WorkerJob, runner: Runner, journal: Journal) -> None:
     )
     checks = [case for case in job.cases if case != PROJECT_TESTS]
     built_in = BuiltInChecks(runner, checks, sets_exit_code=False)
+    output = sys.stdout = FilteredOutput(sys.stdout)
     exit_code = pytest.main(
         [*_PYTEST_OPTIONS, *project.pytest_args, *project.tests],
-        plugins=[plugin, Models(runner, project.models), built_in, recorder],
+        plugins=[plugin, Models(runner, project.models), built_in, recorder, output],
     )
     if not recorder.has_reported:
         detail = f"pytest did not start: exit code {int(exit_code)}"

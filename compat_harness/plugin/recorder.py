@@ -18,10 +18,11 @@ import pytest
 
 from compat_harness import stack
 from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
-from compat_harness.failures import DETAIL_LIMIT, TRACEBACK_LIMIT, on_one_line, outcome_of
+from compat_harness.failures import as_detail, as_traceback, outcome_of
 from compat_harness.jobs import ProjectJob
 from compat_harness.journal import Journal
 from compat_harness.plugin.items import CheckItem
+from compat_harness.privacy import Filter
 
 
 class Recorder:
@@ -48,6 +49,9 @@ class Recorder:
         self._uncollectable: dict[Case, Outcome] = {}
         self._broken_folders: set[Case] = set()  # those whose conftest.py cannot be imported
         self._current_outcome: Outcome | None = None
+        self._privacy = Filter()
+        self._project_folder = str(Path.cwd())
+        self._only: set[str] = set()
 
     def explained_exit_codes(self) -> list[int]:
         """Return the exit codes of pytest that say no more than the cells already do."""
@@ -97,7 +101,11 @@ class Recorder:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Journal the tests that were found, and keep the items that still have to run."""
         self.has_reported = True
-        own_tests = [_case_of(item) for item in items if not isinstance(item, CheckItem)]
+        self._privacy = Filter()  # the project may have set variables as it was imported
+        # A name may be spelled as pytest does, or as the results do.
+        asked = self._job.only or []
+        self._only = {*asked, *map(self._published_id, asked)}
+        own_tests = [self._case_of(item) for item in items if not isinstance(item, CheckItem)]
         found = [*self._uncollectable, *own_tests]
         wanted = [case for case in found if self._is_wanted(case)]
         self._journal.collected(wanted)
@@ -109,7 +117,7 @@ class Recorder:
             self._journal.finish(PROJECT_TESTS, collection)
 
         pending = {*self._planned, *wanted} - self._already_finished
-        items[:] = [item for item in items if _case_of(item) in pending]
+        items[:] = [item for item in items if self._case_of(item) in pending]
 
     def _is_wanted(self, case: Case) -> bool:
         """Say whether this process is to run a test of the project."""
@@ -123,7 +131,7 @@ class Recorder:
             return True
         # A name may stand for the tests inside it, and a broken file for a name inside it.
         return any(
-            _contains(name, case.check) or _contains(case.check, name) for name in self._job.only
+            _contains(name, case.check) or _contains(case.check, name) for name in self._only
         )
 
     @pytest.hookimpl(hookwrapper=True)
@@ -136,7 +144,7 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
         """Journal the start and the outcome of one item."""
-        case = _case_of(item)
+        case = self._case_of(item)
         self._current_outcome = None
         self._journal.start(case)
         yield
@@ -171,21 +179,24 @@ class Recorder:
         elif report.when == "call":
             self._current_outcome = Outcome(Status.PASS, "the test passed")
 
+    def _case_of(self, item: pytest.Item) -> Case:
+        """Return the cell that a pytest item stands for."""
+        if isinstance(item, CheckItem):
+            return item.case
+        name = self._published_id(item.nodeid)
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        model = parameters.get("compat_case")
+        if isinstance(model, Case):
+            return Case(model.family, model.attention, model.dtype, name)
+        return Case.of_plain_test(name)
+
+    def _published_id(self, node_id: str) -> str:
+        return self._privacy.test_id(node_id, self._project_folder)
+
 
 def _contains(outer: str, inner: str) -> bool:
     """Say whether one node id is the other, or a file or class that holds it."""
     return inner == outer or inner.startswith(f"{outer}::")
-
-
-def _case_of(item: pytest.Item) -> Case:
-    """Return the cell that a pytest item stands for."""
-    if isinstance(item, CheckItem):
-        return item.case
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    model = parameters.get("compat_case")
-    if isinstance(model, Case):
-        return Case(model.family, model.attention, model.dtype, item.nodeid)
-    return Case.of_plain_test(item.nodeid)
 
 
 def _skip_outcome(reason: str) -> Outcome:
@@ -197,6 +208,6 @@ def _skip_outcome(reason: str) -> Outcome:
 def _failure_outcome(error: BaseException | None, report: str) -> Outcome:
     """Return `mismatch` for a failed assertion, and judge any other exception as a check's."""
     if error is None or isinstance(error, (AssertionError, pytest.fail.Exception)):
-        detail = on_one_line(str(error or report))[:DETAIL_LIMIT] or "an assertion failed"
-        return Outcome(Status.MISMATCH, detail, traceback=report[-TRACEBACK_LIMIT:])
+        detail = as_detail(str(error or report)) or "an assertion failed"
+        return Outcome(Status.MISMATCH, detail, traceback=as_traceback(report))
     return outcome_of(error)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from compat.results.privacy import secret_remover
+from compat.results.privacy import LogFilter
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import containment
 from compat.sweep.workspace import Workspace
@@ -87,12 +87,12 @@ class SessionProcess:
     def _copy_output(self) -> None:
         """Copy what the session prints to its log, without the secrets."""
         assert self._process.stdout
-        remove_secrets = secret_remover(self.plan.private_settings)
+        log_filter = LogFilter(self.plan.private_settings)
         with self._log:
             while line := self._process.stdout.readline(_LONGEST_LINE):
                 if b"No space left on device" in line:
                     self.ran_out_of_room = True
-                text = remove_secrets(line.decode(errors="replace"))
+                text = log_filter(line.decode(errors="replace"))
                 with suppress(OSError):  # if we stopped reading, the session would block
                     self._log.write(text.encode())
                     self._on_output(text)

@@ -21,6 +21,7 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.run import devices, gpu_problems
 from compat.sweep.run.supervisor import Supervisor
 from compat.sweep.workspace import Description, Workspace, overridden_requirements
+from compat_harness import privacy
 from compat_harness.cells import (
     DAMAGED_BYTECODE,
     FLASH_2,
@@ -45,6 +46,7 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
 
 def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
     """Run one session, and leave an outcome for each of its cases in the workspace."""
+    privacy.remember(plan.private_settings)
     session = _Session(plan, workspace, log)
     try:
         session.run_with_one_rebuild()

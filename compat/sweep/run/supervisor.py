@@ -85,6 +85,7 @@ class Supervisor:
             flash_folder=str(flash.folder) if flash else None,
             emulate=self.emulate,
             project=self._project_job(pending, has_collected=has_collected),
+            private_settings=self.plan.private_settings,
         )
 
     def _checkpoint_folders(self) -> dict[str, str]:
