@@ -7,9 +7,11 @@ not at all, so that an interrupted run never leaves half a file.
 import gzip
 import json
 import os
+import shutil
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from compat.errors import InputError
@@ -61,15 +63,43 @@ def read_output(path: Path, limit_mb: int) -> str:
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
-    """Write a file and its folders. A failure part-way leaves the earlier file as it was."""
+    """Write a file and its folders. An earlier file keeps its mode, and survives a failure."""
     data = content.encode(errors="replace") if isinstance(content, str) else content
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            with suppress(OSError):  # there is no earlier file, or this file system has no modes
+                shutil.copymode(path, draft)
+            file.write(data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def superseding(paths: Iterable[Path], *, undo_on_bad_input: bool = False) -> Iterator[None]:
+    """Set an earlier run's files aside, while the block works on those that replace them.
+
+    However the block ends, even by a kill, no old file then passes for a new one. One that was not
+    replaced stays as `NAME.previous`. With `undo_on_bad_input`, an `InputError` puts it back.
+    """
+    set_aside = {
+        path: path.with_name(f"{path.name}.previous") for path in paths if os.path.isfile(path)
+    }
+    for path, previous in set_aside.items():
+        path.replace(previous)
+    try:
+        yield
+    except InputError:
+        for path, previous in set_aside.items():
+            if undo_on_bad_input and not path.exists():
+                previous.replace(path)
+        raise
+    finally:
+        for path, previous in set_aside.items():
+            if path.exists():
+                previous.unlink(missing_ok=True)
 
 
 def cache_root() -> Path:

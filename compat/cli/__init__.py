@@ -26,6 +26,7 @@ from compat.cli import (
     report,
     run,
     scan,
+    streams,
 )
 from compat.errors import CompatError, ExitCode
 
@@ -82,6 +83,7 @@ def main() -> None:
     # again, and once more at exit.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    streams.make_forgiving()
     try:
         app(prog_name="compat")
     except CompatError as error:

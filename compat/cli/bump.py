@@ -13,7 +13,12 @@ from compat.cli import options
 from compat.cli.options import GateFormat
 
 if TYPE_CHECKING:
+    from compat.cli.verdict import GateAnswer
+    from compat.gate.bump import Bump
     from compat.gate.compare import Comparison
+
+_JSON_NAME = "bump.json"
+_CONTROL, _CANDIDATE = "control", "candidate"  # the folders of the two sides' results
 
 
 def bump(
@@ -38,26 +43,48 @@ def bump(
     """Try newer releases of a matrix's pins, and say whether they are safe."""
     from compat.cli import sweeping
     from compat.cli.output import say
-    from compat.cli.verdict import GateAnswer
+    from compat.files import superseding
     from compat.gate.bump import BumpRequest, run_bump
     from compat.matrix.loading import load
-    from compat.report.formats import changes_json
-    from compat.report.text import bumps
 
-    matrix = load(matrix_name)
-    request = BumpRequest(packages or (), targets or (), pre=pre, blame=blame, write=write)
-    sweep = sweeping.trial_sweep(out / "logs", jobs)
-    outcome = run_bump(matrix, request, sweep, say, lambda comparison: _save(comparison, out))
+    with superseding(_files_in(out)):
+        matrix = load(matrix_name)
 
-    answer = GateAnswer(
-        bumps.of_bump(outcome, matrix.name), changes_json.of_bump(outcome), outcome.comparison
-    )
-    answer.save(out, json_name="bump.json")
+        def save_early(gated: "Bump") -> None:
+            """Keep the gate's answer, whatever becomes of the steps after it."""
+            _answer_to(gated, matrix.name).save(out, _JSON_NAME)
+            if gated.comparison:
+                _save_evidence(gated.comparison, out)
+
+        request = BumpRequest(packages or (), targets or (), pre=pre, blame=blame, write=write)
+        sweep = sweeping.trial_sweep(out / "logs", jobs)
+        outcome = run_bump(matrix, request, sweep, say, save_early)
+        answer = _answer_to(outcome, matrix.name)
+        answer.save(out, _JSON_NAME)
     answer.show(GateFormat.JSON if as_json else output_format)
     raise typer.Exit(outcome.exit_code)
 
 
-def _save(comparison: "Comparison", out: Path) -> None:
+def _files_in(out: Path) -> list[Path]:
+    """Return every file that a bump may write, but for the logs."""
+    from compat.cli.verdict import answer_files
+    from compat.report.html import page
+    from compat.results import store
+
+    results = [out / side / store.FILE_NAME for side in (_CONTROL, _CANDIDATE)]
+    return [*answer_files(out, _JSON_NAME), *results, out / page.FILE_NAME]
+
+
+def _answer_to(outcome: "Bump", matrix_name: str) -> "GateAnswer":
+    from compat.cli.verdict import GateAnswer
+    from compat.report.formats import changes_json
+    from compat.report.text import bumps
+
+    outline = bumps.of_bump(outcome, matrix_name)
+    return GateAnswer(outline, changes_json.of_bump(outcome), outcome.comparison)
+
+
+def _save_evidence(comparison: "Comparison", out: Path) -> None:
     """Write the results of the current pins and of the new ones, and a page about the new ones."""
     from compat.annotate import diagnoses
     from compat.cli.output import say
@@ -67,7 +94,7 @@ def _save(comparison: "Comparison", out: Path) -> None:
     from compat.report.text import changes
     from compat.results import store
 
-    store.write(comparison.baseline, out / "control" / store.FILE_NAME)
-    store.write(comparison.candidate, out / "candidate" / store.FILE_NAME)
+    store.write(comparison.baseline, out / _CONTROL / store.FILE_NAME)
+    store.write(comparison.candidate, out / _CANDIDATE / store.FILE_NAME)
     digest = Digest(diagnoses.added_to(comparison.candidate, say))
     write_whole(out / page.FILE_NAME, page.render(digest, changes.of_gate(comparison)))

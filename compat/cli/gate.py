@@ -12,6 +12,8 @@ import typer
 from compat.cli import options
 from compat.cli.options import GateFormat
 
+_JSON_NAME = "gate.json"
+
 
 def gate(
     baseline: Annotated[Path, typer.Argument(help="The results to keep up with, or their folder.")],
@@ -26,15 +28,18 @@ def gate(
     ] = None,
 ) -> None:
     """Compare two sweeps, and fail if anything that passed no longer does."""
-    from compat.cli.verdict import GateAnswer
+    from compat.cli.verdict import GateAnswer, answer_files
+    from compat.files import superseding
     from compat.gate.compare import compare
     from compat.report.formats import changes_json
     from compat.report.text import changes
     from compat.results import store
 
-    comparison = compare(store.read_merged([baseline]), store.read_merged([candidate]))
-    answer = GateAnswer(changes.of_gate(comparison), changes_json.of_gate(comparison), comparison)
-    if out:
-        answer.save(out, json_name="gate.json")
+    with superseding(answer_files(out, _JSON_NAME) if out else []):
+        comparison = compare(store.read_merged([baseline]), store.read_merged([candidate]))
+        outline, document = changes.of_gate(comparison), changes_json.of_gate(comparison)
+        answer = GateAnswer(outline, document, comparison)
+        if out:
+            answer.save(out, _JSON_NAME)
     answer.show(GateFormat.JSON if as_json else output_format)
     raise typer.Exit(comparison.exit_code)

@@ -44,27 +44,34 @@ def run(
     from compat.annotate.finishing import finish
     from compat.cli import sweeping
     from compat.cli.output import say
+    from compat.files import superseding
+    from compat.report.html import page
+    from compat.results import store
     from compat.sweep import resuming, saved_plan, shards
 
     part = shards.parse(shard or "1/1")
     changes = options.overrides(
         pins, timeout, families=families, attention=attention, dtypes=dtypes, checks=checks
     )
-    if saved is None:
-        loaded, plans = options.planned(matrix, python, changes, tests)
-    elif python or tests or pins or any(changes.keys.values()):
-        raise InputError("--plan fixes what runs; give the other options to `compat plan`")
-    else:
-        loaded, plans = saved_plan.read(saved, matrix)
+    with superseding([out / store.FILE_NAME, out / page.FILE_NAME], undo_on_bad_input=True):
+        if saved is None:
+            loaded, plans = options.planned(matrix, python, changes, tests)
+        elif python or tests or pins or any(changes.keys.values()):
+            raise InputError("--plan fixes what runs; give the other options to `compat plan`")
+        else:
+            loaded, plans = saved_plan.read(saved, matrix)
 
-    plans, this_shard = shards.select(loaded, plans, part, runner)
-    plans = sweeping.with_weights(plans)
-    with resuming.journals(plans, out, resume=resume, say=say) as journals:
-        results = sweeping.sweep(plans, out / "logs", jobs, journals=journals)
-    results = finish(results, plans, say, offline=bool(python))
-    finished = shards.finish(results, this_shard if shard or runner else None)
+        plans, this_shard = shards.select(loaded, plans, part, runner)
+        plans = sweeping.with_weights(plans)
+        with resuming.journals(plans, out, resume=resume, say=say) as journals:
+            results = sweeping.sweep(plans, out / "logs", jobs, journals=journals)
+        as_shard = this_shard if shard or runner else None
+        # Finishing may download releases, and what was measured must not depend on how that goes.
+        store.write(shards.finish(results, as_shard).results, out / store.FILE_NAME)
+        results = finish(results, plans, say, offline=bool(python))
+        finished = shards.finish(results, as_shard)
+        _save(finished.results, out)
 
-    _save(finished.results, out)
     _show(results, shard)
     if finished.session_off_gpu:
         problem = f"{finished.session_off_gpu} ran on the CPU, so this is no result for {runner}"

@@ -13,6 +13,11 @@ from compat.report.text import summary
 from compat.report.text.outline import Outline, as_markdown
 
 
+def answer_files(folder: Path, json_name: str) -> list[Path]:
+    """Return the files that `GateAnswer.save` writes."""
+    return [folder / name for name in (json_name, summary.FILE_NAME, junit.FILE_NAME)]
+
+
 @dataclass(frozen=True)
 class GateAnswer:
     """This is one answer, in the three shapes that its formats are rendered from."""
@@ -28,11 +33,13 @@ class GateAnswer:
         elif output_format is GateFormat.MARKDOWN:
             print(as_markdown(self.outline), end="")
         elif output_format is GateFormat.JUNIT:
-            print(junit.of_gate(self.comparison), end="")
+            # XML is read as UTF-8, which stdout may not be. ASCII is right in either.
+            xml = junit.of_gate(self.comparison).encode("ascii", errors="xmlcharrefreplace")
+            print(xml.decode(), end="")
         elif output_format is GateFormat.GITHUB:
+            github.add_to_summary(self.outline)
             answer_outline(self.outline)
             print("\n".join(github.annotations(self.outline, self.comparison)))
-            github.add_to_summary(self.outline)
         else:
             answer_outline(self.outline)
 

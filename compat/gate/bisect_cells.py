@@ -2,7 +2,7 @@
 
 A cell is the result of one check on one model, or of one of the project's tests. Both ends are
 swept in full. The cells that pass at the good end and fail at the bad end are then the only ones
-that run on the releases between.
+that count on the releases between. They run after the same cells as they did at the ends.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from functools import partial
 from compat.environments.recipe import FLASH_ATTN
 from compat.errors import CompatError, InputError
 from compat.gate.bisection import Bisection
+from compat.gate.changes import Change
 from compat.gate.compare import Comparison, compare
 from compat.gate.search import Boundary, Mark, Step
 from compat.gate.trials import RegressionTest, Sweep, bad_step, name_of, part_of
@@ -19,7 +20,7 @@ from compat.matrix.loading import Matrix
 from compat.results.model import Results
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
-from compat_harness.cells import FLASH_2, Status
+from compat_harness.cells import FLASH_2, PROCESS_END, Status
 
 
 def bisect_cells(
@@ -39,9 +40,13 @@ def bisect_cells(
         bisection.report(step)
 
     test = RegressionTest(evidence, sweep)
-    return bisection.search_between(
-        ends, lambda version: test.judge(version, matrix.pinned({package: version}))
-    )
+
+    def judge(version: str) -> Step:
+        """Run the cells under one release."""
+        pinned = matrix.pinned({package: version})
+        return test.judge(version, lambda: plan.make(pinned, tests=tests))
+
+    return bisection.search_between(ends, judge)
 
 
 def _sweep_without_excuses(sweep: Sweep, plans: list[SessionPlan]) -> Results:
@@ -56,7 +61,7 @@ def _sweep_without_excuses(sweep: Sweep, plans: list[SessionPlan]) -> Results:
 def _regressions_between_ends(
     bisection: Bisection, matrix: Matrix, sweep: Sweep, tests: Sequence[str]
 ) -> Comparison:
-    """Sweep both ends, and return their comparison with only the cells that stopped passing."""
+    """Sweep both ends, and return their comparison with only the changes to follow."""
     package = bisection.package
     good_plans = plan.make(matrix.pinned({package: bisection.good}), tests=tests)
     bad_plans = plan.make(matrix.pinned({package: bisection.bad}), tests=tests)
@@ -66,15 +71,23 @@ def _regressions_between_ends(
     results = sweep([*good_plans, *bad_plans])
     at_good, at_bad = part_of(results, good_plans), part_of(results, bad_plans)
     comparison = compare(at_good, at_bad)
-    regressions = [
-        change
-        for change in comparison.blocking
-        if change.before and change.before.status is Status.PASS
-    ]
+    regressions = _changes_to_follow(comparison)
     # To the gate, a release that does not install is a regression. Here it is one not tested.
     if not regressions or at_bad.cells[0].status is Status.UNRESOLVABLE:
         raise _why_nothing_to_follow(bisection, at_good, at_bad)
     return replace(comparison, changes=regressions)
+
+
+def _changes_to_follow(ends: Comparison) -> list[Change]:
+    """Return the cells that stopped passing, or if there are none, those that fail in a new way."""
+    if not any(cell.status is Status.PASS for cell in ends.baseline.cells):
+        return []  # the good end is not good
+    stopped_passing = [
+        change for change in ends.blocking if change.before and change.before.status is Status.PASS
+    ]
+    return stopped_passing or [
+        change for change in ends.blocking if change.new_way or change.case == PROCESS_END
+    ]
 
 
 def _why_nothing_to_follow(bisection: Bisection, at_good: Results, at_bad: Results) -> CompatError:
@@ -86,6 +99,8 @@ def _why_nothing_to_follow(bisection: Bisection, at_good: Results, at_bad: Resul
                 return bisection.untestable(version, cell.detail)
     failing_at_bad = {cell.case for cell in at_bad.cells if cell.status is not Status.PASS}
     failing_at_both = [cell for cell in at_good.cells if cell.case in failing_at_bad]
+    if not any(cell.status is Status.PASS for cell in at_good.cells):
+        failing_at_both = failing_at_both or list(at_good.cells)
     if not failing_at_both:
         return InputError(f"--bad {bad}: every cell that passes on {good} passes there too")
     # A cell that raised or gave wrong numbers is a better example than one that was declined.

@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 
 from compat.gate import search
 from compat.gate.bisection import versions_between
+from compat.gate.changes import Change
 from compat.gate.compare import Comparison, Verdict
-from compat.gate.experiment import Experiment
-from compat.gate.moves import Move, applied
+from compat.gate.experiment import Experiment, moved_pins
+from compat.gate.moves import Move
 from compat.gate.search import Boundary, Mark, Step
 from compat.gate.trials import RegressionTest, bad_step
 from compat.releases.index import Index
+from compat_harness.cells import Status
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,32 @@ def assign_blame(
     boundaries: dict[str, Boundary] = {}
     comparison = failure
     while comparison.verdict is Verdict.FAILS:
-        retreat = _Retreat(experiment, index, comparison)
+        traceable = _traceable(comparison)
+        if not traceable:
+            break
+        retreat = _Retreat(experiment, index, replace(comparison, changes=traceable))
         retreat.cut_back(moves)
         boundaries.update(retreat.boundaries)
         # With the very same moves, another round would fail in the same way, for ever.
         if not retreat.kept or set(retreat.kept) == set(moves):
             break
         moves = retreat.kept
-        # A retreat runs only the cells that regressed, so its answer faces the whole gate again.
+        # A retreat watches only the cells that regressed, so its answer faces the whole gate again.
         comparison = experiment.gate(moves)
     safe = moves if comparison.verdict is Verdict.PASSES else []
     return Blame(list(boundaries.values()), safe)
+
+
+def _traceable(failure: Comparison) -> list[Change]:
+    """Return the failures that the current pins are known to lack. A search needs a good end."""
+    if not any(cell.status.ran for cell in failure.baseline.cells):
+        return []
+    untested = (Status.NOT_RUN, Status.UNRESOLVABLE)
+    return [
+        change
+        for change in failure.blocking
+        if change.before is None or change.before.status not in untested
+    ]
 
 
 class _Retreat:
@@ -100,7 +117,9 @@ class _Retreat:
 
     def _try(self, move: Move) -> Step:
         """Run the cells that regressed, with this move beside those that are kept."""
-        matrix = applied(self._experiment.matrix, [*self.kept, move])
-        step = self._test.judge(move.new, matrix, skip=self._experiment.current_sessions)
+        moves = [*self.kept, move]
+        step = self._test.judge(
+            move.new, lambda: self._experiment.candidate_plans(moves), moved_pins(moves)
+        )
         self._experiment.say(f"{move.package} {step.version}: {step.mark.value}")
         return step

@@ -8,12 +8,12 @@ and write them into the matrix file if they pass.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from compat.errors import ExitCode, InputError
+from compat.errors import CompatError, ExitCode, InputError
 from compat.gate.blame import assign_blame
 from compat.gate.compare import Comparison, Verdict
 from compat.gate.experiment import Experiment
 from compat.gate.moves import Move, available, requested
-from compat.gate.rewriting import write_moves
+from compat.gate.rewriting import MatrixFile
 from compat.gate.search import Boundary
 from compat.gate.trials import Sweep
 from compat.matrix.loading import Matrix, parse_pins
@@ -54,14 +54,16 @@ def run_bump(
     request: BumpRequest,
     sweep: Sweep,
     say: Callable[[str], None],
-    save: Callable[[Comparison], None],
+    save: Callable[[Bump], None],
 ) -> Bump:
     """Try the moves that the request asks for, and return what came of them.
 
-    `say` reports progress. `save` stores the evidence, before the matrix file is touched.
+    `say` reports progress. `save` stores the gate's answer as soon as there is one.
     """
+    matrix_file = None
     if request.write:
         _require_writable(matrix, request.targets)
+        matrix_file = MatrixFile(matrix)
     index = Index(matrix.sources)
     matrix, moves = requested(matrix, request.targets)
     # With only `--to`, the other packages stay where they are.
@@ -70,20 +72,25 @@ def run_bump(
     moves = _first_for_each_package(moves)
     if not moves:
         return Bump(moves)
+    if matrix_file:
+        matrix_file.require_writable(moves)
 
-    experiment = Experiment(matrix, sweep, say)
+    experiment = Experiment(matrix, moves, sweep, say)
     comparison = experiment.gate(moves)
-    bump = Bump(moves, comparison, experiment.flaky)
-    if comparison.verdict is Verdict.PASSES:
-        bump = replace(bump, safe=moves)
-    elif comparison.verdict is Verdict.FAILS and request.blame:
-        blame = assign_blame(experiment, index, moves, comparison)
-        bump = replace(bump, flaky=experiment.flaky, blamed=blame.boundaries, safe=blame.safe)
+    passes = comparison.verdict is Verdict.PASSES
+    bump = Bump(moves, comparison, experiment.flaky, safe=moves if passes else [])
+    save(bump)
 
-    save(comparison)
-    if request.write and comparison.verdict is Verdict.PASSES:
-        write_moves(matrix, moves)
-        bump = replace(bump, written=True)
+    if passes and matrix_file:
+        matrix_file.write(moves)
+        return replace(bump, written=True)
+    if comparison.verdict is Verdict.FAILS and request.blame:
+        try:
+            blame = assign_blame(experiment, index, moves, comparison)
+        except CompatError as error:  # an outage or Ctrl-C does not undo the gate's answer
+            say(f"The search for the first bad release ended early. {error}")
+            return bump
+        return replace(bump, flaky=experiment.flaky, blamed=blame.boundaries, safe=blame.safe)
     return bump
 
 

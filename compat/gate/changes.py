@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from compat.errors import ExitCode
+from compat.gate.failures import how_it_changed
 from compat.results.model import Cell
 from compat_harness.cells import Case, Status
 from compat_harness.checks import is_built_in
@@ -39,6 +40,7 @@ class Change:
     after: Cell | None  # None if the candidate has no such cell
     exit_code: ExitCode = ExitCode.FINE  # what this change alone would make the gate exit with
     note: str = ""  # the cause, where neither cell's own text gives it
+    new_way: str = ""  # for a cell that is red on both sides, how its failure changed
 
     @property
     def blocks(self) -> bool:
@@ -96,11 +98,13 @@ def transition(before: Cell | None, after: Cell) -> Change | None:
         kind = Kind.LOST if passed_before else Kind.NOT_RUN
         return Change(kind, before, after, ExitCode.COULD_NOT_TELL)
     if before and before.status.is_red:
+        new_way = how_it_changed(before, after) if after.status.is_red else ""
+        if new_way:
+            return _regression(before, after, new_way)
         kind = Kind.FIXED if _is_fixed(before, after) else Kind.STILL_FAILING
         return Change(kind, before, after)
     if after.status.is_red or (passed_before and not passes_now):
-        exit_code = ExitCode.FINE if _is_accepted_by_user(after) else ExitCode.PROBLEM_FOUND
-        return Change(Kind.REGRESSION, before, after, exit_code)
+        return _regression(before, after)
     if before and passed_before and _has_weaker_evidence(before, after):
         note = "was measured, and is now only emulated"
         return Change(Kind.LOST, before, after, ExitCode.PROBLEM_FOUND, note)
@@ -113,6 +117,11 @@ def absence(before: Cell, *, is_shard_missing: bool) -> Change:
         return Change(Kind.LOST, before, None, ExitCode.COULD_NOT_TELL, "a shard is missing")
     note = "passed in the baseline, and is absent from the candidate"
     return Change(Kind.LOST, before, None, ExitCode.PROBLEM_FOUND, note)
+
+
+def _regression(before: Cell | None, after: Cell, new_way: str = "") -> Change:
+    exit_code = ExitCode.FINE if _is_accepted_by_user(after) else ExitCode.PROBLEM_FOUND
+    return Change(Kind.REGRESSION, before, after, exit_code, new_way=new_way)
 
 
 def _is_fixed(red: Cell, after: Cell) -> bool:
@@ -166,4 +175,4 @@ def _grouping_key(change: Change) -> Hashable:
         # One exception quotes other sizes and addresses in each cell.
         cause = _NUMBER.sub("0", change.cause)
     status = None if change.note else cell.status
-    return change.kind, change.exit_code, status, cause
+    return change.kind, change.exit_code, status, cause, _NUMBER.sub("0", change.new_way)

@@ -7,7 +7,7 @@ sweeps, so that a cell that only the baseline has is noticed too, and gives the 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from compat.errors import ExitCode
 from compat.gate.changes import Change, Finding, Kind, absence, group_by_cause, transition
 from compat.gate.differences import Difference, difference_between
-from compat.gate.pairing import CellIndex, Pins
+from compat.gate.pairing import CellIndex, MovedPins, Pins
 from compat.results.model import Cell, Results
 from compat_harness.cells import Status
 
@@ -29,6 +29,8 @@ class Verdict(Enum):
     SHARD_MISSING = auto()  # a sweep can be split into shards, and the candidate lacks one
     CELLS_NOT_RUN = auto()
     NOTHING_RAN = auto()
+    BASELINE_NOT_RUN = auto()  # wholly or in part
+    NOTHING_PASSES = auto()  # in the candidate, or with one of the releases that a bump tries
 
 
 class EnvironmentPair(NamedTuple):
@@ -47,6 +49,7 @@ class Comparison:
     changes: list[Change]
     unchanged: list[Cell]  # the candidate's other cells
     paired: list[EnvironmentPair]
+    moved: MovedPins = field(default_factory=dict)  # empty unless a bump is on trial
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -61,7 +64,34 @@ class Comparison:
             return Verdict.CELLS_NOT_RUN
         if not any(cell.status.ran for cell in (*self.baseline.cells, *self.candidate.cells)):
             return Verdict.NOTHING_RAN
+        if self.baseline_gaps or self.baseline.missing_shards:
+            return Verdict.BASELINE_NOT_RUN
+        if self.unproven or not any(cell.status is Status.PASS for cell in self.candidate.cells):
+            return Verdict.NOTHING_PASSES
         return Verdict.PASSES
+
+    @cached_property
+    def baseline_gaps(self) -> list[Cell]:
+        """Return the baseline's cells that leave it unknown what worked before."""
+        cells = self.baseline.cells
+        # That some pins do not install, or some tests skip, is a result. That all do is none.
+        groups = [list(cells)]
+        for (package, _), old in self.moved.items():
+            groups.append([cell for cell in cells if cell.pins.get(package) == old])
+        for group in groups:
+            if group and not any(cell.status.ran for cell in group):
+                return group
+        return [cell for cell in cells if cell.status is Status.NOT_RUN]
+
+    @cached_property
+    def unproven(self) -> list[tuple[str, str]]:
+        """Return each package and new version of a bump with which no cell passes."""
+        passing = [cell for cell in self.candidate.cells if cell.status is Status.PASS]
+        return [
+            (package, new)
+            for package, new in self.moved
+            if not any(cell.pins.get(package) == new for cell in passing)
+        ]
 
     @property
     def exit_code(self) -> ExitCode:
@@ -93,9 +123,9 @@ class Comparison:
         return [difference for difference in found if difference.packages]
 
 
-def compare(baseline: Results, candidate: Results) -> Comparison:
+def compare(baseline: Results, candidate: Results, moved: MovedPins | None = None) -> Comparison:
     """Return what changed from the baseline to the candidate."""
-    old, new = CellIndex(baseline), CellIndex(candidate)
+    old, new = CellIndex(baseline, moved), CellIndex(candidate)
     changes: list[Change] = []
     unchanged: list[Cell] = []
     pairs: list[EnvironmentPair] = []
@@ -116,7 +146,9 @@ def compare(baseline: Results, candidate: Results) -> Comparison:
         if change.before and change.after:
             pairs.append(EnvironmentPair(change.before.environment, change.after.environment))
     changes = _without_stand_ins(changes, vanished) + vanished
-    return Comparison(baseline, candidate, changes, unchanged, list(dict.fromkeys(pairs)))
+    return Comparison(
+        baseline, candidate, changes, unchanged, list(dict.fromkeys(pairs)), moved or {}
+    )
 
 
 def _without_stand_ins(changes: list[Change], vanished: list[Change]) -> list[Change]:

@@ -15,13 +15,12 @@ from packaging.version import Version
 from compat.environments import refs
 from compat.errors import InputError, unknown
 from compat.matrix.loading import Matrix, parse_pins
-from compat.matrix.values import LATEST
 from compat.releases import selection
 from compat.releases.index import Index
 from compat.releases.selection import Release
 from compat_harness.cells import Case
 from compat_harness.known import Selector
-from compat_harness.versions import is_version, specifier
+from compat_harness.versions import is_version
 
 # An `[[exclude]]` entry matches this case only if it names no family, path, dtype or check.
 _BLANK_CASE = Case("", "", "", "")
@@ -84,7 +83,7 @@ def available(
         old = _highest_pin(matrix, package)
         pin = Version(old)
         newest = _newest_suitable(matrix, package, pin, index.releases(package), say, pre=pre)
-        if newest is None or _is_already_swept(newest, axes[package]):
+        if newest is None:
             continue
         build_tag = f"+{pin.local}" if pin.local else ""
         yield Move(package, old, f"{newest.version}{build_tag}")
@@ -139,13 +138,3 @@ def _is_excluded(matrix: Matrix, package: str, release: Release) -> bool:
     pins = {package: str(release.version)}
     selectors = [Selector(**dict(entry)) for entry in matrix.settings.exclude]
     return any(selector.matches(pins, _BLANK_CASE) for selector in selectors)
-
-
-def _is_already_swept(release: Release, axis: Sequence[str]) -> bool:
-    """Say whether `latest` or a range on the axis already selects this release."""
-    if release.version.is_prerelease:  # only a pin selects one
-        return False
-    if LATEST in axis:
-        return True
-    ranges = [entry for entry in axis if not (entry.isalpha() or is_version(entry))]
-    return any(release.version in specifier(entry) for entry in ranges)

@@ -12,12 +12,14 @@ from functools import cache
 from packaging.version import Version
 
 from compat.results.model import Cell, Results
-from compat_harness.cells import NO_TESTS, PROJECT_TESTS, Case, Status
+from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Status
 from compat_harness.checks import is_built_in
 from compat_harness.versions import is_version, public
 
 # An environment's (package, version) pairs, in a form that can be a dictionary's key.
 Pins = frozenset[tuple[str, str]]
+# The pins that a bump moves: each (package, new version), with the version that it replaces.
+MovedPins = Mapping[tuple[str, str], str]
 
 
 def pins_of(cell: Cell) -> Pins:
@@ -26,9 +28,13 @@ def pins_of(cell: Cell) -> Pins:
 
 
 class CellIndex:
-    """The cells of one sweep, arranged so that they can be looked up by pins and case."""
+    """The cells of one sweep, arranged so that they can be looked up by pins and case.
 
-    def __init__(self, results: Results) -> None:
+    With `moved`, a new version is compared with the one that it replaces, and with none between.
+    """
+
+    def __init__(self, results: Results, moved: MovedPins | None = None) -> None:
+        self._moved = moved or {}
         # A case has several cells at the same pins if it ran on several devices.
         self._cells: dict[Pins, dict[Case, list[Cell]]] = {}
         for cell in results.cells:
@@ -48,7 +54,11 @@ class CellIndex:
 
     def partner_of(self, cell: Cell) -> Cell | None:
         """Return the cell of this sweep that a cell of a later sweep is to be compared with."""
-        for pins in self.pins_at_or_below(pins_of(cell)):
+        lower = self.pins_at_or_below(pins_of(cell))
+        if cell.case == PROCESS_END:
+            # A process that ended well has no such cell, so an older crash must not stand in.
+            lower = lower[:1]
+        for pins in lower:
             partner = self.counterpart(cell, pins)
             if partner:
                 return partner
@@ -60,7 +70,7 @@ class CellIndex:
         for found in by_case.get(cell.case, ()):
             if _is_on_device(found, cell.device):
                 return found
-        for container in _containers_of(cell.case):
+        for container in containers_of(cell.case):
             for found in by_case.get(container, ()):
                 if _is_on_device(found, cell.device) and _hid_its_tests(found):
                     return found
@@ -72,11 +82,13 @@ class CellIndex:
         The nearest are those in which the fewest packages differ, and of those, the newest.
         """
         if pins not in self._nearest_first:
-            ceiling = dict(pins)
+            ceiling = {name: self._moved.get((name, pin), pin) for name, pin in pins}
             lower = [other for other in self._cells if _is_at_or_below(dict(other), ceiling)]
             lower.sort(key=_versions_in, reverse=True)
             # Sorting is stable, so the newest stay first among those that are equally near.
-            lower.sort(key=lambda other: _count_differing_packages(other, pins))
+            lower.sort(
+                key=lambda other: _count_differing_packages(other, frozenset(ceiling.items()))
+            )
             self._nearest_first[pins] = lower
         return self._nearest_first[pins]
 
@@ -92,12 +104,12 @@ def _hid_its_tests(container: Cell) -> bool:
     return container.status is not Status.PASS and container.detail != NO_TESTS
 
 
-def _containers_of(case: Case) -> Iterator[Case]:
+def containers_of(case: Case) -> Iterator[Case]:
     """Yield the class, file, folders and project that hold a project's test, innermost first.
 
     A test has no cell when pytest cannot collect one of these. That one has a cell instead.
     """
-    if is_built_in(case.check):
+    if is_built_in(case.check) or case == PROCESS_END:
         return
     node_id = _parent_of(case.check.partition("[")[0])  # a parameter may hold "/" or "::"
     while node_id:

@@ -1,4 +1,4 @@
-"""Tests one release for a regression that is already known, by running only the cells it broke.
+"""Tests one release for a regression that is already known, by watching the cells it broke.
 
 A cell is the result of one case (a check on a model, or a project's test) in one environment.
 A session plan says which cases to run in one environment. `bump` and `bisect` both start from a
@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 from compat.errors import CompatError
 from compat.gate.changes import Change
 from compat.gate.compare import Comparison, compare
+from compat.gate.pairing import CellIndex, MovedPins, containers_of
 from compat.gate.search import Mark, Step
-from compat.matrix.loading import Matrix
-from compat.results.model import Results
-from compat.sweep import plan
+from compat.results.model import Cell, Results
 from compat.sweep.plan import SessionPlan
 from compat_harness.cells import Case, Status
 from compat_harness.checks import is_built_in
@@ -36,7 +35,7 @@ def part_of(results: Results, plans: Iterable[SessionPlan]) -> Results:
 
 
 def narrowed(plans: Iterable[SessionPlan], cases: Collection[Case]) -> list[SessionPlan]:
-    """Return the plans cut down to these cases, without any plan that has none of them."""
+    """Return the plans that have any of these cases, each cut off after the last of them."""
     cut_down = [session.narrowed(cases) for session in plans]
     return [session for session in cut_down if session.cases]
 
@@ -60,23 +59,39 @@ class RegressionTest:
     evidence: Comparison
     sweep: Sweep
 
-    def judge(self, version: str, matrix: Matrix, skip: Collection[str] = ()) -> Step:
-        """Mark `version` as good, bad or skipped.
-
-        `matrix` already pins that version. Its sessions that are named in `skip` are not run.
-        """
+    def judge(
+        self,
+        version: str,
+        make_plans: Callable[[], list[SessionPlan]],
+        moved: MovedPins | None = None,
+    ) -> Step:
+        """Mark `version` as good, bad or skipped. `make_plans` gives the sessions that have it."""
         cases = {change.case for change in self.evidence.blocking}
         try:
-            sessions = [session for session in plan.make(matrix) if session.name not in skip]
+            plans = narrowed(make_plans(), cases)
         except CompatError as error:  # such as another package having no release of that time
             return Step(version, Mark.SKIPPED, str(error))
-        plans = narrowed(sessions, cases)
         if not plans:
             return Step(version, Mark.BAD, "the matrix excludes these cells")
-        baseline = self.evidence.baseline
-        watched = tuple(cell for cell in baseline.cells if cell.case in cases)
-        trial = compare(replace(baseline, cells=watched), self.sweep(plans))
-        return self._mark(version, trial)
+        results = self.sweep(plans)
+        # The other cells ran only to give these their setting, and may have faults of their own.
+        watched = cases.union(*map(containers_of, cases))
+        trial = compare(_only(watched, self.evidence.baseline), _only(watched, results), moved)
+        step = self._mark(version, trial)
+        gap = self._first_new_gap(results, moved)
+        if step.mark is Mark.GOOD and gap:  # the fault had no fair chance to show itself
+            return Step(version, Mark.SKIPPED, gap.detail)
+        return step
+
+    def _first_new_gap(self, results: Results, moved: MovedPins | None) -> Cell | None:
+        """Return a cell that did not run or did not install, where the baseline's did."""
+        baseline = CellIndex(self.evidence.baseline, moved)
+        for cell in results.cells:
+            if cell.status in (Status.NOT_RUN, Status.UNRESOLVABLE):
+                partner = baseline.partner_of(cell)
+                if partner is None or partner.status is not cell.status:
+                    return cell
+        return None
 
     def _mark(self, version: str, trial: Comparison) -> Step:
         """Turn the comparison of one trial with the baseline into a step of the search."""
@@ -92,6 +107,10 @@ class RegressionTest:
         if inconclusive:
             return Step(version, Mark.SKIPPED, inconclusive[0].cause)
         return Step(version, Mark.GOOD)
+
+
+def _only(cases: Collection[Case], results: Results) -> Results:
+    return replace(results, cells=tuple(cell for cell in results.cells if cell.case in cases))
 
 
 def _ran_elsewhere(change: Change, trial: Comparison) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from compat.report.text.wording import distinct
 from compat.results.model import Cell, Environment
-from compat_harness.cells import PROJECT_TESTS
+from compat_harness.cells import PROCESS_END, PROJECT_TESTS
 from compat_harness.checks import is_built_in
 
 _RERUN_FOLDER = "compat-results/rerun"  # so that a rerun does not replace the whole sweep
@@ -34,10 +34,12 @@ def subject_of(cells: Sequence[Cell]) -> str:
 def rerun_command(environment: Environment, cells: Sequence[Cell]) -> str:
     """Return a shell command that runs these cells of one environment again."""
     words = ["compat", "run", *environment.rerun]
-    words += _list_option("--family", [cell.family for cell in cells])
-    words += _list_option("--attention", [cell.attention for cell in cells])
-    words += _list_option("--dtype", [cell.dtype for cell in cells])
-    words += _check_options(distinct(cell.check for cell in cells))
+    # Any cell may be why a process ended badly, so that takes the whole session.
+    if all(cell.case != PROCESS_END for cell in cells):
+        words += _list_option("--family", [cell.family for cell in cells])
+        words += _list_option("--attention", [cell.attention for cell in cells])
+        words += _list_option("--dtype", [cell.dtype for cell in cells])
+        words += _check_options(distinct(cell.check for cell in cells))
     words += ["--out", _RERUN_FOLDER]
     return " ".join(_quoted(word) for word in words)
 

@@ -25,7 +25,7 @@ from compat.sweep import checkpoints
 from compat.sweep.checkpoints import Checkpoint
 from compat.sweep.rerun import rerun_arguments
 from compat_harness import checks
-from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case
+from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
 from compat_harness.grid import Grid
 from compat_harness.known import Known, Selector
 from compat_harness.privacy.variables import ADDRESSES, secret_options
@@ -90,14 +90,17 @@ class SessionPlan:
         return self.timeout
 
     def narrowed(self, wanted: Collection[Case]) -> "SessionPlan":
-        """Return the same environment with only these cells, which may be a project's tests."""
-        tests = sorted({case.check for case in wanted if not checks.is_built_in(case.check)})
-        # The plan cannot list a project's tests. One placeholder stands for all of them.
-        kept = {*wanted, PROJECT_TESTS} if tests else set(wanted)
-        cases = tuple(case for case in self.cases if case in kept)
-        if self.project is None or PROJECT_TESTS in wanted:
-            return replace(self, cases=cases)
-        return replace(self, cases=cases, project=replace(self.project, only=tuple(tests)))
+        """Return the least of this session that runs these cells in the same setting.
+
+        A cell's outcome can depend on what ran before it, so only what comes after them is cut.
+        """
+        has_tests = PROJECT_TESTS in self.cases
+        wants_tests = any(not checks.is_built_in(case.check) for case in wanted)
+        positions = [position for position, case in enumerate(self.cases) if case in wanted]
+        # With a project's tests, pytest chooses the order, and the plan cannot know it.
+        if PROCESS_END in wanted or (has_tests and (wants_tests or positions)):
+            return self
+        return replace(self, cases=self.cases[: max(positions, default=-1) + 1])
 
 
 def make(

@@ -83,3 +83,24 @@ def test_an_index_that_is_down_is_no_verdict(index, compat):
     project(index, 'lib = "1.0"', USES_F)
     index.failure = 500
     assert compat("bump", **HOST).returncode == 3
+
+
+def test_a_failure_that_depends_on_order_blocks_and_is_blamed_and_bisected(index, bump, compat):
+    leaky = "last = [1]\ndef f(n=None):\n    last[0] = n or last[0]\n    return last[0]"
+    tests = "from lib import f\ndef test_a(): assert f(5) == 5\ndef test_b(): assert f() == 1"
+    project(index, 'lib = ["1.0", "latest"]', tests)
+    publish(index, "lib", {"1.0": "def f(n=1): return n", "1.1": leaky, "2.0": leaky})
+    code, answer = bump("--write")
+    assert (code, answer["flaky"], answer["blamed"][0]["first_bad"]) == (1, [], "1.1")
+    bisected = compat("bisect", "lib", "--good", "1.0", "--bad", "2.0", **HOST)
+    assert bisected.stdout.startswith("lib 1.1 is the first bad release;")
+
+
+def test_a_known_wrong_answer_that_becomes_a_crash_stops_the_bump(index, bump):
+    project(index, 'lib = "1.0"', "import lib\ndef test_f(): assert lib.f() == 2\ndef test_g(): 1")
+    with Path("compat.toml").open("a") as matrix:
+        matrix.write('[[known]]\ncheck = "*test_f"\nreason = "off by one"')
+    publish(index, "lib", {"1.0": "def f(): return 1", "2.0": "from os import abort as f"})
+    code, answer = bump("--no-blame")
+    new_way = answer["regressions"][0]["cells"][0]["new_way"]
+    assert (code, new_way) == (1, "was mismatch, and is now error (SIGABRT)")

@@ -1,5 +1,6 @@
 """The gate's table of transitions, and how it pairs the cells of two sweeps."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compat.gate.compare import compare
+from compat.report.text import changes as wording
 from compat.results.model import Shard
-from compat_harness.cells import NO_TESTS, PROJECT_TESTS, Status
+from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Status
+from compat_harness.measure import comparison as numbers
 from tests.support.sample_results import cell, results
 
 SHIPPED_REASON = "sdpa drops the attention softcap"
@@ -35,7 +38,12 @@ def kinds_and_exit_code(before, after):
         ("pass", None, ["lost"], 1),
         ("pass", "not-run", ["lost"], 3),
         ("error", "error", ["still_failing"], 0),
-        ("mismatch", "error", ["still_failing"], 0),
+        ("mismatch", "error", ["regressions"], 1),
+        ("error", "mismatch", ["regressions"], 1),
+        ("not-run", "pass", [], 3),
+        ("not-run", "unsupported", [], 3),
+        ("not-run", None, [], 3),
+        ("not-run", "error", ["regressions"], 1),
         ("error", "unsupported", ["still_failing"], 0),
         ("error", "pass", ["fixed"], 0),
         ("mismatch", "pass", ["fixed"], 0),
@@ -156,3 +164,65 @@ def test_no_run_fails_against_itself(drawn):
     ]
     same = results(*cells)
     assert compare(same, same).blocking == []
+
+
+NOT_FINITE = numbers.verdict([numbers.Comparison("logits", math.inf, 1e-4)]).detail
+
+
+@pytest.mark.parametrize(
+    ("status", "before", "after", "new_way"),
+    [
+        ("error", {"exception": "A"}, {"exception": "SIGSEGV"}, "was A, and is now SIGSEGV"),
+        ("error", {"exception": "A", "detail": "x"}, {"exception": "A", "detail": "y"}, None),
+        ("error", {}, {"exception": "KeyError"}, None),
+        ("error", {"detail": "KeyError: 1"}, {"exception": "KeyError"}, None),
+        ("error", {"detail": "crashed with SIGSEGV"}, {"exception": "SIGSEGV"}, None),
+        ("error", {"detail": "hung: no result"}, {"detail": "A: b"}, "was timeout, and is now A"),
+        ("mismatch", {"difference": 0.1}, {"difference": 0.11}, None),
+        ("mismatch", {}, {"difference": 9.0}, None),
+        ("mismatch", {"difference": 0.1}, {"difference": 9.0}, "off by 0.1, and is now off by 9"),
+        ("mismatch", {"difference": 0.1}, {"detail": NOT_FINITE}, "is now off by inf"),
+        ("mismatch", {"detail": NOT_FINITE}, {"detail": NOT_FINITE}, None),
+    ],
+)
+def test_red_in_a_new_way_is_a_regression_that_says_how(status, before, after, new_way):
+    old, new = cell(status, "4.1", **before), cell(status, "4.2", **after)
+    if new_way is None:
+        assert kinds_and_exit_code([old], [new]) == (["still_failing"], 0)
+        return
+    assert kinds_and_exit_code([old], [new]) == (["regressions"], 1)
+    regressions = wording.of_gate(compare(results(old), results(new))).sections[0]
+    assert new_way in regressions.entries[0].lines[-1]
+    excused = replace(new, known="ours", known_by="matrix")
+    assert kinds_and_exit_code([old], [excused]) == (["regressions"], 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        ("error", "error", "no cell passes in the candidate"),
+        ("error", "unresolvable", "no cell passes in the candidate"),
+        ("unresolvable", "pass", "1 cell of the baseline did not run"),
+        ("unresolvable", "unresolvable", "every cell did not run"),
+    ],
+)
+def test_green_needs_a_baseline_that_ran_and_a_cell_that_passes(before, after, reason):
+    comparison = compare(results(cell(before)), results(cell(after, "4.2")))
+    assert (comparison.exit_code, wording.headline(comparison)) == (3, f"Could not tell: {reason}.")
+
+
+def test_a_baseline_that_lacks_a_shard_is_not_green():
+    baseline = replace(results(cell("pass")), shards=(Shard("p", 1, 2),))
+    assert compare(baseline, results(cell("pass", "4.2"))).exit_code == 3
+
+
+def test_only_the_nearest_release_can_excuse_a_crash_at_the_end_of_the_process():
+    def crash(release):
+        return project_test("error", release, PROCESS_END.check)
+
+    assert kinds_and_exit_code([crash("4.1")], [crash("4.2")]) == (["still_failing"], 0)
+    assert kinds_and_exit_code([crash("4.0")], [crash("4.2")]) == (["regressions"], 1)
+    crashed = wording.of_gate(compare(results(cell("pass")), results(cell("pass"), crash("4.1"))))
+    assert "--test" not in crashed.sections[0].entries[0].command
+    broken_conftest = project_test("error", "4.1", PROJECT_TESTS.check)
+    assert kinds_and_exit_code([broken_conftest], [crash("4.2")]) == (["regressions"], 1)

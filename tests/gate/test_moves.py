@@ -16,7 +16,9 @@ from tests.support.toy_stack import publish
     [
         ('lib = ["1.0", "1.1"]', False, [Move("lib", "1.1", "2.0")]),
         ('lib = "1.0"', True, [Move("lib", "1.0", "3.0rc1")]),
-        ('lib = ["1.0", "latest"]', False, []),
+        ('lib = ["1.0", "latest"]', False, [Move("lib", "1.0", "2.0")]),
+        ('lib = ["1.0", ">=1"]', False, [Move("lib", "1.0", "2.0")]),
+        ('lib = ["2.0", "latest"]', False, []),
         ('lib = ["1.0", "<2"]', False, [Move("lib", "1.0", "2.0")]),
         ('lib = "1.0"\n[[exclude]]\npackages.lib = ">=2"', False, [Move("lib", "1.0", "1.1")]),
         ('built = "1.0"', False, [Move("built", "1.0", "1.1")]),

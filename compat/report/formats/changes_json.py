@@ -81,6 +81,7 @@ def _of_change(change: Change) -> Json:
         "baseline_status": before.status.value if before else None,
         "detail": change.note or change.failing_cell.detail,
         "known": change.failing_cell.known,
+        "new_way": change.new_way or None,
     }
 
 

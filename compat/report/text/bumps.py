@@ -16,6 +16,7 @@ from compat.gate.trials import name_of
 from compat.report.text import changes
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import listed
+from compat_harness.cells import Status
 
 NOTHING_TO_BUMP = "Nothing to bump: no pin has a newer release to try."
 _MOST_SUSPECTS = 6
@@ -34,13 +35,15 @@ def of_bump(bump: Bump, matrix_name: str) -> Outline:
     elif bump.blamed:
         culprits = [f"{boundary.package} {boundary.first_bad}" for boundary in bump.blamed]
         headline = f"Do not bump: it breaks from {' and from '.join(culprits)}."
-        notes = [f"Tried {moves}.", gate.headline, file_note]
+        notes = [f"Tried {moves}.", gate.headline, *gate.notes, file_note]
     else:
         headline = gate.headline
-        notes = [f"Tried {moves}.", file_note]
+        notes = [f"Tried {moves}.", *gate.notes, file_note]
 
     blamed = [Entry(_first_bad(boundary), lines=[boundary.detail]) for boundary in bump.blamed]
-    safe_set = [_safe_set(bump.safe, matrix_name)] if bump.blamed else []
+    # The current pins are no safe set to fall back on, if nothing passes with them.
+    has_safe_set = bump.safe or bump.comparison.baseline.counts[Status.PASS]
+    safe_set = [_safe_set(bump.safe, matrix_name)] if bump.blamed and has_safe_set else []
     flaky = [Entry(name_of(cell.case), lines=[cell.detail]) for cell in bump.flaky]
     sections = [
         Section("To blame", blamed),

@@ -31,6 +31,9 @@ def of_gate(comparison: Comparison) -> Outline:
     notes = []
     if comparison.baseline.missing_shards:
         notes.append(f"The baseline lacks shard {listed(comparison.baseline.missing_shards)}.")
+    if comparison.baseline_gaps:
+        causes = distinct(f"{cell.status}: {cell.detail}" for cell in comparison.baseline_gaps)
+        notes.append(f"In the baseline, {listed(causes, _MOST_PLACES, separator='; ')}")
     if comparison.verdict is Verdict.NO_PAIRS:
         return Outline(headline(comparison), [*notes, _HOW_CELLS_PAIR])
     sections = []
@@ -58,6 +61,18 @@ def headline(comparison: Comparison) -> str:
             return f"Could not tell: {counted(len(comparison.doubts), 'cell')} did not run."
         case Verdict.NOTHING_RAN:
             return "Could not tell: every cell did not run."
+        case Verdict.BASELINE_NOT_RUN:
+            return f"Could not tell: {_what_the_baseline_lacks(comparison)}."
+        case Verdict.NOTHING_PASSES:
+            releases = [f"{package} {version}" for package, version in comparison.unproven]
+            where = f"with {listed(releases)}" if releases else "in the candidate"
+            return f"Could not tell: no cell passes {where}."
+
+
+def _what_the_baseline_lacks(comparison: Comparison) -> str:
+    if comparison.baseline_gaps:
+        return f"{counted(len(comparison.baseline_gaps), 'cell')} of the baseline did not run"
+    return f"the baseline lacks shard {listed(comparison.baseline.missing_shards)}"
 
 
 def _tally(blocking: list[Change]) -> str:
@@ -110,6 +125,8 @@ def _cause_lines(change: Change, checks: list[str]) -> list[str]:
     if change.kind is Kind.REGRESSION and change.cause == cell.known:
         origin = "a known upstream defect" if change.blocks else "accepted by a [[known]] entry"
         lines.append(f"{cell.detail} ({origin})")
+    if change.new_way:
+        lines.append(f"It fails in a new way: it {change.new_way}.")
     return lines
 
 
