@@ -157,7 +157,16 @@ def _obstacles_to_installing(
     torch = snapshot.torch
     if not torch or not torch.cuda:
         return
-    if flash_wheels.has_wheel(version, torch, snapshot.system, snapshot.machine, snapshot.python):
+    platform = (snapshot.system, snapshot.machine, snapshot.python)
+    if address := flash_wheels.wheel_that_pip_misses(version, torch, *platform):
+        yield Finding(
+            "flash-attn-wheel-by-address",
+            severity,
+            f"flash-attn {version} has a wheel for torch {torch.label} on Python 3.12, but "
+            "installing it by name fetches one for CUDA 12, or compiles",
+            SHELLS_PIP.install([address]),
+        )
+    if flash_wheels.has_wheel(version, torch, *platform):
         return
     if can_build(snapshot, version):
         yield Finding(

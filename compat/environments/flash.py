@@ -6,7 +6,6 @@ kernels is never where an installer, or a process that is not emulating, could t
 """
 
 import io
-import re
 import shutil
 import tarfile
 import tempfile
@@ -18,6 +17,7 @@ from compat.environments import cache
 from compat.environments.installer import Installer
 from compat.environments.recipe import FLASH_ATTN, Recipe
 from compat.errors import CompatError, UnavailableError
+from compat.facts import build_tags, flash_wheels
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import vendor_named
 from compat.machine import binaries
@@ -26,9 +26,7 @@ from compat.machine.snapshot import Gpu
 from compat.releases.index import Index
 from compat_harness.versions import minor, release, within
 
-_RELEASES = "https://github.com/Dao-AILab/flash-attention/releases/download"
-# The part of a wheel's name such as "+cu122torch2.4cxx11abiFALSE".
-_BUILD_TAG = re.compile(r"\+cu(?P<cuda_major>\d\d)\d?(?P<torch>torch[^-]*)")
+_RELEASES = flash_wheels.RELEASES
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,8 @@ def _install_real(
     log: Callable[[str], None],
 ) -> bool:
     """Install a wheel into `folder`, or compile one if the recipe allows. Say whether it worked."""
-    installer = Installer(recipe.sources, log)
+    # Unless forced to build, setup.py downloads a wheel, and up to 2.8.3 never one for CUDA 13.
+    installer = Installer(recipe.sources, log, {"FLASH_ATTENTION_FORCE_BUILD": "TRUE"})
     draft = folder.with_name("flash-attn-draft")  # so that `folder` is whole whenever it exists
 
     def install(*arguments: str) -> None:
@@ -89,7 +88,9 @@ def _install_real(
     if not recipe.compile:
         return False
     # It must be compiled against this environment's torch, and uv's cache does not know about that.
-    install("--no-build-isolation", "--no-cache", f"{FLASH_ATTN}=={recipe.pins[FLASH_ATTN]}")
+    options = ["--no-build-isolation", "--no-cache"]
+    options.append(f"--no-binary={FLASH_ATTN}")  # or uv would take a wheel that was just ruled out
+    install(*options, f"{FLASH_ATTN}=={recipe.pins[FLASH_ATTN]}")
     return True
 
 
@@ -99,26 +100,32 @@ def _candidate_wheels(recipe: Recipe, environment: Interpreter, torch: TorchBuil
     A wheel's name says which torch and CUDA it was built for, but no installer reads that part.
     """
     version = recipe.pins[FLASH_ATTN]
-    cuda_major = release(torch.cuda or "0")[0]
-    torch_tag = f"torch{minor(torch.version)}cxx11abi{'TRUE' if _has_cxx11_abi(torch) else 'FALSE'}"
-    for name, address in Index(recipe.sources).wheels_of(FLASH_ATTN, version):
-        if _may_fit(name, cuda_major, torch_tag):
-            yield address
+    listed = Index(recipe.sources).wheels_of(FLASH_ATTN, version)
+    yield from _fitting_wheels(listed, torch, environment.system)
 
     if recipe.sources.locations.indexes:  # with no index, the user wants nothing downloaded
-        build = f"{_cuda_tag(version, cuda_major)}{torch_tag}"
+        abi = "TRUE" if _has_cxx11_abi(torch) else "FALSE"
+        build = f"{_cuda_tag(version, torch.cuda_major)}torch{minor(torch.version)}cxx11abi{abi}"
         python = "cp{}{}".format(*release(environment.version))
         platform = environment.platform.replace("-", "_")
         name = f"flash_attn-{version}+{build}-{python}-{python}-{platform}.whl"
         yield f"{_RELEASES}/v{version}/{name}"
 
 
-def _may_fit(wheel_name: str, cuda_major: int, torch_tag: str) -> bool:
-    """Say whether a wheel's name allows this CUDA and torch. One with no tag is taken on trust."""
-    tag = _BUILD_TAG.search(wheel_name)
-    if tag is None:
-        return True
-    return int(tag["cuda_major"]) == cuda_major and tag["torch"].lower() == torch_tag.lower()
+def _fitting_wheels(wheels: list[tuple[str, str]], torch: TorchBuild, system: str) -> list[str]:
+    """Return the address of each (name, address) whose name allows this torch, the surest first.
+
+    A wheel that does not say which torch it is for is taken on trust, but last.
+    """
+    sure: list[str] = []
+    trusted: list[str] = []
+    for name, address in wheels:
+        tag = build_tags.read(name.split("-")[1])  # a wheel's name starts "package-version-"
+        # There are two C++ ABIs only on Linux. Wheels for Windows name one, to no effect.
+        abi_fits = system != "linux" or tag.cxx11_abi in (None, _has_cxx11_abi(torch))
+        if abi_fits and tag.allows(torch) and not tag.is_for_other_torch:
+            (sure if tag.torch else trusted).append(address)
+    return sure + trusted
 
 
 def _has_cxx11_abi(torch: TorchBuild) -> bool:

@@ -38,9 +38,15 @@ class UnresolvableError(CompatError):
 class Installer:
     """Runs uv against one set of package sources, and logs each command and its output."""
 
-    def __init__(self, sources: Sources, log: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        sources: Sources,
+        log: Callable[[str], None],
+        build_variables: dict[str, str] | None = None,
+    ) -> None:
         self._sources = sources
         self._log = log
+        self._build_variables = build_variables or {}  # for the setup.py of whatever uv builds
 
     def create(self, folder: Path, python: str) -> Path:
         """Create an empty environment for a Python version or path, and return its interpreter."""
@@ -100,7 +106,7 @@ class Installer:
     @cached_property
     def _variables(self) -> dict[str, str]:
         """Return uv's environment variables, set so that environments can share their files."""
-        variables = dict(self._sources.variables)
+        variables = self._sources.variables | self._build_variables
         variables.pop("UV_NO_CACHE", None)  # it would give every environment its own torch
         variables.pop("UV_VENV_SEED", None)  # it would add packages that are not in the lock
         answer = subprocess.run(

@@ -6,6 +6,8 @@ from compat.releases.sources import Sources
 
 FLASH_ATTN = "flash-attn"
 STACK = ("torch", "transformers", "accelerate")  # the packages that the built-in checks run on
+# What flash-attn's setup.py imports or runs, apart from torch.
+_FLASH_BUILD_TOOLS = ("setuptools", "wheel", "packaging", "psutil", "ninja")
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,8 @@ class Recipe:
     def keeps_flash_beside(self) -> bool:
         """Say whether `flash.py` supplies flash-attn, so that the resolver must leave it out."""
         return FLASH_ATTN in self.pins and FLASH_ATTN not in self.borrowed
+
+    @property
+    def build_tools(self) -> tuple[str, ...]:
+        """Return what the environment must hold, because flash-attn may be compiled in it."""
+        return _FLASH_BUILD_TOOLS if self.compile and self.keeps_flash_beside else ()

@@ -100,6 +100,7 @@ class _Resolver:
         lock_file = self._scratch / "lock.txt"
         lock_file.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
         wanted = [*self._requirements.values(), *self._recipe.unpinned, *extra]
+        wanted += self._recipe.build_tools
         stand_in_folder = self._scratch if self.borrowable else None
         return self._installer.resolve(wanted, self.python, lock_file, stand_in_folder, overrides)
 

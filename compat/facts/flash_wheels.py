@@ -6,16 +6,14 @@ functions answer from versions alone, by the rows of flash_wheels.toml. A GPU's 
 architecture, such as "8.6".
 """
 
-import re
 from typing import Any
 
-from compat.facts import table
+from compat.facts import build_tags, table
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import Vendor
-from compat_harness.versions import release, within
+from compat_harness.versions import minor, release, within
 
-# The tag in a prebuilt wheel's version, as in 2.7.4.post1+cu12torch2.6cxx11abiFALSE.
-_BUILD_TAG = re.compile(r"\+cu(?P<cuda_major>\d\d)\d?torch(?P<torch>\d\.\d+)")
+RELEASES = "https://github.com/Dao-AILab/flash-attention/releases/download"
 
 
 def release_within(version: str, ranges: str) -> bool:
@@ -40,24 +38,43 @@ def has_wheel(
     flash_attn: str, torch: TorchBuild, system: str, machine: str | None, python: str | None
 ) -> bool:
     """Say whether a prebuilt wheel is known. An unknown Python or machine is taken to suit it."""
+    return _row_for(flash_attn, torch, system, machine, python) is not None
+
+
+def wheel_that_pip_misses(
+    flash_attn: str, torch: TorchBuild, system: str, machine: str | None, python: str | None
+) -> str | None:
+    """Return the address of the prebuilt wheel, if there is one that setup.py does not look for."""
+    row = _row_for(flash_attn, torch, system, machine, python)
+    if row is None or "file" not in row:
+        return None
+    return f"{RELEASES}/{row['file'].format(torch=minor(torch.version))}"
+
+
+def _row_for(
+    flash_attn: str, torch: TorchBuild, system: str, machine: str | None, python: str | None
+) -> dict[str, str] | None:
+    """Return the table's first row of wheels that suits this machine, if there is one."""
     if not torch.cuda or system != "linux" or machine == "aarch64":
-        return False
-    return any(
-        release_within(flash_attn, wheels["version"])
+        return None
+    rows = (
+        wheels
+        for wheels in _table()["wheels"]
+        if release_within(flash_attn, wheels["version"])
         and within(torch.version, wheels["torch"])
         and within(torch.cuda, wheels["cuda"])
         and (python is None or within(python, wheels["python"]))
-        for wheels in _table()["wheels"]
     )
+    return next(rows, None)
 
 
 def build_tag_mismatch(version: str, torch: TorchBuild) -> str | None:
     """Return how the build tag in a package's version differs from this torch, if it does."""
-    tag = _BUILD_TAG.search(version)
-    # `abi` is torch's minor release with its CUDA's major version, as in ("2.6", 12).
-    if tag is None or (tag["torch"], int(tag["cuda_major"])) == torch.abi:
+    tag = build_tags.read(version)
+    # A tag that names a CUDA alone, such as "+cu128", may be of a package that brings its own.
+    if not (tag.torch and tag.cuda_major) or tag.allows(torch):
         return None
-    built_for = f"torch {tag['torch']} with CUDA {tag['cuda_major']}"
+    built_for = f"torch {tag.torch} with CUDA {tag.cuda_major}"
     return f"built for {built_for}, and this is {torch.label}"
 
 

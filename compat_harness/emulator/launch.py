@@ -47,6 +47,7 @@ def _is_decoding(call: SimpleNamespace, version: Version) -> bool:
 
 
 def _window(call: SimpleNamespace, version: Version, is_causal: bool) -> tuple[int, int]:
+    """Return the window that the kernel gets, once the module has dropped or filled its edges."""
     left, right = call.left, call.right
     if version >= _DROPS_WIDE_WINDOWS:
         left = UNLIMITED if left >= call.longest_k else left

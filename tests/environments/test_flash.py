@@ -11,6 +11,7 @@ from compat.environments.recipe import Recipe
 from compat.machine.snapshot import Gpu
 from compat.releases.index import Index
 from compat.releases.sources import Sources
+from tests.support.local_index import write_wheel
 from tests.support.real_stack import PYTHON, read_results, run_inside
 
 
@@ -67,11 +68,22 @@ def test_a_sweep_finds_the_flash_defects_and_never_calls_them_measured(compat):
     assert predicted["a100", "gemma2"] == "wrong-output"
 
 
-def add_sdist(index, version):
+USUAL_MEMBERS = ("flash_attn/__init__.py", "flash_attn/../../escaped.py", "setup.py")
+
+
+def add_cuda_torch(index):
+    version = "__version__ = '2.8.0+cu128'\ncuda = '12.8'"
+    index.add("torch", "2.8.0", files={"torch/__init__.py": "", "torch/version.py": version})
+    index.add("einops", "1.0")
+
+
+def add_sdist(index, version, files=None):
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w:gz") as archive:
-        for name in ("flash_attn/__init__.py", "flash_attn/../../escaped.py", "setup.py"):
-            archive.addfile(tarfile.TarInfo(f"flash_attn-{version}/{name}"))
+        for name, text in (files or dict.fromkeys(USUAL_MEMBERS, "")).items():
+            member = tarfile.TarInfo(f"flash_attn-{version}/{name}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
     name = f"flash_attn-{version}.tar.gz"
     (index.folder / name).write_bytes(data.getvalue())
     entry = {"filename": name, "url": f"/files/{name}", "hashes": {}}
@@ -80,16 +92,23 @@ def add_sdist(index, version):
 
 @pytest.mark.parametrize(
     ("capability", "built_for", "emulated"),
-    [("8.0", "cu12torch2.8", False), ("8.0", "cu12torch2.7", True), ("7.5", "cu12torch2.8", True)],
+    [
+        ("8.0", "cu12torch2.8cxx11abitrue", False),
+        ("8.0", "cu128torch2.8", False),
+        ("8.0", "cu128torch2.8.0cxx11abitrue", False),
+        ("8.0", "cu12torch2.8cxx11abifalse", True),
+        ("8.0", "cu12torch2.7cxx11abitrue", True),
+        ("8.0", "cu.13.0.torch.2.9", True),
+        ("8.0", "rocm6.4torch2.8", True),
+        ("7.5", "cu12torch2.8cxx11abitrue", True),
+    ],
 )
 def test_the_real_build_is_used_only_where_it_fits(
     index, monkeypatch, capability, built_for, emulated
 ):
     monkeypatch.setattr(flash, "_RELEASES", index.url)
-    version = "__version__ = '2.8.0+cu128'\ncuda = '12.8'"
-    index.add("torch", "2.8.0", files={"torch/__init__.py": "", "torch/version.py": version})
-    index.add("einops", "1.0")
-    index.add("flash-attn", f"2.8.3+{built_for}cxx11abitrue", source="REAL = True")
+    add_cuda_torch(index)
+    index.add("flash-attn", f"2.8.3+{built_for}", source="REAL = True")
     add_sdist(index, "2.8.3")
     recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"})
     with building.provide(recipe, print) as environment:
@@ -97,6 +116,44 @@ def test_the_real_build_is_used_only_where_it_fits(
     assert got.emulated is emulated
     assert ("REAL" in (got.folder / "flash_attn/__init__.py").read_text()) is not emulated
     assert not list(Path().rglob("escaped.py"))
+
+
+def test_a_wheel_that_names_this_torch_goes_before_one_that_names_none(index):
+    add_cuda_torch(index)
+    index.add("flash-attn", "2.8.3", source="UNTAGGED = True")
+    index.add("flash-attn", "2.8.3+cu128.torch28", source="TAGGED = True")
+    recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"})
+    with building.provide(recipe, print) as environment:
+        got = flash.provide(recipe, environment, [Gpu("GPU", "8.0")], print)
+    assert "UNTAGGED" not in (got.folder / "flash_attn/__init__.py").read_text()
+
+
+TOY_PROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+# Like the real setup.py, it needs torch and the build tools, and must be told not to download.
+TOY_BACKEND = """
+import os, shutil
+import ninja, packaging, psutil, setuptools, torch, wheel
+
+def build_wheel(folder, *arguments, **options):
+    assert os.environ["FLASH_ATTENTION_FORCE_BUILD"] == "TRUE"
+    return os.path.basename(shutil.copy({built!r}, folder))
+"""
+
+
+def test_compiling_has_its_tools_and_takes_no_wheel_for_another_torch(index, monkeypatch, tmp_path):
+    monkeypatch.setattr(flash, "_RELEASES", index.url)
+    add_cuda_torch(index)
+    for tool in ("ninja", "packaging", "psutil", "setuptools", "wheel"):
+        index.add(tool, "1.0")
+    index.add("flash-attn", "2.8.3+cu13torch2.9")
+    built = write_wheel(tmp_path / "built", "flash-attn", "2.8.3", source="COMPILED = True")
+    backend = TOY_BACKEND.format(built=str(built))
+    add_sdist(index, "2.8.3", {"pyproject.toml": TOY_PROJECT, "backend.py": backend})
+    recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"}, compile=True)
+    with building.provide(recipe, print) as environment:
+        got = flash.provide(recipe, environment, [Gpu("GPU", "8.0")], print)
+    assert not got.emulated
+    assert "COMPILED" in (got.folder / "flash_attn/__init__.py").read_text()
 
 
 def test_a_damaged_download_is_not_used(index):

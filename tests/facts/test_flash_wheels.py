@@ -3,7 +3,7 @@
 import pytest
 
 from compat.facts import flash_wheels
-from compat.facts.torch_builds import usual_build
+from compat.facts.torch_builds import TorchBuild, usual_build
 from tests.support.asking import ask, codes
 
 
@@ -25,3 +25,35 @@ def test_a_post_release_of_xformers_is_for_the_torch_of_its_release():
 def test_xformers_accepts_the_post_releases_of_its_newest_flash_attn(flash_attn, warns):
     diagnosed = ask("a100", f"torch==2.7.1 xformers==0.0.30 flash-attn=={flash_attn}")
     assert ("xformers-flash-attn" in codes(diagnosed, "warning")) is warns
+
+
+@pytest.mark.parametrize(
+    ("torch", "python", "exists"),
+    [
+        ("2.9.1+cu128", "3.12", True),
+        ("2.9.1+cu130", "3.12", True),
+        ("2.10.0+cu130", "3.12", True),
+        ("2.10.0+cu128", "3.12", False),
+        ("2.10.0+cu130", "3.11", False),
+        ("2.11.0+cu130", "3.12", False),
+    ],
+)
+def test_the_late_wheels_of_2_8_3_are_for_one_python(torch, python, exists):
+    build = TorchBuild(torch, "cuda", cuda=f"{torch[-3:-1]}.{torch[-1]}")
+    assert flash_wheels.has_wheel("2.8.3", build, "linux", "x86_64", python) is exists
+
+
+def test_the_doctor_gives_the_address_of_a_wheel_that_pip_would_miss():
+    diagnosed = ask("a100", "torch==2.10.0+cu130 flash-attn==2.8.3")
+    assert codes(diagnosed, "warning") == ["flash-attn-wheel-by-address"]
+    wheel = "v2.8.3/flash_attn-2.8.3+cu13torch2.10cxx11abiTRUE-cp312-cp312-linux_x86_64.whl"
+    assert any(wheel in (finding.fix or "") for finding in diagnosed.findings)
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_mismatch"),
+    [("cu.13.0.torch.2.9", True), ("cu.12.8.torch.2.8", False), ("cu13torch25.09", False)],
+)
+def test_a_third_party_tag_shows_a_wheel_for_another_torch(tag, is_mismatch):
+    mismatch = flash_wheels.build_tag_mismatch(f"2.8.3+{tag}", usual_build("2.8.0"))
+    assert bool(mismatch) is is_mismatch
