@@ -65,7 +65,7 @@ def _list_environments() -> None:
         answer(f"\n{'own size':>9}  {'last used':<10}  pins")
     for entry in entries:
         size = decimal(cache.usage([entry.folder]).own)
-        answer(f"{size:>9}  {entry.last_used:%Y-%m-%d}  {_describe_pins(entry.sealed('pins'))}")
+        answer(f"{size:>9}  {entry.last_used:%Y-%m-%d}  {_describe_pins(entry.pins)}")
 
 
 def _describe_pins(pins: dict[str, str] | None) -> str:

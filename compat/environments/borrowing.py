@@ -4,6 +4,8 @@ That environment is the *host*. Its build of a package may be on no index, as wi
 so the files are linked into the new environment instead of downloaded.
 """
 
+import shutil
+import stat
 import zipfile
 from collections.abc import Iterable, Iterator
 from importlib.metadata import Distribution
@@ -12,12 +14,14 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from compat.environments import sealing
 from compat.errors import UnavailableError
 from compat.machine.interpreter import Interpreter
 
 _NO_EXTRA = ""
 # Scripts are listed under "..", and a top-level __pycache__ belongs to no one package.
 _NEVER_LINKED = {"..", "__pycache__"}
+_COMPILED_SUFFIXES = {".so", ".pyd", ".dll", ".dylib"}
 
 
 def with_dependencies(names: Iterable[str], host: Interpreter) -> dict[str, Distribution]:
@@ -59,24 +63,45 @@ def write_stand_in(name: str, distribution: Distribution, folder: Path) -> Path:
     return path
 
 
-def link(distribution: Distribution, site_packages: Path) -> None:
-    """Make a distribution of the host importable from another environment's `site_packages`.
+def is_pure(distribution: Distribution) -> bool:
+    """Say whether a distribution has no compiled code, so that a copy of it works anywhere.
 
-    Whole folders are linked, since compiled code finds its libraries from where it really is.
+    Compiled code finds its libraries from where it really is, so its folders can only be linked.
     """
+    return not any(_COMPILED_SUFFIXES & set(file.suffixes) for file in distribution.files or ())
+
+
+def files_of(distribution: Distribution) -> list[Path]:
+    """Return every file that `link` takes from the host for this distribution."""
+    found = sealing.walk(_top_paths(distribution))
+    return [Path(path) for path, status in found if not stat.S_ISDIR(status.st_mode)]
+
+
+def link(distribution: Distribution, site_packages: Path, *, as_copy: bool = False) -> None:
+    """Make a distribution of the host importable from another environment's `site_packages`."""
+    for source in _top_paths(distribution):
+        _link_or_merge(source, site_packages / source.name, as_copy=as_copy)
+
+
+def _top_paths(distribution: Distribution) -> list[Path]:
+    """Return the files and folders that a distribution has directly in the host's site-packages."""
     top_names = {file.parts[0] for file in distribution.files or () if not file.is_absolute()}
     if not top_names:
         raise UnavailableError(f"the installed {distribution.name} does not list its files")
-    for name in top_names - _NEVER_LINKED:
-        _link_or_merge(Path(str(distribution.locate_file(name))), site_packages / name)
+    paths = [Path(str(distribution.locate_file(name))) for name in top_names - _NEVER_LINKED]
+    return [path for path in paths if path.exists()]
 
 
-def _link_or_merge(source: Path, target: Path) -> None:
-    """Link `target` to `source`, or link their children if `target` is already a real folder."""
-    if not target.exists():
-        if source.exists():
-            target.symlink_to(source, target_is_directory=source.is_dir())
-    elif source.is_dir() and not target.is_symlink():
-        # Several distributions share a namespace package, such as nvidia/.
-        for child in source.iterdir():
-            _link_or_merge(child, target / child.name)
+def _link_or_merge(source: Path, target: Path, *, as_copy: bool) -> None:
+    """Link or copy `source` to `target`, or its children if `target` is already a real folder."""
+    if target.exists():
+        if source.is_dir() and not target.is_symlink():
+            # Several distributions share a namespace package, such as nvidia/.
+            for child in source.iterdir():
+                _link_or_merge(child, target / child.name, as_copy=as_copy)
+    elif not as_copy:
+        target.symlink_to(source, target_is_directory=source.is_dir())
+    elif source.is_dir():
+        shutil.copytree(source, target, ignore_dangling_symlinks=True)
+    else:
+        shutil.copy2(source, target)

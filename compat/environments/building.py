@@ -1,21 +1,23 @@
 """Gives a session its environment: the cached one if that is sound, and otherwise a new one.
 
-An environment is *sealed* once it is complete, by a file that lists what it holds. One with no
-seal, or one that no longer matches its seal, is built again.
+An environment is *sealed* once it is complete. One with no seal, one that no longer matches its
+seal, and one whose local wheels have been rebuilt, is built again.
+
+A user's code may write to an installed library, and a hard link would carry that to uv's cache and
+every other environment. So such code gets copies of all but the large files, which are watched.
 """
 
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
-from compat.environments import borrowing, cache
+from compat.environments import borrowing, cache, origins, sealing
 from compat.environments.contents import Contents
 from compat.environments.installer import Installer
-from compat.environments.recipe import Recipe
+from compat.environments.recipe import FLASH_ATTN, Copies, Recipe
 from compat.environments.resolving import Lock, resolve
 from compat.errors import InputError, UnavailableError
 from compat.machine import interpreter
@@ -27,6 +29,13 @@ class DamagedBytecodeError(UnavailableError):
 
     Raise it inside `provide` to discard the environment and all shared bytecode.
     """
+
+
+class SharedFileChangedError(UnavailableError):
+    """A large file was written to while the environment was in use, so its results are void."""
+
+    def __init__(self) -> None:
+        super().__init__("a large file that environments share was written to during the run")
 
 
 @contextmanager
@@ -42,18 +51,19 @@ def provide(
     installer = Installer(recipe.sources, log)
     lock = resolve(recipe, installer)
     entry = cache.Entry(lock.key)
+    origin = _origin_of(lock, recipe)
     with entry.held():
-        if cached := _find_reusable(entry, lock):
+        if environment := _find_reusable(entry, origin):
             log(f"reusing {entry.folder}")
-            environment, contents = cached
         else:
             before_build(lock)
-            environment, contents = _build(entry, lock, recipe, installer)
+            environment = _build(entry, lock, recipe, installer, origin)
 
         if lock.direct:
             # The user's project can change while its address, and so the lock, stays the same.
             installer.reinstall(lock.direct, environment.executable)
             environment = interpreter.inspect(environment.executable, isolated=True)
+            sealing.renew(entry.folder)
         os.utime(entry.folder)  # `compat cache` shows this time as "last used"
 
         try:
@@ -62,51 +72,93 @@ def provide(
             entry.remove()
             shutil.rmtree(cache.bytecode_store(), ignore_errors=True)
             raise
-        contents.share_bytecode()
+        _take_back(entry, environment, lock, installer)
 
 
-def _find_reusable(entry: cache.Entry, lock: Lock) -> tuple[Interpreter, Contents] | None:
+def install_sound(
+    install: Callable[[], Contents], folder: Path, copies: Copies, installer: Installer
+) -> Contents:
+    """Fill a folder from uv's cache, get again what is damaged there, and make the copies.
+
+    `install` must start from an empty folder each time, and return what it installed.
+    """
+    contents = install()
+    incomplete, rewritten = contents.inspect()
+    if incomplete or rewritten:
+        installer.forget([*incomplete, *rewritten])
+        contents = install()
+        # A wheel that still differs from its own list of files was published that way.
+        _, rewritten = contents.inspect()
+    if copies is not Copies.NONE and not rewritten:
+        sealing.unshare(folder, copies)
+        _, rewritten = contents.inspect()  # another session's test may have run meanwhile
+    if rewritten:
+        raise SharedFileChangedError
+    return contents
+
+
+def _origin_of(lock: Lock, recipe: Recipe) -> str:
+    """Return a fingerprint of the files on this machine that the environment is made from."""
+    copied = [lock.borrowed[name] for name in _borrowed_as_copies(lock)]
+    host_files = [file for distribution in copied for file in borrowing.files_of(distribution)]
+    return origins.of_releases(recipe, lock.downloads) + origins.fingerprint(host_files)
+
+
+def _borrowed_as_copies(lock: Lock) -> Collection[str]:
+    """Return the borrowed packages that are copied, to keep a test's writes from the host."""
+    if lock.copies is Copies.NONE:
+        return ()
+    return [name for name, found in lock.borrowed.items() if borrowing.is_pure(found)]
+
+
+def _find_reusable(entry: cache.Entry, origin: str) -> Interpreter | None:
     """Return the cached environment, if it was finished and has not been changed since."""
+    # The seal is checked first, because starting its Python would run any .pth file left there.
+    seal = sealing.read(entry.folder)
+    if seal is None or seal.origin != origin or not seal.matches(entry.folder):
+        return None
     try:
-        environment = interpreter.inspect(entry.folder, isolated=True)
-    except InputError:  # it was never built, or its Python is gone
+        return interpreter.inspect(entry.folder, isolated=True)
+    except InputError:  # its Python is gone
         return None
-    # Direct packages are installed after sealing, so the seal does not list them.
-    installed = {
-        name: version for name, version in environment.versions().items() if name not in lock.direct
-    }
-    if installed != entry.sealed("packages"):
-        return None
-    contents = Contents(environment, lock.downloads)
-    published_flawed = entry.sealed("flawed") or {}
-    if any(name not in published_flawed for name in contents.damaged()):
-        return None
-    return environment, contents
 
 
 def _build(
-    entry: cache.Entry, lock: Lock, recipe: Recipe, installer: Installer
-) -> tuple[Interpreter, Contents]:
+    entry: cache.Entry, lock: Lock, recipe: Recipe, installer: Installer, origin: str
+) -> Interpreter:
     """Create the lock's environment from nothing, and seal it."""
-    entry.remove()
-    python = installer.create(entry.folder, recipe.python or sys.executable)
-    installer.install(lock.downloads, python)
-    environment = interpreter.inspect(python, isolated=True)
-    contents = Contents(environment, lock.downloads)
+    # The path of site-packages, below any environment of this Python.
+    inside = Path(lock.python.site_packages).relative_to(lock.python.prefix)
+    site_packages = entry.folder / inside
 
-    flawed: dict[str, str] = {}
-    if damaged := contents.damaged():
-        # The files are hard links, so the damage is in uv's cache too. Download them again.
-        installer.install(lock.downloads, python, afresh=damaged)
-        environment = interpreter.inspect(python, isolated=True)
-        contents = Contents(environment, lock.downloads)
-        # A wheel that still differs from its own list of files was published that way.
-        flawed = {name: lock.downloads[name] for name in contents.damaged()}
+    def install() -> Contents:
+        entry.remove()
+        python = installer.create(entry.folder, recipe.python or sys.executable)
+        installer.install(lock.downloads, python, origins.with_local_wheels(recipe, lock.downloads))
+        return Contents(str(site_packages), lock.python.version, lock.downloads)
 
-    contents.borrow_bytecode()
-    for distribution in lock.borrowed.values():
-        borrowing.link(distribution, Path(environment.site_packages))
-    # An Interpreter remembers its packages. A copy reads them again, and sees the borrowed ones.
-    environment = replace(environment)
-    entry.seal(recipe.pins, environment.versions(), flawed)
-    return environment, contents
+    install_sound(install, entry.folder, lock.copies, installer).borrow_bytecode()
+    copied = _borrowed_as_copies(lock)
+    for name, distribution in lock.borrowed.items():
+        borrowing.link(distribution, site_packages, as_copy=name in copied)
+    sealing.Seal(recipe.pins, lock.copies, origin).write(entry.folder)
+    return interpreter.inspect(entry.folder, isolated=True)
+
+
+def _take_back(
+    entry: cache.Entry, environment: Interpreter, lock: Lock, installer: Installer
+) -> None:
+    """Check an environment after its use, and share its new bytecode if that can be trusted."""
+    seal = sealing.read(entry.folder)
+    if seal is None:
+        return
+    contents = Contents(environment.site_packages, environment.version, lock.downloads)
+    if seal.shared_file_changed():
+        _, rewritten = contents.inspect()
+        entry.remove()
+        # A file that belongs to none of these packages is flash-attn's, which lies beside them.
+        installer.forget(rewritten or [FLASH_ATTN])
+        raise SharedFileChangedError
+    # Bytecode that was compiled from an edited file must not reach other environments.
+    if lock.copies is Copies.NONE or seal.matches(entry.folder):
+        contents.share_bytecode()

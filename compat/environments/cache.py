@@ -4,7 +4,6 @@ Each environment is an `Entry`, in a folder named after the hash of its lock. A 
 that all the environments share.
 """
 
-import json
 import os
 import re
 import shutil
@@ -13,15 +12,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 from filelock import FileLock, Timeout
 
-from compat.files import cache_root, write_whole
+from compat.environments import sealing
+from compat.files import cache_root
 
 KEY_LENGTH = 20
 _KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
-_SEAL = "compat-environment.json"
 
 
 def wheel_store() -> Path:
@@ -37,6 +35,14 @@ def flash_store() -> Path:
 def bytecode_store() -> Path:
     """Return the folder with the `.pyc` files that environments share."""
     return cache_root() / "compat-bytecode"
+
+
+def originals_store() -> Path:
+    """Return the folder that says how each package in uv's cache looked when it was first used.
+
+    It is never pruned, because uv's cache outlives the environments.
+    """
+    return cache_root() / "compat-originals"
 
 
 def progress_store() -> Path:
@@ -70,24 +76,17 @@ class Entry:
         with FileLock(self.folder.with_suffix(".lock"), timeout=-1 if wait else 0):
             yield
 
-    def seal(self, pins: dict[str, str], packages: dict[str, str], flawed: dict[str, str]) -> None:
-        """Mark the environment as complete, by writing down what it holds.
-
-        `flawed` names the packages whose published wheels differ from their own lists of files.
-        """
-        seal = {"pins": pins, "packages": packages, "flawed": flawed}
-        write_whole(self.folder / _SEAL, json.dumps(seal))
-
-    def sealed(self, part: Literal["pins", "packages", "flawed"]) -> dict[str, str] | None:
-        """Return one part of the seal, or None if the seal is absent or damaged."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            return dict(json.loads((self.folder / _SEAL).read_bytes())[part])
-        return None
+    @property
+    def pins(self) -> dict[str, str] | None:
+        """Return the pins that it was built for, or None if it has no sound seal."""
+        seal = sealing.read(self.folder)
+        return seal.pins if seal else None
 
     def remove(self) -> None:
         """Delete the environment. The caller must hold it."""
         # The seal goes first, so that a removal cut short leaves nothing that is trusted.
-        (self.folder / _SEAL).unlink(missing_ok=True)
+        with suppress(OSError):  # it is absent, or something else is in its place
+            (self.folder / sealing.SEAL).unlink()
         if self.folder.exists():
             shutil.rmtree(self.folder)
 

@@ -6,59 +6,78 @@ against its source, and replaces a stale one without writing through the link.
 """
 
 import csv
+import json
 import os
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from importlib.metadata import Distribution
+from dataclasses import dataclass
 from pathlib import Path
 
-from compat.environments import cache
-from compat.machine.interpreter import Interpreter
+from packaging.utils import canonicalize_name
 
-_BYTECODE_FOLDER = "__pycache__"
+from compat.environments import cache
+from compat.environments.sealing import BYTECODE_FOLDER
+from compat.files import write_whole
+
 _ANY_SIZE = ""  # what a RECORD has for a file whose size it does not state
 
 
+@dataclass(frozen=True)
+class _Package:
+    """One installed wheel."""
+
+    # Its name, its version and when uv unpacked it. Two builds of one version differ in the last.
+    identity: str
+    files: list[tuple[str, str]]  # each file's path and size
+
+
 class Contents:
-    """The files of some of an environment's packages, as each wheel's RECORD file lists them.
+    """The files of some of a folder's packages, as each wheel's RECORD file lists them.
 
     There are tens of thousands, so their paths are kept as text: `Path` would be slow.
     """
 
-    def __init__(self, environment: Interpreter, names: Collection[str]) -> None:
-        self._site_packages = environment.site_packages
-        self._files: dict[str, list[tuple[str, str]]] = {}  # by package: each file's path and size
-        self._stores: dict[str, Path] = {}  # by package: where its shared bytecode is kept
-        store = cache.bytecode_store() / environment.version
-        for name, version, distribution in environment.installed:
+    def __init__(self, site_packages: str, python_version: str, names: Collection[str]) -> None:
+        self._site_packages = site_packages
+        self._bytecode_store = cache.bytecode_store() / python_version
+        self._packages: dict[str, _Package] = {}
+        for info in Path(site_packages).glob("*.dist-info"):
+            name = canonicalize_name(info.name.partition("-")[0])
             if name in names:
-                self._files[name] = _recorded_files(distribution)
-                self._stores[name] = store / f"{name}-{version}"
+                self._packages[name] = _read_package(info)
 
-    def damaged(self) -> list[str]:
-        """Return the packages that list no files, or have one that is absent or the wrong size."""
-        # Two wheels may ship the same path. Either one's size is then right.
-        sizes: dict[str, set[str]] = defaultdict(set)
-        for files in self._files.values():
-            for path, size in files:
-                sizes[path].add(size)
-        return [
-            name
-            for name, files in self._files.items()
-            if not files or not all(self._is_whole(path, sizes[path]) for path, _ in files)
-        ]
+    def inspect(self) -> tuple[list[str], list[str]]:
+        """Return the packages that differ from their RECORD, and those that were written to.
 
-    def _is_whole(self, path: str, right_sizes: set[str]) -> bool:
+        The files are hard links, so either kind of damage is in uv's cache too.
+        """
+        # Two wheels may ship the same path. Either one's size and time are then right.
+        sizes: dict[str, list[str]] = defaultdict(list)
+        for package in self._packages.values():
+            for path, size in package.files:
+                sizes[path].append(size)
+        statuses = {path: self._status(path) for path in sizes}
+        incomplete, rewritten = [], []
+        for name, package in self._packages.items():
+            paths = [path for path, _ in package.files]
+            if not paths or not all(_is_whole(statuses[path], sizes[path]) for path in paths):
+                incomplete.append(name)
+            own = {path: statuses[path] for path in paths if len(sizes[path]) == 1}
+            if _was_rewritten(package.identity, own):
+                rewritten.append(name)
+        return incomplete, rewritten
+
+    def _status(self, path: str) -> os.stat_result | None:
         try:
-            size = os.lstat(f"{self._site_packages}/{path}").st_size
+            return os.lstat(f"{self._site_packages}/{path}")
         except OSError:
-            return _BYTECODE_FOLDER in path  # Python writes missing bytecode again
-        return _ANY_SIZE in right_sizes or str(size) in right_sizes
+            return None
 
     def borrow_bytecode(self) -> None:
         """Link in the bytecode that other environments compiled for the same releases."""
-        for store in self._stores.values():
+        for package in self._packages.values():
+            store = self._bytecode_store / package.identity
             for parent, _, names in os.walk(store):
                 folder = Path(self._site_packages, Path(parent).relative_to(store))
                 with suppress(OSError):  # sharing only saves time, so it may fail
@@ -68,12 +87,13 @@ class Contents:
 
     def share_bytecode(self) -> None:
         """Link the bytecode that this environment has compiled into the store."""
-        for name, files in self._files.items():
-            folders = {path.rpartition("/")[0] for path, _ in files if path.endswith(".py")}
+        for package in self._packages.values():
+            store = self._bytecode_store / package.identity
+            folders = {path.rpartition("/")[0] for path, _ in package.files if path.endswith(".py")}
             folders.discard("")  # the top folder's bytecode belongs to many packages
             for folder in folders:
                 with suppress(OSError):  # most folders were never imported, and have none
-                    self._share_folder(f"{folder}/{_BYTECODE_FOLDER}", self._stores[name])
+                    self._share_folder(f"{folder}/{BYTECODE_FOLDER}", store)
 
     def _share_folder(self, folder: str, store: Path) -> None:
         """Link one folder's new `.pyc` files into a package's store."""
@@ -87,8 +107,45 @@ class Contents:
                 os.link(file, stored)
 
 
-def _recorded_files(distribution: Distribution) -> list[tuple[str, str]]:
-    """Return the path and size of each file that a wheel put in site-packages."""
-    rows = csv.reader((distribution.read_text("RECORD") or "").splitlines())
+def _read_package(info: Path) -> _Package:
+    """Read a `.dist-info` folder. If it is damaged, the package lists no files."""
+    try:
+        unpacked = (info / "METADATA").stat().st_mtime_ns
+        rows = list(csv.reader((info / "RECORD").read_text(encoding="utf-8").splitlines()))
+    except (OSError, ValueError, csv.Error):
+        return _Package(info.stem, [])
     # A row is a path, a hash and a size. Scripts, which lie outside the folder, start with "..".
-    return [(row[0], row[2]) for row in rows if len(row) == 3 and not row[0].startswith("..")]
+    files = [
+        (row[0], row[2])
+        for row in rows
+        if len(row) == 3 and not row[0].startswith("..") and BYTECODE_FOLDER not in row[0]
+    ]
+    return _Package(f"{info.stem}-{unpacked}", files)
+
+
+def _is_whole(status: os.stat_result | None, right_sizes: list[str]) -> bool:
+    return status is not None and (_ANY_SIZE in right_sizes or str(status.st_size) in right_sizes)
+
+
+def _was_rewritten(identity: str, statuses: dict[str, os.stat_result | None]) -> bool:
+    """Say whether a package's files have changed since compat first saw them, in any environment.
+
+    That first sight is written down before a user's code can run, so a killed sweep hides nothing.
+    """
+    # uv writes some of a `.dist-info` folder anew at each install.
+    now = {
+        path: status.st_mtime_ns
+        for path, status in statuses.items()
+        if status and ".dist-info/" not in path
+    }
+    record = cache.originals_store() / f"{identity}.json"
+    if not record.exists():
+        # A file with one link is this install's own, and has another time in the next.
+        linked = {path for path, status in statuses.items() if status and status.st_nlink > 1}
+        write_whole(record, json.dumps({path: now[path] for path in linked & now.keys()}))
+        return False
+    try:
+        first = json.loads(record.read_bytes()).items()
+    except (ValueError, AttributeError):
+        return True  # nothing vouches for the files any more
+    return any(now.get(path, modified) != modified for path, modified in first)

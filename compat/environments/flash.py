@@ -13,9 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from compat.environments import cache
+from compat.environments import building, cache, origins, sealing
+from compat.environments.contents import Contents
 from compat.environments.installer import Installer
-from compat.environments.recipe import FLASH_ATTN, Recipe
+from compat.environments.recipe import FLASH_ATTN, Copies, Recipe
 from compat.errors import CompatError, UnavailableError
 from compat.facts import build_tags, flash_wheels
 from compat.facts.torch_builds import TorchBuild
@@ -51,11 +52,26 @@ def provide(
             return Flash(folder, emulated=False)
         log(f"flash-attn {version} has no wheel for torch {torch.label}, so it is emulated")
 
-    folder = cache.flash_store() / version
+    # A local sdist may be rebuilt under the same version.
+    local_files = Index(recipe.sources).local_files({FLASH_ATTN: version})
+    folder = (
+        cache.flash_store() / f"{version}-{origins.fingerprint(local_files)[: cache.KEY_LENGTH]}"
+    )
     if not folder.exists():
         sdist = Index(recipe.sources).source_of(FLASH_ATTN, version)
         _install_python_half(sdist, version, folder)
+    if recipe.copies is not Copies.NONE:
+        folder = _copy_into(environment, folder)
     return Flash(folder, emulated=True)
+
+
+def _copy_into(environment: Interpreter, python_half: Path) -> Path:
+    """Return the environment's own copy of the Python half, which its seal then covers."""
+    copy = Path(environment.prefix, "flash-attn-python-half")
+    if not copy.exists():
+        shutil.copytree(python_half, copy)
+        sealing.renew(Path(environment.prefix))
+    return copy
 
 
 def _runs_flash_attn(gpu: Gpu) -> bool:
@@ -75,9 +91,19 @@ def _install_real(
     draft = folder.with_name("flash-attn-draft")  # so that `folder` is whole whenever it exists
 
     def install(*arguments: str) -> None:
-        shutil.rmtree(draft, ignore_errors=True)
-        installer.install_beside(list(arguments), environment.executable, draft)
-        draft.rename(folder)
+        """Install into `folder`, and have the seal cover it."""
+
+        def fill_draft() -> Contents:
+            shutil.rmtree(draft, ignore_errors=True)
+            installer.install_beside(list(arguments), environment.executable, draft)
+            return Contents(str(draft), environment.version, [FLASH_ATTN])
+
+        try:
+            building.install_sound(fill_draft, draft, recipe.copies, installer)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)  # what is left would break the seal
+        sealing.renew(Path(environment.prefix))
 
     for wheel in _candidate_wheels(recipe, environment, torch):
         try:

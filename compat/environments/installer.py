@@ -6,6 +6,7 @@ nothing about them, and raises `UnavailableError`.
 
 import re
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -80,28 +81,37 @@ class Installer:
         locked = _LOCK_LINE.findall(lock.read_text(encoding="utf-8"))
         return {canonicalize_name(name): version or address for name, version, address in locked}
 
-    def install(self, packages: dict[str, str], python: Path, afresh: Sequence[str] = ()) -> None:
+    def install(self, packages: dict[str, str], python: Path, local: Iterable[str] = ()) -> None:
         """Make the environment hold exactly these versions, as hard links into uv's cache.
 
-        The packages named in `afresh` are first dropped from that cache, and so downloaded again.
+        uv takes a release from its cache without a look at the wheel. For the packages named in
+        `local` it does look, and unpacks the wheel again only if that has changed.
         """
-        if afresh:
-            self._uv(["cache", "clean", *afresh])
         command = ["pip", "sync", "-", "--python", str(python), "--link-mode", "hardlink"]
         command += ["--allow-empty-requirements", *self._sources.options]
-        command += [f"--reinstall-package={name}" for name in afresh]
+        command += [f"--reinstall-package={name}" for name in local]
         self._uv(command, [f"{name}=={version}" for name, version in packages.items()])
+
+    def forget(self, names: Sequence[str]) -> None:
+        """Drop these packages from uv's cache, so that the next install downloads them again."""
+        if names:  # with no name, uv would empty its whole cache
+            self._uv(["cache", "clean", *names])
 
     def reinstall(self, packages: dict[str, str], python: Path) -> None:
         """Build and install packages from their `@ address`, even if they seem unchanged."""
         command = ["pip", "install", "--python", str(python), "--no-deps", "--reinstall", "-r", "-"]
+        command += ["--link-mode", "copy", *self._sources.options]  # a test may write to them
         requirements = [f"{name} {address}" for name, address in packages.items()]
-        self._uv([*command, *self._sources.options], requirements)
+        with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
+            # setuptools packs all that is in build/, even a module that has since been deleted.
+            settings = Path(scratch, "setuptools.cfg")
+            settings.write_text(f"[build]\nbuild_base = {scratch}/build\n", encoding="utf-8")
+            self._uv(command, requirements, DIST_EXTRA_CONFIG=str(settings))
 
     def install_beside(self, arguments: list[str], python: Path, folder: Path) -> None:
         """Install for this Python, but into `folder`, and without dependencies."""
         command = ["pip", "install", "--python", str(python), "--target", str(folder), "--no-deps"]
-        self._uv([*command, *self._sources.options, *arguments])
+        self._uv([*command, "--link-mode", "hardlink", *self._sources.options, *arguments])
 
     @cached_property
     def _variables(self) -> dict[str, str]:
@@ -117,13 +127,15 @@ class Installer:
             variables["UV_CACHE_DIR"] = str(cache.wheel_store())
         return variables
 
-    def _uv(self, command: Sequence[str], requirements: Iterable[str] = ()) -> None:
+    def _uv(
+        self, command: Sequence[str], requirements: Iterable[str] = (), **variables: str
+    ) -> None:
         """Run one uv command with `requirements` on its standard input, and raise if it fails."""
         self._log(for_log(f"uv {' '.join(command)}"))
         answer = subprocess.run(
             [find_uv_bin(), *command],
             input="\n".join(requirements),
-            env=self._variables,
+            env=variables | self._variables,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

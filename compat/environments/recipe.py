@@ -1,6 +1,7 @@
 """The recipe: what an environment must hold, before the resolver has chosen the rest."""
 
 from dataclasses import dataclass, field
+from enum import Enum
 
 from compat.releases.sources import Sources
 
@@ -8,6 +9,21 @@ FLASH_ATTN = "flash-attn"
 STACK = ("torch", "transformers", "accelerate")  # the packages that the built-in checks run on
 # What flash-attn's setup.py imports or runs, apart from torch.
 _FLASH_BUILD_TOOLS = ("setuptools", "wheel", "packaging", "psutil", "ninja")
+LARGE_FILE = 4 * 2**20  # bytes; nearly all of torch's size is in a few libraries above this
+
+
+class Copies(str, Enum):
+    """Which of an environment's files are its own. The rest are hard links into uv's cache."""
+
+    NONE = "none"  # enough where only compat's code runs, which writes to no library
+    SMALL = "small"  # for a user's code, which may
+    ALL = "all"  # for when a large file has been written to
+
+    def includes(self, path: str, size: int) -> bool:
+        """Say whether a file is to be a copy. Python source is small at any size."""
+        if self is Copies.SMALL:
+            return size < LARGE_FILE or path.endswith(".py")
+        return self is Copies.ALL
 
 
 @dataclass(frozen=True)
@@ -25,6 +41,7 @@ class Recipe:
     compile: bool = False  # whether flash-attn may be compiled when no wheel fits
     addresses: dict[str, str] = field(default_factory=dict)  # for pins that come from a git ref
     preferred: dict[str, str] = field(default_factory=dict)  # versions that a saved plan chose
+    copies: Copies = Copies.NONE
 
     @property
     def keeps_flash_beside(self) -> bool:

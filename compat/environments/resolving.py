@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from compat.environments import borrowing, cache
 from compat.environments.installer import Installer, UnresolvableError
-from compat.environments.recipe import FLASH_ATTN, Recipe
+from compat.environments.recipe import FLASH_ATTN, Copies, Recipe
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 
@@ -33,6 +33,7 @@ class Lock:
     packages: dict[str, str]  # each package's version or, if it is not from an index, `@ address`
     borrowed: dict[str, Distribution]  # the packages to link from the user's own environment
     pins: dict[str, str]  # as the recipe gave them
+    copies: Copies
 
     @property
     def direct(self) -> dict[str, str]:
@@ -51,7 +52,7 @@ class Lock:
         python = [self.python.version, self.python.platform, self.python.base_prefix]
         lenders = {name: str(found.locate_file("")) for name, found in self.borrowed.items()}
         # flash-attn is absent from `packages`, but its real build is kept in the environment.
-        identity = [python, self.packages, lenders, self.pins.get(FLASH_ATTN)]
+        identity = [python, self.packages, lenders, self.pins.get(FLASH_ATTN), self.copies]
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         return digest[: cache.KEY_LENGTH]
 
@@ -73,7 +74,8 @@ def resolve(recipe: Recipe, installer: Installer) -> Lock:
             for name, distribution in resolver.borrowable.items()
             if packages.get(name) == distribution.version
         }
-        return Lock(interpreter.inspect(resolver.python), packages, borrowed, recipe.pins)
+        python = interpreter.inspect(resolver.python)
+        return Lock(python, packages, borrowed, recipe.pins, recipe.copies)
 
 
 class _Resolver:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compat.environments import building
-from compat.environments.recipe import FLASH_ATTN, STACK, Recipe
+from compat.environments.recipe import FLASH_ATTN, STACK, Copies, Recipe
 from compat.errors import CompatError, InputError
 from compat.files import write_whole
 from compat.gate.bisection import Bisection
@@ -91,6 +91,7 @@ def _without_needless_axes(matrix: Matrix, package: str) -> Matrix:
 def _recipe(matrix: Matrix, package: str) -> Recipe:
     """Return what to install for a matrix that has one environment."""
     recipe = plan.recipe_for(matrix, plan.combinations_of(matrix)[0], ())
+    recipe = replace(recipe, copies=Copies.SMALL)  # the command may write to a library
     # A recipe adds torch and transformers even where no axis names them, for the checks' sake.
     return recipe if package in STACK else replace(recipe, unpinned=())
 

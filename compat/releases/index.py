@@ -5,8 +5,8 @@ certificates. Each place may be an address or a local path.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -74,6 +74,24 @@ class Index:
         if not files:
             raise UnavailableError(f"the package index has no file of {package} {version}")
         return files[0].filename, self._download(files[0], package, version)
+
+    def local_files(self, versions: Mapping[str, str]) -> list[Path]:
+        """Return the wheels and sdists of these releases that lie on this machine."""
+        locations = self._sources.locations
+        files: list[DistributionPackage] = []
+        with _failing_as("cannot list the local wheels"):
+            for index in filter(_local_path, locations.indexes):
+                for name in versions:
+                    files += self._read_project_page(index, name)
+            for location in filter(_local_path, locations.find_links):
+                with suppress(FileNotFoundError):  # uv has its own say on a missing folder
+                    files += map(DistributionPackage.from_link, self._read_links(location))
+        return [
+            path
+            for file in files
+            if versions.get(canonicalize_name(file.project or "")) == public(file.version or "")
+            and (path := _local_path(file.url))
+        ]
 
     def _download(self, file: DistributionPackage, package: str, version: str) -> bytes:
         """Return a file's content, checked against its hash if the index gave one."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from platformdirs import user_config_path
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from uv import find_uv_bin
 
@@ -125,5 +126,17 @@ def _ask_uv(variables: Mapping[str, str], options: Sequence[str] = ()) -> Locati
 
     return Locations(
         indexes=values_of("--extra-index-url") + values_of("--index-url"),
-        find_links=values_of("--find-links"),
+        find_links=tuple(_anchored(link, variables) for link in values_of("--find-links")),
     )
+
+
+def _anchored(link: str, variables: Mapping[str, str]) -> str:
+    """Return a link that leads from here. uv prints a config file's relative path as written."""
+    if "://" in link or link in variables.get("UV_FIND_LINKS", "").split(","):
+        return link
+    here = Path.cwd()
+    configs = [Path(variables["UV_CONFIG_FILE"])] if variables.get("UV_CONFIG_FILE") else []
+    for folder in (here, *here.parents, user_config_path("uv")):
+        configs += [folder / "uv.toml", folder / "pyproject.toml"]
+    places = [config.parent / link for config in configs if config.exists()]
+    return next((str(place) for place in places if place.exists()), link)

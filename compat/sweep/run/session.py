@@ -7,11 +7,13 @@ cannot be installed together say something about the packages. Anything else is 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from compat.environments import building, flash, resolving
-from compat.environments.building import DamagedBytecodeError
+from compat.environments import building, flash, origins, resolving, sealing
+from compat.environments.building import DamagedBytecodeError, SharedFileChangedError
 from compat.environments.flash import Flash
 from compat.environments.installer import UnresolvableError
+from compat.environments.recipe import Copies
 from compat.errors import CompatError, UnavailableError
 from compat.machine import gpus, interpreter
 from compat.machine.interpreter import Interpreter
@@ -47,17 +49,24 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
 def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:
     """Run one session, and leave an outcome for each of its cases in the workspace."""
     privacy.remember(plan.private_settings)
-    session = _Session(plan, workspace, log)
+    # A project's code may write to an installed library. compat's own checks never do.
+    session = _Session(_with_copies(plan, Copies.SMALL) if plan.project else plan, workspace, log)
     try:
         session.run_with_one_rebuild()
     except (CompatError, OSError) as error:
         log(str(error))
+        if isinstance(error, SharedFileChangedError):
+            workspace.forget_outcomes()
         status = Status.UNRESOLVABLE if isinstance(error, UnresolvableError) else Status.NOT_RUN
         finished = workspace.journal.read().outcomes
         for case in plan.cases:
             if case not in finished:
                 workspace.journal.finish(case, Outcome(status, str(error)))
     workspace.close()
+
+
+def _with_copies(plan: SessionPlan, copies: Copies) -> SessionPlan:
+    return replace(plan, recipe=replace(plan.recipe, copies=copies))
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,12 @@ class _Session:
             self.log(f"{error}; building it again")
             self.workspace.journal.reopen()
             self._run_cells()
+        except SharedFileChangedError as error:
+            # Nothing tells which session wrote to it. With no shared file, this one can neither
+            # harm another nor be harmed.
+            self.log(f"{error}; running every cell again, on copies")
+            self.workspace.forget_outcomes()
+            replace(self, plan=_with_copies(self.plan, Copies.ALL))._run_cells()
 
     def _run_cells(self) -> None:
         """Get the environment, and run the measured cells and then the emulated ones."""
@@ -159,6 +174,7 @@ class _Session:
         """Record what the environment is, for the results."""
         # Only a project's own bounds are ever overridden.
         overridden = overridden_requirements(environment) if self.plan.recipe.project else ()
+        seal = None if self.plan.existing else sealing.read(Path(environment.prefix))
         description = Description(
             python=environment.version,
             platform=environment.platform,
@@ -166,5 +182,7 @@ class _Session:
             packages=environment.versions(),
             overridden=overridden,
             emulated=flash_attn is not None and flash_attn.emulated,
+            origin=origins.of_releases(self.plan.recipe, environment.versions()) if seal else "",
+            shared=seal.shared if seal else (),
         )
         self.workspace.describe(description)

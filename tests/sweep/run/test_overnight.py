@@ -53,11 +53,17 @@ def project(index):
 
 
 def outcomes(folder="compat-results"):
-    return [each[-2:] for each in statuses(folder)]
+    return [row[-2:] for row in statuses(folder)]
 
 
 def start():
-    return subprocess.Popen([sys.executable, "-m", "compat", "run"], env={**os.environ, **HOST})
+    """Start a sweep that hears Ctrl-C, even if this suite runs in the background and does not."""
+    # A child inherits an ignored signal, but gets the default for one that has a handler here.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([sys.executable, "-m", "compat", "run"], env={**os.environ, **HOST})
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def eventually(condition):
@@ -130,7 +136,7 @@ def test_environments_share_bytecode(compat, project, index, tmp_path):
     toy_stack.publish(index, "lib", {"2.0": ""})
     assert compat("run", "--with", "lib==>=1", "--jobs", 1, **HOST).returncode == 0
     files = list((tmp_path / "cache").glob("environments/*/lib/*/*/torch/__pycache__/*.pyc"))
-    assert (len(files), len({each.stat().st_ino for each in files})) == (2, 1)
+    assert (len(files), len({file.stat().st_ino for file in files})) == (2, 1)
 
 
 def test_a_slow_index_is_not_run_and_resume_tries_again(compat, project, index):
@@ -180,9 +186,9 @@ def test_no_token_reaches_what_is_written(compat, project, index):
         file.write(f'env = {{ API_KEY = "{tokens[2]}" }}\n')
     address = index.url.replace("://", f"://user:{tokens[0]}@")
     result = compat("run", PIP_INDEX_URL=address, HF_TOKEN=tokens[1], **HOST)
-    written = [each.read_text() for each in Path("compat-results").rglob("*.*")]
+    written = [path.read_text() for path in Path("compat-results").rglob("*.*")]
     assert len(written) == 3
-    assert all("&lt;secret&gt;" in each or "<secret>" in each for each in written)
+    assert all("&lt;secret&gt;" in text or "<secret>" in text for text in written)
     assert not [
         token for token in tokens if token in " ".join([*written, result.stdout, result.stderr])
     ]

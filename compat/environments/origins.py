@@ -1,0 +1,44 @@
+"""Notices when a package on this machine changes while its version stays the same.
+
+A developer rebuilds a wheel many times under one version. Such files are told apart by their size
+and times, since to hash a wheel of torch on every run would be slow.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from compat.environments.recipe import Recipe
+from compat.releases.index import Index
+from compat_harness.versions import public
+
+
+def of_releases(recipe: Recipe, versions: Mapping[str, str]) -> str:
+    """Return a fingerprint of the local wheels and sdists of these releases, and of the pins."""
+    wanted = {name: public(version) for name, version in {**recipe.pins, **versions}.items()}
+    return fingerprint(Index(recipe.sources).local_files(wanted))
+
+
+def with_local_wheels(recipe: Recipe, versions: Mapping[str, str]) -> list[str]:
+    """Return the names of those of the releases that have a wheel on this machine."""
+    wanted = {name: public(version) for name, version in versions.items()}
+    wheels = [file for file in Index(recipe.sources).local_files(wanted) if file.suffix == ".whl"]
+    return sorted({canonicalize_name(wheel.name.partition("-")[0]) for wheel in wheels})
+
+
+def fingerprint(files: Iterable[Path]) -> str:
+    """Return a hash that changes whenever one of the files is written, replaced or removed."""
+    stamps = sorted((str(file), stamp(file)) for file in files)
+    return hashlib.sha256(ascii(stamps).encode()).hexdigest()
+
+
+def stamp(file: Path) -> str:
+    """Return a file's size and times, or nothing if it is absent."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ""
+    # A reproducible build gives every wheel the same mtime, but cannot set its ctime.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
