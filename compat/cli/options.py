@@ -84,6 +84,7 @@ def planned(
     name: str | None, python: str | None, changes: "Overrides", tests: list[str] | None = None
 ) -> "tuple[Matrix, list[SessionPlan]]":
     """Return the matrix that the command line names, and its sessions."""
+    from compat.cli.output import say
     from compat.errors import InputError
     from compat.matrix import loading
     from compat.sweep import plan
@@ -91,4 +92,4 @@ def planned(
     if python and changes.pins:
         raise InputError("--with cannot change the existing environment that --python names")
     matrix = loading.load(name, changes)
-    return matrix, plan.require_sessions(matrix, plan.make(matrix, python, tests or ()))
+    return matrix, plan.require_sessions(matrix, plan.make(matrix, python, tests or (), say=say))

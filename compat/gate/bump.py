@@ -17,8 +17,8 @@ from compat.gate.rewriting import MatrixFile
 from compat.gate.search import Boundary
 from compat.gate.trials import Sweep
 from compat.matrix.loading import Matrix, parse_pins
-from compat.releases.index import Index
 from compat.results.model import Cell
+from compat.sweep.plan import index_of
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def run_bump(
     if request.write:
         _require_writable(matrix, request.targets)
         matrix_file = MatrixFile(matrix)
-    index = Index(matrix.sources)
+    index = index_of(matrix)
     matrix, moves = requested(matrix, request.targets)
     # With only `--to`, the other packages stay where they are.
     if request.packages or not request.targets:

@@ -82,7 +82,7 @@ def available(
     for package in named or pinned:
         old = _highest_pin(matrix, package)
         pin = Version(old)
-        newest = _newest_suitable(matrix, package, pin, index.releases(package), say, pre=pre)
+        newest = _newest_suitable(matrix, package, pin, index.judged(package), say, pre=pre)
         if newest is None:
             continue
         build_tag = f"+{pin.local}" if pin.local else ""
@@ -115,6 +115,12 @@ def _newest_suitable(
         for release in selection.eligible(releases, pre=pre)
         if release.version > Version(pin.public) and not _is_excluded(matrix, package, release)
     ]
+    can_install = selection.installable(newer)
+    ceiling = can_install[-1].version if can_install else pin
+    beyond = [release for release in newer if release.version > ceiling]
+    for sentence in selection.describe_passed_over(package, beyond):
+        say(sentence)
+    newer = can_install
     # A change from torch's CPU build to its CUDA one is gigabytes, and no mere bump.
     builds = _builds_of(pin, releases)
     suitable = [release for release in newer if not builds or builds & release.builds]

@@ -9,6 +9,8 @@ an exact version, a range, or one of three keywords:
 
 The *matrix* is the user's file of what to test. A range selects the newest patch of each minor
 release in it. A *pin* is one exact version.
+
+A range, "latest" and "contemporary" pass over the releases that cannot be installed, and say so.
 """
 
 import math
@@ -46,6 +48,7 @@ class Axes:
     entries: Mapping[str, tuple[str, ...]]  # by package
     releases: Callable[[str], list[Release]]  # lists a package's releases
     installed: Callable[[str], str]  # gives a package's version in the user's own environment
+    say: Callable[[str], None] = lambda _: None  # is told of releases that were passed over
 
     def combinations(self) -> list[Combination]:
         """Return every distinct combination, with the last axis changing fastest."""
@@ -66,6 +69,8 @@ class Axes:
         versions = []
         for entry in self.entries[name]:
             versions += self._expand(name, entry)
+        if self.entries[name] and not versions:
+            raise UnavailableError(f"packages.{name}: no release that matches can be installed")
         return list(dict.fromkeys(versions))
 
     def _expand(self, name: str, entry: str) -> list[str]:
@@ -73,12 +78,19 @@ class Axes:
         if entry in (CONTEMPORARY, INSTALLED) or is_version(entry):
             return [entry]
         wanted = specifier("*" if entry == LATEST else entry)
-        selected = selection.newest_patches(wanted, self.releases(name))
-        if not selected:
+        listed = selection.newest_patches(wanted, self.releases(name))
+        if not listed:
             raise InputError(f'packages.{name}: no release matches "{entry}"')
-        if entry == LATEST:
+        selected = selection.newest_patches(wanted, selection.installable(self.releases(name)))
+        if entry == LATEST and selected:
             selected = selected[-1:]
+            listed = [release for release in listed if release.version > selected[0].version]
+        self._say_passed_over(name, listed)
         return [str(release.version) for release in selected]
+
+    def _say_passed_over(self, name: str, releases: list[Release]) -> None:
+        for sentence in selection.describe_passed_over(name, releases):
+            self.say(sentence)
 
     def _pin_keywords(self, chosen: dict[str, str]) -> Combination:
         """Replace "installed" and then "contemporary", which may take its date from the first."""
@@ -99,7 +111,11 @@ class Axes:
             raise InputError(
                 f"packages.{name}: had no release on {day}, the day of transformers {transformers}"
             )
-        return str(release.version)
+        instead = selection.newest_on(day, selection.installable(self.releases(name)))
+        if instead is None:  # this one environment will say why it cannot be built
+            return str(release.version)
+        self._say_passed_over(name, [release])
+        return str(instead.version)
 
     def _release_day(self, transformers: str, needed_by: str) -> date:
         """Return the day on which a version of transformers was published."""

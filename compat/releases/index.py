@@ -1,12 +1,13 @@
 """Lists and downloads a package's releases, from the places that uv would install it from.
 
-uv cannot list releases, so they are read here, following uv's settings for indexes, retries and
-certificates. Each place may be an address or a local path.
+uv has no command to list releases or to download a file, so that is done here, with the settings
+that uv reports. Each place may be an address or a local path.
 """
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -15,48 +16,66 @@ import requests
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 from pypi_simple import (
+    ACCEPT_JSON_PREFERRED,
     DistributionPackage,
     Link,
-    NoSuchProjectError,
     ProjectPage,
-    PyPISimple,
     RepositoryPage,
 )
-from requests.adapters import HTTPAdapter, Retry
 
 from compat.errors import UnavailableError
+from compat.releases import selection
+from compat.releases.client import REFUSALS, Client
+from compat.releases.installable import File, Target
 from compat.releases.selection import Release
-from compat.releases.sources import Sources, is_on
+from compat.releases.sources import Sources
 from compat_harness.versions import public
 
-_DEFAULT_RETRIES = 3
-_DEFAULT_TIMEOUT_S = 30
-_STATUSES_TO_RETRY = (429, 500, 502, 503, 504)
+# PyTorch's index answers 403 for a package that it lacks, and uv knows that.
+_PYTORCH_DOMAIN = ".pytorch.org"
 
 
 class Index:
     """All the user's package sources, seen as one index. A package is listed only once.
 
+    `python` is the version or path of the Python to install for; by default it is compat's own.
     Every failure raises `UnavailableError`.
     """
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, python: str | None = None) -> None:
         self._sources = sources
+        self._target = Target(sources, python)
         self._releases: dict[str, list[Release]] = {}
-        self._files: dict[str, list[DistributionPackage]] = {}
+        self._judged: dict[str, list[Release]] = {}
+        self._files: dict[str, list[File]] = {}
+        self._clients: dict[str, Client] = {}
 
     def releases(self, package: str) -> list[Release]:
         """Return a package's releases, oldest first. Builds such as `+cpu` count as one."""
         if package not in self._releases:
             with _failing_as(f"cannot list the releases of {package}"):
-                self._releases[package] = _group_into_releases(self._all_files(package))
+                files = _by_version(self._all_files(package))
+            self._releases[package] = [_release_of(*item) for item in files.items()]
         if not self._releases[package]:
             raise UnavailableError(f"the package index has no release of {package}")
         return self._releases[package]
 
+    def judged(self, package: str) -> list[Release]:
+        """Return a package's releases, each with its obstacle if it cannot be installed."""
+        if package not in self._judged:
+            listed = self.releases(package)
+            files = _by_version(self._all_files(package))
+            judged = [
+                replace(release, obstacle=self._target.obstacle(package, files[release.version]))
+                for release in listed
+            ]
+            self._judged[package] = self._confirmed_by_uv(package, judged, files)
+        return self._judged[package]
+
     def wheels_of(self, package: str, version: str) -> list[tuple[str, str]]:
         """Return the file name and the address of each wheel of a release."""
-        return [(file.filename, file.url) for file in self._files_of(package, version, "wheel")]
+        wheels = self._files_of(package, version, "wheel")
+        return [(file.listed.filename, file.listed.url) for file in wheels]
 
     def source_of(self, package: str, version: str) -> bytes:
         """Download a release's source archive, its sdist."""
@@ -68,12 +87,12 @@ class Index:
     def archive_of(self, package: str, version: str) -> tuple[str, bytes]:
         """Download a file that holds a release's Python source, and return its name and content."""
         wheels = self._files_of(package, version, "wheel")
-        pure_wheels = [file for file in wheels if file.filename.endswith("-none-any.whl")]
+        pure_wheels = [file for file in wheels if file.is_pure_wheel]
         # A compiled wheel is the last choice, since it can be very large.
         files = pure_wheels or self._files_of(package, version, "sdist") or wheels
         if not files:
             raise UnavailableError(f"the package index has no file of {package} {version}")
-        return files[0].filename, self._download(files[0], package, version)
+        return files[0].listed.filename, self._download(files[0], package, version)
 
     def local_files(self, versions: Mapping[str, str]) -> list[Path]:
         """Return the wheels and sdists of these releases that lie on this machine."""
@@ -82,7 +101,7 @@ class Index:
         with _failing_as("cannot list the local wheels"):
             for index in filter(_local_path, locations.indexes):
                 for name in versions:
-                    files += self._read_project_page(index, name)
+                    files += self._read_index(index, name)
             for location in filter(_local_path, locations.find_links):
                 with suppress(FileNotFoundError):  # uv has its own say on a missing folder
                     files += map(DistributionPackage.from_link, self._read_links(location))
@@ -93,95 +112,119 @@ class Index:
             and (path := _local_path(file.url))
         ]
 
-    def _download(self, file: DistributionPackage, package: str, version: str) -> bytes:
+    def _confirmed_by_uv(
+        self, package: str, releases: list[Release], files: dict[Version, list[File]]
+    ) -> list[Release]:
+        """Ask uv about the newest release that seems installable, and mark those that it refuses.
+
+        Only releases with a pure wheel are asked about. uv would have to build an sdist to answer,
+        and might download the whole of a compiled wheel.
+        """
+        pure = {v: file for v in files for file in files[v] if file.is_pure_wheel}
+        newest = selection.latest(selection.installable(releases))
+        if newest is None or newest.version not in pure:
+            return releases
+        refusal = self._target.ask_uv(package, newest.version, pure[newest.version])
+        if refusal is None:
+            return releases
+        instead, reason = refusal
+        return [
+            replace(release, obstacle=release.obstacle or reason)
+            if release.version > instead and release.version in pure
+            else release
+            for release in releases
+        ]
+
+    def _download(self, file: File, package: str, version: str) -> bytes:
         """Return a file's content, checked against its hash if the index gave one."""
         with _failing_as(f"cannot download {package} {version}"):
-            if path := _local_path(file.url):
+            if path := _local_path(file.listed.url):
                 return path.read_bytes()
-            content = self._get(file.url).content
-        expected = file.digests.get("sha256")
+            content = self._client(file.location).get(file.listed.url).content
+        expected = file.listed.digests.get("sha256")
         if expected and expected != hashlib.sha256(content).hexdigest():
             raise UnavailableError(f"the download of {package} {version} is damaged")
         return content
 
-    def _files_of(self, package: str, version: str, kind: str) -> list[DistributionPackage]:
+    def _files_of(self, package: str, version: str, kind: str) -> list[File]:
         """Return one release's files of one kind, "wheel" or "sdist"."""
         with _failing_as(f"cannot list the files of {package}"):
             files = self._all_files(package)
-        of_release = [file for file in files if public(file.version or "") == version]
-        return [file for file in of_release if file.package_type == kind]
+        of_release = [file for file in files if public(file.listed.version or "") == version]
+        return [file for file in of_release if file.listed.package_type == kind]
 
-    def _all_files(self, package: str) -> list[DistributionPackage]:
+    def _all_files(self, package: str) -> list[File]:
         if package not in self._files:
-            self._files[package] = [*self._indexed_files(package), *self._linked_files(package)]
+            files, refusal = self._indexed_files(package)
+            for location in self._sources.locations.find_links:
+                linked = self._linked_files(location, package)
+                files += [File(file, location, is_on_index=False) for file in linked]
+            if refusal and not files:
+                raise refusal
+            self._files[package] = files
         return self._files[package]
 
-    def _indexed_files(self, package: str) -> list[DistributionPackage]:
-        """Return a package's files on the indexes. uv normally stops at the first that has any."""
-        strategy = self._sources.variables.get("UV_INDEX_STRATEGY", "first-index")
-        files: list[DistributionPackage] = []
+    def _indexed_files(self, package: str) -> tuple[list[File], requests.HTTPError | None]:
+        """Return a package's files on the indexes, and the last refusal if an index refused.
+
+        uv normally stops at the first index that has the package, and also at one that refuses:
+        otherwise a wrong password would let a public package stand in for a private one.
+        """
+        stops_early = self._sources.settings.stops_at_first_index
+        files: list[File] = []
+        refusal = None
         for index in self._sources.locations.indexes:
-            files += self._read_project_page(index, package)
-            if files and strategy == "first-index":
+            try:
+                files += [File(file, index) for file in self._read_index(index, package)]
+            except requests.HTTPError as error:
+                status = _status_of(error)
+                if status in self._statuses_of_absence(index):
+                    continue
+                if status not in REFUSALS:
+                    raise
+                refusal = error
+            if stops_early and (files or refusal):
                 break
-        return files
+        return files, refusal
 
-    def _linked_files(self, package: str) -> Iterator[DistributionPackage]:
-        """Yield a package's files in the find-links folders and pages."""
-        for location in self._sources.locations.find_links:
-            for link in self._read_links(location):
-                file = DistributionPackage.from_link(link)
-                if canonicalize_name(file.project or "") == package:
-                    yield file
+    def _statuses_of_absence(self, index: str) -> set[int]:
+        """Return the HTTP statuses by which an index says that it lacks a package."""
+        statuses = {404, *self._sources.settings.of_index(index).ignored_statuses}
+        is_pytorchs = (urlsplit(index).hostname or "").endswith(_PYTORCH_DOMAIN)
+        return statuses | {403} if is_pytorchs else statuses
 
-    def _read_project_page(self, index: str, package: str) -> list[DistributionPackage]:
-        """Return the files that one index lists for a package, or none if it lacks the package."""
-        if folder := _local_path(index):
+    def _read_index(self, index: str, package: str) -> list[DistributionPackage]:
+        """Return the files that one index lists for a package."""
+        settings = self._sources.settings.of_index(index)
+        location = settings.file_address or index
+        if settings.is_flat:
+            return self._linked_files(location, package)
+        if folder := _local_path(location):
             page = folder / package / "index.html"
             if not page.exists():
                 return []
             address = page.absolute().as_uri()
             return ProjectPage.from_html(package, page.read_bytes(), address).packages
-        try:
-            client = PyPISimple(index, session=self._session())
-            return client.get_project_page(package, timeout=self._timeout()).packages
-        except NoSuchProjectError:
-            return []
+        response = self._client(index).get(f"{index}/{package}/", ACCEPT_JSON_PREFERRED)
+        return ProjectPage.from_response(response, package).packages
+
+    def _linked_files(self, location: str, package: str) -> list[DistributionPackage]:
+        """Return a package's files in a folder, or on a page of links."""
+        files = map(DistributionPackage.from_link, self._read_links(location))
+        return [file for file in files if canonicalize_name(file.project or "") == package]
 
     def _read_links(self, location: str) -> list[Link]:
         """Return the files in a folder, or the links on a local or remote page."""
         path = _local_path(location)
         if path is None:
-            response = self._get(location)
+            response = self._client(location).get(location)
             return RepositoryPage.from_html(response.content, response.url).links
         if path.is_dir():
             return [Link(file.name, file.absolute().as_uri(), {}) for file in path.iterdir()]
         return RepositoryPage.from_html(path.read_bytes(), path.absolute().as_uri()).links
 
-    def _get(self, address: str) -> requests.Response:
-        response = self._session().get(address, timeout=self._timeout())
-        response.raise_for_status()
-        return response
-
-    def _session(self) -> requests.Session:
-        """Return an HTTP session that follows uv's settings. Every request starts here."""
-        if is_on("UV_OFFLINE"):
-            raise UnavailableError("UV_OFFLINE is set, so the package index is not asked")
-        session = requests.Session()
-        session.verify = self._sources.variables.get("SSL_CERT_FILE") or True
-        retry = Retry(
-            total=int(self._sources.variables.get("UV_HTTP_RETRIES", _DEFAULT_RETRIES)),
-            backoff_factor=0.3,
-            status_forcelist=_STATUSES_TO_RETRY,
-            raise_on_status=False,  # the last response is returned, so its status can be shown
-            respect_retry_after_header=False,  # a server may ask for a wait of hours
-        )
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-        return session
-
-    def _timeout(self) -> float:
-        return float(self._sources.variables.get("UV_HTTP_TIMEOUT", _DEFAULT_TIMEOUT_S))
+    def _client(self, location: str) -> Client:
+        return self._clients.setdefault(location, Client(self._sources, location))
 
 
 @contextmanager
@@ -191,9 +234,14 @@ def _failing_as(message: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         # The error's own text is dropped, since it shows the address and any token in that.
-        status = getattr(getattr(error, "response", None), "status_code", None)
+        status = _status_of(error)
         cause = f"HTTP {status}" if status else type(error).__name__
         raise UnavailableError(f"{message}: {cause}") from None
+
+
+def _status_of(error: Exception) -> int | None:
+    """Return the HTTP status that caused an error, if one did."""
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _local_path(location: str) -> Path | None:
@@ -203,20 +251,21 @@ def _local_path(location: str) -> Path | None:
     return None if "://" in location else Path(location)
 
 
-def _group_into_releases(files: Iterable[DistributionPackage]) -> list[Release]:
-    """Return the releases that these files make up, oldest first."""
-    by_version: dict[Version, list[DistributionPackage]] = {}
+def _by_version(files: Iterable[File]) -> dict[Version, list[File]]:
+    """Group files by their release, oldest first."""
+    by_version: dict[Version, list[File]] = {}
     for file in files:
         try:
-            version = Version(Version(file.version or "").public)
+            version = Version(Version(file.listed.version or "").public)
         except InvalidVersion:  # some very old uploads have a version that no installer accepts
             continue
         by_version.setdefault(version, []).append(file)
-    return [_release_of(version, by_version[version]) for version in sorted(by_version)]
+    return {version: by_version[version] for version in sorted(by_version)}
 
 
-def _release_of(version: Version, files: list[DistributionPackage]) -> Release:
+def _release_of(version: Version, found: list[File]) -> Release:
     """Describe a release from its files. It is yanked only if every one of them is."""
+    files = [file.listed for file in found]
     upload_days = [file.upload_time.date() for file in files if file.upload_time]
     build_tags = [Version(file.version or "").local for file in files]
     return Release(

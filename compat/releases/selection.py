@@ -20,6 +20,24 @@ class Release:
     published: date | None = None  # the day of its first upload; some mirrors give no dates
     yanked: bool = False
     builds: frozenset[str] = frozenset()  # the build tags of its files, such as "cpu"
+    obstacle: str | None = None  # why it cannot be installed; only `Index.judged` fills this in
+
+
+def installable(releases: Iterable[Release]) -> list[Release]:
+    """Return the releases that nothing is known to keep from being installed."""
+    return [release for release in releases if not release.obstacle]
+
+
+def describe_passed_over(package: str, releases: Iterable[Release]) -> list[str]:
+    """Return a sentence for each reason for which some of these releases cannot be installed."""
+    by_obstacle: dict[str, list[str]] = {}
+    for release in releases:
+        if release.obstacle:
+            by_obstacle.setdefault(release.obstacle, []).append(str(release.version))
+    return [
+        f"Passed over {package} {', '.join(versions)}: {obstacle}."
+        for obstacle, versions in by_obstacle.items()
+    ]
 
 
 def eligible(releases: Iterable[Release], *, pre: bool = False) -> list[Release]:

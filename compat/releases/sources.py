@@ -17,6 +17,7 @@ from pypi_simple import PYPI_SIMPLE_ENDPOINT
 from uv import find_uv_bin
 
 from compat.errors import InputError
+from compat.releases.settings import Settings, without_login
 
 _UV_NAME_OF_PIP_VARIABLE = {"PIP_CERT": "SSL_CERT_FILE", "PIP_TRUSTED_HOST": "UV_INSECURE_HOST"}
 _PLAIN_OUTPUT = {"NO_COLOR": "1", "UV_NO_WRAP": "1"}  # uv's messages are parsed
@@ -74,6 +75,12 @@ class Sources:
         """Return where uv will look, once every setting is applied."""
         return _ask_uv(self.variables, self.options)
 
+    @cached_property
+    def settings(self) -> Settings:
+        """Return uv's other settings, which it prints in place of doing any work."""
+        command = ["pip", "compile", "-", "--show-settings", *self.options]
+        return Settings(run_uv(command, self.variables).stdout)
+
     def _default_index(self, uv_alone: Locations) -> str | None:
         """Return the index to put in place of uv's default, if any."""
         if self.index:
@@ -104,21 +111,31 @@ def _extra_index_variables(uv_alone: Locations) -> dict[str, str]:
     return variables
 
 
+def run_uv(
+    command: Sequence[str], variables: Mapping[str, str], text: str = ""
+) -> subprocess.CompletedProcess[str]:
+    """Run uv with a text on its standard input, and return its answer, even a failure."""
+    return subprocess.run(
+        [find_uv_bin(), *command],
+        input=text,
+        env=variables,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+
+
 def _ask_uv(variables: Mapping[str, str], options: Sequence[str] = ()) -> Locations:
     """Return where uv would look, after it has merged these variables with its config files.
 
     Compiling an empty list of requirements makes it print that, and needs no network.
     """
     command = ["pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header"]
-    answer = subprocess.run(
-        [find_uv_bin(), *command, "--python", sys.executable, *options],
-        input="",
-        env=variables,
-        capture_output=True,
-        encoding="utf-8",
-    )
+    answer = run_uv([*command, "--python", sys.executable, *options], variables)
     if answer.returncode:
-        raise InputError(f"uv rejects the install settings: {answer.stderr.strip()}")
+        # uv quotes the setting that it rejects, which may be an address with a password.
+        words = [without_login(word) for word in answer.stderr.strip().split(" ")]
+        raise InputError(f"uv rejects the install settings: {' '.join(words)}")
     lines = [line.partition(" ") for line in answer.stdout.splitlines()]
 
     def values_of(option: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ is a check on a model family, with an attention path and a dtype; a *cell* is a 
 environment. Planning asks the package index which releases exist, and installs nothing.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,7 @@ from compat.machine.interpreter import Interpreter
 from compat.matrix.axes import Axes, Combination
 from compat.matrix.loading import Matrix
 from compat.matrix.schema import ExcludeEntry, KnownEntry
+from compat.matrix.values import INSTALLED
 from compat.releases.index import Index
 from compat.sweep import checkpoints
 from compat.sweep.checkpoints import Checkpoint
@@ -108,11 +109,13 @@ def make(
     python: str | None = None,
     tests: Sequence[str] = (),
     combinations: Sequence[Combination] | None = None,
+    say: Callable[[str], None] = lambda _: None,
 ) -> list[SessionPlan]:
     """Return the matrix's sessions. One whose cells are all excluded is left out.
 
     `python` names an existing environment to check. `tests` are node ids, and only they run.
     `combinations` replace those that the matrix's axes would select.
+    `say` is told of the releases that were passed over, since they cannot be installed.
     """
     settings = matrix.settings
     located = [checkpoints.locate(name, matrix.folder) for name in settings.families]
@@ -122,7 +125,7 @@ def make(
 
     existing = None if python is None else interpreter.inspect(python)
     if combinations is None:
-        combinations = [_as_installed(existing)] if existing else combinations_of(matrix)
+        combinations = [_as_installed(existing)] if existing else combinations_of(matrix, say)
     cell_count = len(cases) * len(combinations)
     if cell_count > MAX_CELLS:
         raise InputError(f"{matrix.name}: {cell_count} cells; the limit is {MAX_CELLS}")
@@ -167,7 +170,16 @@ def axes_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
     return axes
 
 
-def combinations_of(matrix: Matrix) -> list[Combination]:
+def index_of(matrix: Matrix) -> Index:
+    """Return the matrix's index, which judges releases for the Python of its environments."""
+    always_borrows = (INSTALLED,) in matrix.settings.packages.values()
+    python = str(interpreter.users_python()) if always_borrows else matrix.settings.install.python
+    return Index(matrix.sources, python)
+
+
+def combinations_of(
+    matrix: Matrix, say: Callable[[str], None] = lambda _: None
+) -> list[Combination]:
     """Return every combination of exact versions that the matrix's axes select today."""
 
     @cache
@@ -178,7 +190,8 @@ def combinations_of(matrix: Matrix) -> list[Combination]:
         raise InputError(f'packages.{name}: is "installed", but {host.executable} has no {name}')
 
     try:
-        axes = Axes(axes_of(matrix), Index(matrix.sources).releases, installed_version)
+        say_once = cache(say)  # many combinations may pass over the same release
+        axes = Axes(axes_of(matrix), index_of(matrix).judged, installed_version, say_once)
         return axes.combinations()
     except InputError as error:
         raise InputError(f"{matrix.name}: {error}") from error
