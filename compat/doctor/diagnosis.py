@@ -68,7 +68,7 @@ def diagnose(
         answers=tuple(answers),
         findings=tuple(_findings(snapshot, workload, answers, remedy)),
         install=remedy.command,
-        assumptions=tuple(_assumptions(snapshot, workload)),
+        assumptions=tuple(_assumptions(snapshot, workload, found_repair)),
     )
 
 
@@ -195,11 +195,13 @@ def _fix_for(finding: Finding, snapshot: Snapshot, remedy: _Remedy) -> str:
     return install or "no release that compat knows mends this"
 
 
-def _assumptions(snapshot: Snapshot, workload: Workload) -> Iterator[str]:
+def _assumptions(snapshot: Snapshot, workload: Workload, mend: repair.Repair) -> Iterator[str]:
     """Yield everything that the answer takes for granted."""
     yield from snapshot.assumptions
     if snapshot.torch and snapshot.torch.assumption:
         yield snapshot.torch.assumption
+    if "torch" in mend.moves and mend.after.torch and mend.after.torch.assumption:
+        yield mend.after.torch.assumption
     # `extensions` are the compiled packages whose binaries were read. `unlisted` ones were only
     # supposed, as with `--with`, and have no binary to read.
     compiled = COMPILED.keys() & snapshot.packages.keys()

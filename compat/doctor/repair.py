@@ -76,9 +76,8 @@ def with_build(snapshot: Snapshot, build: TorchBuild) -> Repair:
 
 def _companion_moves(snapshot: Snapshot, build: TorchBuild, tag: str) -> dict[str, str]:
     """Return the moves that keep an installed torchvision and torchaudio in step with a torch."""
-    row = torch_builds.row_of(build.version) or {}
     moves = {
-        "torchvision": f"=={row.get('torchvision')}{tag}",
+        "torchvision": torch_builds.torchvision_range(build.version, tag),
         "torchaudio": f"=={build.version}{tag}",
     }
     if within(build.version, _INDEPENDENT_TORCHAUDIO):

@@ -119,11 +119,14 @@ def fitting_builds(snapshot: Snapshot) -> list[TorchBuild]:
 
     Those of the installed release come first, and then the others from the newest down.
     """
-    builds = list(_vendor_of(snapshot).official_builds(snapshot.python))
+    vendor = _vendor_of(snapshot)
+    installed = snapshot.torch.version if snapshot.torch else ""
+    builds = torch_builds.carried_forward(vendor.official_builds(None), installed)
+    builds += vendor.official_builds(snapshot.python)
     if not snapshot.driver.gpus:
         versions = dict.fromkeys(build.version for build in builds)
         builds = [TorchBuild(version, "cpu") for version in versions]
-    installed_minor = minor(snapshot.torch.version if snapshot.torch else "")
+    installed_minor = minor(installed)
     builds.sort(key=lambda build: minor(build.version) != installed_minor)
     return [build for build in builds if _runs_on_every_gpu(build, snapshot.driver)]
 

@@ -187,5 +187,6 @@ def _path_from_row(name: str, rows: dict[str, Any]) -> AttentionPath:
     fields["rules"] = tuple(Rule(**rule) for rule in row["rules"] + parent["rules"])
     if fields["package"] == "torch":
         # Taken from torch's own table, so that a new release of torch is added in one place.
-        fields["usual"] = fields["newest"] = torch_builds.newest_release()
+        fields["usual"] = torch_builds.newest_release()
+        fields["newest"] = table("torch_builds")["attention_read_in"]
     return AttentionPath(name, **fields)

@@ -7,8 +7,8 @@ one row for each minor release.
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from compat.facts import table
@@ -16,6 +16,7 @@ from compat_harness.versions import minor, public, release, within
 
 _CUDA_IN_TAG = re.compile(r"\+.*?cu(?P<major>\d\d)(?P<minor>\d)")
 _OTHER_ACCELERATOR = re.compile(r"cpu|rocm|xpu")
+_FINAL_RELEASE = re.compile(r"[\d.]+")
 _PTX_MARK = "+PTX"  # PTX is code that the driver compiles, so it serves later GPUs too
 
 
@@ -131,10 +132,38 @@ def official_builds(python: str | None) -> Iterator[TorchBuild]:
             yield usual_build(row["version"], cuda=cuda)
 
 
+def carried_forward(builds: Iterable[TorchBuild], version: str) -> list[TorchBuild]:
+    """Return the builds that a release newer than the table is assumed to have: the newest row's.
+
+    A release that is not newer has none, and nor has a nightly, which no usual index holds.
+    """
+    final, newest = public(version), newest_release()
+    if not _FINAL_RELEASE.fullmatch(final) or release(final) <= release(newest):
+        return []
+    assumption = f"torch {final} is published in the same builds as {newest}"
+    return [
+        replace(build, version=final, assumption=assumption, kernels_assumed=True)
+        for build in builds
+        if build.version == newest
+    ]
+
+
+def torchvision_range(version: str, tag: str) -> str:
+    """Return the torchvision to install with a release of torch. `tag` is like "+cu128"."""
+    row = row_of(version)
+    if row and release(version) <= release(newest_release()):
+        return f"=={row['torchvision']}{tag}"
+    return f">={_rows()[-1]['torchvision']}"  # the installer finds the one that accepts this torch
+
+
 def _assumed_build(version: str, cuda: str | None) -> TorchBuild:
     """Return a build that the table lacks, with the kernels of the most similar one it has."""
     oldest_row, newest_row = _rows()[0], _rows()[-1]
     similar = row_of(version) or (newest_row if release(version) > (2, 0) else oldest_row)
+    if similar is newest_row and cuda not in similar["builds"]:
+        # A version of CUDA limits the architectures more than a release of torch does.
+        with_this_cuda = [row for row in _rows() if cuda in row["builds"]]
+        similar = with_this_cuda[-1] if with_this_cuda else similar
     similar_cuda = cuda if cuda in similar["builds"] else similar["default"]
     assumption = f"torch {version} has the kernels of {similar['version']} for CUDA {similar_cuda}"
     kernels = kernel_names(similar["builds"][similar_cuda])

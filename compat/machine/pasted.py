@@ -249,10 +249,11 @@ def _stated_cuda(built_with: str, conda_build: str) -> str | None:
 
 def _fitting_cuda_runtimes(packages: dict[str, str], torch_version: str) -> list[str]:
     """Return the installed CUDA runtimes for which this torch release has an official build."""
-    official = (torch_builds.row_of(torch_version) or {}).get("builds", {})  # by CUDA version
+    row = torch_builds.row_of(torch_version)  # by CUDA version
     runtimes = [
         minor(version)
         for name, version in sorted(packages.items())
         if name.startswith("nvidia-cuda-runtime")
     ]
-    return [cuda for cuda in runtimes if cuda in official]
+    # A release that the table lacks may have a build for any of them.
+    return [cuda for cuda in runtimes if row is None or cuda in row["builds"]]

@@ -60,7 +60,7 @@ NEW, OLD = ("580.65.06", "13.0"), ("535.54.03", "12.2")
             ["gpu-dropped"],
             f"{UV}cu126 torch==2.11.0+cu126 torchvision==0.26.0+cu126",
         ),
-        ("rtx5090", NEW, "torch==2.5.1", None, ["gpu-too-new"], "pip install torch==2.14.1"),
+        ("rtx5090", NEW, "torch==2.5.1", None, ["gpu-too-new"], "pip install torch==2.16.0"),
         (
             "t4",
             NEW,
@@ -160,7 +160,7 @@ def test_other_accelerators_are_said_not_to_be_covered(pins, system):
 
 
 def test_a_torch_newer_than_the_tables_is_not_kept_for_a_dropped_gpu():
-    assert ask("v100", "torch==2.16.0").install == f"{UV}cu126 torch==2.14.1"
+    assert ask("v100", "torch==2.99.0").install == f"{UV}cu126 torch==2.14.1"
 
 
 def test_plain_torch_on_windows_is_cpu_only():

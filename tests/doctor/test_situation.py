@@ -60,7 +60,7 @@ h100 sdpa_cudnn torch==2.14.1 bf16 256 - forward runs
 p40 sdpa_math torch==2.8.0 fp32 64 - forward broken
 v100 sdpa_math torch==2.10.0 fp32 64 - forward runs
 v100 sdpa_math torch==2.11.0+cu128 fp32 64 - forward broken
-v100 sdpa_math torch==2.16.0 fp32 64 - forward unknown
+v100 sdpa_math torch==2.99.0 fp32 64 - forward unknown
 sm_130 sdpa_math torch==2.10.0+cu130 fp32 64 - forward runs
 sm_130 flashinfer flashinfer-python==0.7.8 bf16 128 - forward unknown
 t4 flex_attention torch==2.14.1 fp16 64 - forward unknown

@@ -53,6 +53,8 @@ def install_fitting_torch(snapshot: Snapshot) -> Fix:
 
     best, oldest = builds[0], min(builds, key=_oldest_first)
     advice = f"That is the CUDA build {best.label}"
+    if best.assumption:
+        advice += f", assuming that {best.assumption}"
     if oldest != best and within(oldest.version, _RECENT_TORCH):
         advice += f"; the oldest that fits is {oldest.label}"
     # This also moves torchvision and torchaudio, which must match torch.
