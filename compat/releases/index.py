@@ -120,7 +120,7 @@ class Index:
         Only releases with a pure wheel are asked about. uv would have to build an sdist to answer,
         and might download the whole of a compiled wheel.
         """
-        pure = {v: file for v in files for file in files[v] if file.is_pure_wheel}
+        pure = {version: file for version in files for file in files[version] if file.is_pure_wheel}
         newest = selection.latest(selection.installable(releases))
         if newest is None or newest.version not in pure:
             return releases
@@ -154,6 +154,7 @@ class Index:
         return [file for file in of_release if file.listed.package_type == kind]
 
     def _all_files(self, package: str) -> list[File]:
+        """Return a package's files from every source. A refusal counts only if there are none."""
         if package not in self._files:
             files, refusal = self._indexed_files(package)
             for location in self._sources.locations.find_links:
