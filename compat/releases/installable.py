@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from platform import python_version
 
@@ -63,9 +63,10 @@ class Target:
         if all(exclusions):
             return exclusions[0]
         kept = [file.listed for file, reason in zip(files, exclusions, strict=True) if not reason]
-        suitable = [file for file in kept if _oldest_python(file) <= self._python]
+        suitable = [file for file in kept if _oldest_python(file.requires_python) <= self._python]
         if not suitable:
-            return f"needs Python {min(map(_oldest_python, kept))} or later"
+            oldest = min(_oldest_python(file.requires_python) for file in kept)
+            return f"needs Python {oldest} or later"
         if not any(map(self._fits_platform, suitable)):
             return f"no wheel for Python {self._python.major}.{self._python.minor} on this platform"
         return None
@@ -154,10 +155,11 @@ class Target:
         return Version(match[0] if match[1] else f"{match[0]}.{_ANY_LATE_PATCH}")
 
 
-def _oldest_python(file: DistributionPackage) -> Version:
-    """Return the lower bound of a file's Requires-Python. uv ignores every other bound."""
+@cache
+def _oldest_python(requires_python: str | None) -> Version:
+    """Return the lower bound of a Requires-Python. uv ignores every other bound."""
     try:
-        bounds = SpecifierSet(file.requires_python or "")
+        bounds = SpecifierSet(requires_python or "")
     except InvalidSpecifier:
         bounds = SpecifierSet()
     floors = [

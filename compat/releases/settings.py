@@ -7,6 +7,7 @@ promise of uv's, so only a few values are picked out, and one that is not found 
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
+from functools import cache
 from urllib.parse import urlsplit
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
@@ -127,6 +128,7 @@ def _blocks(start: str, tree: str) -> list[str]:
     return [match[0] for match in re.finditer(rf"(?m)^( *){start}.*(?:\n\1 .*)*", tree)]
 
 
+@cache
 def _value(name: str, tree: str) -> str:
     """Return the first value that has this name, or nothing."""
     blocks = _blocks(f"{name}: ", tree)

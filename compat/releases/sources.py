@@ -79,7 +79,9 @@ class Sources:
     def settings(self) -> Settings:
         """Return uv's other settings, which it prints in place of doing any work."""
         command = ["pip", "compile", "-", "--show-settings", *self.options]
-        return Settings(run_uv(command, self.variables).stdout)
+        # Given certificates, uv would print every one of them too.
+        variables = {name: value for name, value in self.variables.items() if "SSL_" not in name}
+        return Settings(run_uv(command, variables).stdout)
 
     def _default_index(self, uv_alone: Locations) -> str | None:
         """Return the index to put in place of uv's default, if any."""
