@@ -16,6 +16,7 @@ from typing import Literal
 from compat.errors import ExitCode
 from compat.facts.attention import Standing
 from compat_harness.cells import Case, Status
+from compat_harness.fingerprint import Fingerprint
 
 MAX_SHARDS = 256  # the most jobs that a GitHub matrix may have
 
@@ -70,6 +71,7 @@ class Cell:
     known_by: Literal["matrix", "compat"] | None = None  # "compat" is a shipped defect
     diagnosis: Diagnosis | None = None
     exception: str | None = None  # of an `error`: the exception's type, a signal, or "timeout"
+    fingerprint: Fingerprint | None = None  # of the outputs, in a `forward` cell that passed
 
     @property
     def case(self) -> Case:
