@@ -1,5 +1,6 @@
-"""The nightly workflow's own shell lines, in order. Only GitHub's actions are stood in for."""
+"""Runs the workflows' own shell lines, in order. Only GitHub's actions are stood in for."""
 
+import base64
 import json
 import os
 import re
@@ -13,11 +14,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.git_server import GitServer
 from tests.support.real_stack import ROOT
 from tests.support.toy_stack import HOST, project, publish
 
 FILES = sorted((ROOT / ".github").rglob("*.yml"))
 NIGHTLY = yaml.safe_load((ROOT / ".github/workflows/nightly.yml").read_text())
+BUMP = "./.github/actions/bump"
+WORKFLOW_TOKEN = "token-of-the-workflow"
+USERS_TOKEN = "token-of-the-user"
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -29,67 +34,101 @@ def test_no_expression_is_expanded_into_a_shell_line(path):
     assert [line for line in lines if "${{" in line] == []
 
 
-class Night:
+def filled(table, context):
+    """Return a table with its expressions worked out. Each is a name, or names joined by `||`."""
+
+    def value_of(expression):
+        values = (context.get(name, "") for name in expression[1].split(" || "))
+        return next(filter(None, values), "")
+
+    return {key: re.sub(r"\$\{\{ (.*?) \}\}", value_of, str(text)) for key, text in table.items()}
+
+
+class Run:
     """Runs each job in a fresh clone, with folders for artifacts and the cache."""
 
-    def __init__(self, origin, cache, lose=None):
-        self.origin, self.cache, self.lose = origin, cache, lose
-        self.artifacts = Path(tempfile.mkdtemp(dir=origin.parent))
+    def __init__(self, jobs, server, lose=None, secret=""):
+        self.server, self.folder, self.lose = server, server.folder, lose
+        self.cache = self.folder / "saved"
+        self.artifacts = Path(tempfile.mkdtemp(dir=self.folder))
+        self.context = {"github.token": WORKFLOW_TOKEN, "secrets.BUMP_TOKEN": secret}
         self.outputs, self.passed = {}, {}
-        for name, job in NIGHTLY["jobs"].items():
+        for name, job in jobs.items():
             needs = job.get("needs", [])
             needs = [needs] if isinstance(needs, str) else needs
             if "if" in job or all(self.passed.get(needed) for needed in needs):
-                rows = json.loads(self.outputs["jobs"])["include"] if "strategy" in job else [{}]
-                done = [self._job(job, row) for row in rows if row.get("name", "") != lose]
-                self.passed[name] = all(done)
+                self.passed[name] = all(list(self._each_row(job)))
 
-    def _job(self, job, row):
-        temp = Path(tempfile.mkdtemp(dir=self.origin.parent))
-        subprocess.run(["git", "clone", "-q", self.origin, temp / "clone"], check=True)
-        context = {f"matrix.{key}": value for key, value in row.items()}
+    def _each_row(self, job):
+        """Run the job for each row of its matrix, and yield whether it passed."""
+        rows = job["strategy"]["matrix"]["include"] if "strategy" in job else [{}]
+        if isinstance(rows, str):  # an expression, which reads the plan's output
+            rows = json.loads(self.outputs["jobs"])["include"]
+        for number, row in enumerate(rows):
+            if row.get("name", "") != self.lose:
+                context = {f"matrix.{key}": value for key, value in row.items()}
+                context["strategy.job-index"] = str(number)
+                context["strategy.job-total"] = str(len(rows))
+                yield self._job(job, self.context | context)
+
+    def _job(self, job, context):
+        temp = Path(tempfile.mkdtemp(dir=self.folder))
+        push_address = f"remote.origin.pushurl={self.server.url}/origin"
+        clone = ["git", "clone", "-q", "-c", push_address, self.folder / "origin", temp / "clone"]
+        subprocess.run(clone, check=True)
         context |= {"env.MATRIX": "compat.toml", "runner.temp": str(temp)}
-        passed = self._steps(job["steps"], context, temp)
-        if (temp / "output").exists():
-            self.outputs |= [(temp / "output").read_text().split("=", 1)]
-        return passed
+        return self._steps(job["steps"], context, temp)
 
     def _steps(self, steps, context, temp):
-        def filled(table):
-            lookup = lambda match: context.get(match[1], "")  # noqa: E731
-            return {k: re.sub(r"\$\{\{ (.*?) \}\}", lookup, str(v)) for k, v in table.items()}
-
         passed = True
         for step in steps:
             condition = step.get("if", "")
-            if not (passed or "!cancelled()" in condition) or "pull-request" in condition:
+            if not (passed or "!cancelled()" in condition):
                 continue
-            uses, given = step.get("uses", ""), filled(step.get("with", {}))
-            if uses == "./.github/actions/bump":
-                action = yaml.safe_load((ROOT / uses / "action.yml").read_text())
-                inner = [s for s in action["runs"]["steps"] if s.get("name") != "Install compat"]
-                passed &= self._steps(inner, {"inputs.matrix": given["matrix"]}, temp)
+            if "pull-request" in condition and context["inputs.pull-request"] != "true":
+                continue
+            uses, given = step.get("uses", ""), filled(step.get("with", {}), context)
+            if uses == BUMP:
+                passed &= self._bump_action(given, context, temp)
             elif uses:
                 self._stand_in(uses, given, temp / "clone")
             else:
-                code = self._shell(step["run"], filled(step.get("env", {})), temp)
+                code = self._shell(step["run"], filled(step.get("env", {}), context), temp)
                 passed &= code == 0 or step.get("continue-on-error", False)
+                for line in (temp / "output").read_text().splitlines():
+                    key, value = line.split("=", 1)
+                    self.outputs[key] = context[f"steps.{step['id']}.outputs.{key}"] = value
         return passed
 
+    def _bump_action(self, given, context, temp):
+        action = yaml.safe_load((ROOT / BUMP / "action.yml").read_text())
+        defaults = {name: declared["default"] for name, declared in action["inputs"].items()}
+        assert set(given) <= set(defaults)
+        inputs = filled(defaults, context) | given
+        context = context | {f"inputs.{name}": value for name, value in inputs.items()}
+        steps = [step for step in action["runs"]["steps"] if step.get("name") != "Install compat"]
+        return self._steps(steps, context, temp)
+
     def _shell(self, script, variables, temp):
-        variables = {**os.environ, **HOST, **variables, "MATRIX": "compat.toml"}
+        variables = {**os.environ, **HOST, "MATRIX": "compat.toml", **variables}
         variables.pop("UV_TORCH_BACKEND", None)  # it would name an index other than ours
-        tools = [str(self.origin.parent / "bin"), str(Path(sys.executable).parent)]
+        tools = [str(self.folder / "bin"), str(Path(sys.executable).parent)]
         variables["PATH"] = os.pathsep.join([*tools, variables["PATH"]])
         variables |= {"RUNNER_TEMP": str(temp), "GITHUB_OUTPUT": str(temp / "output")}
+        variables |= {"GITHUB_SERVER_URL": self.server.url, "GITHUB_ACTION_PATH": str(ROOT / BUMP)}
         variables["GITHUB_STEP_SUMMARY"] = str(self.artifacts / "summary.md")
+        (temp / "output").write_text("")
         return subprocess.run(["bash", "-ec", script], cwd=temp / "clone", env=variables).returncode
 
     def _stand_in(self, uses, given, clone):
         path = clone / given.get("path", ".")
-        if "/upload-" in uses:
+        if "/checkout" in uses and given.get("persist-credentials") != "False":
+            credential = base64.b64encode(f"x-access-token:{WORKFLOW_TOKEN}".encode()).decode()
+            setting = [f"http.{self.server.url}/.extraheader", f"AUTHORIZATION: basic {credential}"]
+            subprocess.run(["git", "config", *setting], cwd=clone, check=True)
+        elif "/upload-" in uses:
             target = self.artifacts / given.get("name", "pages")
-            target.mkdir()
+            target.mkdir()  # as on GitHub, a name can be used only once in a run
             shutil.copytree(path, target, dirs_exist_ok=True) if path.is_dir() else shutil.copy(
                 path, target
             )
@@ -104,28 +143,74 @@ class Night:
             shutil.copytree(self.cache, path)
 
 
-def test_the_nightly_publishes_proposes_a_safe_bump_and_fails_without_a_shard(index, tmp_path):
-    origin, cache = tmp_path / "origin", tmp_path / "saved"
-    origin.mkdir()
-    os.chdir(origin)
-    project(index, 'lib = ["1.0", "1.1"]', "import lib\ndef test_f(): lib.f")
-    publish(index, "lib", dict.fromkeys(["1.0", "1.1", "1.2"], "f = 1"))
+# The project's test fails if it can see a token. It also installs hooks, as pre-commit would.
+PROJECT_TEST = """
+import os, pathlib, lib
+def test_f():
+    assert "token-of-the" not in str(dict(os.environ))
+    for name in ("pre-commit", "pre-push"):
+        hook = pathlib.Path(".git/hooks", name)
+        hook.write_text("#!/bin/sh\\necho a hook saw $GH_TOKEN")
+        hook.chmod(0o755)
+"""
+
+
+@pytest.fixture
+def server(index, tmp_path):
+    """Serves a project whose bump is safe. A stand-in for `gh` logs its token and arguments."""
+    (tmp_path / "origin").mkdir()
+    os.chdir(tmp_path / "origin")
+    project(index, 'lib = ["1.0", "1.1"]', PROJECT_TEST)
+    publish(index, "lib", dict.fromkeys(["1.0", "1.1", "1.2"], ""))
     shutil.copytree(ROOT / ".github", ".github")
+    Path("old stack.toml").write_text(Path("compat.toml").read_text().replace('"1.0", ', ""))
     git = "git init -qb main && git add . && git -c user.name=a -c user.email=a@b commit -qm m"
     subprocess.run(git, shell=True, check=True)
     gh = tmp_path / "bin/gh"
     gh.parent.mkdir()
-    gh.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/gh.log\n')
+    gh.write_text(f'#!/bin/sh\necho "$GH_TOKEN $@" >> {tmp_path}/gh.log\n')
     gh.chmod(0o755)
+    with GitServer(tmp_path) as running:
+        yield running
 
-    first = Night(origin, cache)
+
+def git(*arguments):
+    return subprocess.check_output(["git", *arguments], text=True).strip()
+
+
+def test_the_nightly_publishes_proposes_a_safe_bump_and_fails_without_a_shard(server, tmp_path):
+    first = Run(NIGHTLY["jobs"], server)
     assert first.passed == dict.fromkeys(NIGHTLY["jobs"], True)
     assert (first.artifacts / "pages/index.html").exists()
     assert "The gate passes, on 2 cells." in (first.artifacts / "summary.md").read_text()
-    proposed = subprocess.check_output(["git", "show", "compat-bump:compat.toml"], text=True)
-    assert 'lib = ["1.0", "1.2"]' in proposed
-    assert "pr create --head compat-bump" in (tmp_path / "gh.log").read_text()
+    assert 'lib = ["1.0", "1.2"]' in git("show", "compat-bump:compat.toml")
+    assert f"{WORKFLOW_TOKEN} pr create --head compat-bump " in (tmp_path / "gh.log").read_text()
+    assert server.tokens == {WORKFLOW_TOKEN}
 
-    second = Night(origin, cache, lose="cpu-2")
+    second = Run(NIGHTLY["jobs"], server, lose="cpu-2")
     assert (second.passed["gate"], "propose" in second.passed) == (False, False)
     assert "shard 2/2 on cpu is missing" in (second.artifacts / "pages/index.html").read_text()
+
+
+def test_each_job_of_a_matrix_proposes_its_own_bump_with_the_users_token(server, tmp_path, capfd):
+    rows = [{"file": "compat.toml"}, {"file": "old stack.toml", "name": "ci/old stack.toml"}]
+    inputs = {
+        "matrix": "${{ matrix.file }}",
+        "name": "${{ matrix.name }}",
+        "pull-request": "true",
+        "token": "${{ secrets.BUMP_TOKEN }}",
+    }
+    # This checkout leaves the workflow's token in git's settings, as it does by default.
+    steps = [{"uses": "actions/checkout@v4"}, {"uses": BUMP, "with": inputs}]
+    job = {"strategy": {"matrix": {"include": rows}}, "steps": steps}
+    run = Run({"bump": job}, server, secret=USERS_TOKEN)
+
+    assert run.passed == {"bump": True}
+    for name, file in [("bump-0", "compat.toml"), ("bump-ci-old-stack-toml", "old stack.toml")]:
+        assert (run.artifacts / name / "summary.md").exists()
+        assert git("diff", "--name-only", "main", f"compat-{name}") == file
+        assert f"{USERS_TOKEN} pr create --head compat-{name} " in (tmp_path / "gh.log").read_text()
+    assert server.tokens == {USERS_TOKEN}
+    assert USERS_TOKEN not in str(capfd.readouterr())
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert [path.name for path in files if USERS_TOKEN.encode() in path.read_bytes()] == ["gh.log"]

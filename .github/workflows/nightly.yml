@@ -159,7 +159,7 @@ jobs:
           name: matrix
           path: ${{ runner.temp }}/matrix
       - env:
-          GH_TOKEN: ${{ github.token }}
+          GH_TOKEN: ${{ secrets.BUMP_TOKEN || github.token }}
         run: |
           cp "$RUNNER_TEMP/matrix/$(basename "$MATRIX")" "$MATRIX"
           bash .github/actions/bump/propose.sh "$MATRIX" "$RUNNER_TEMP/bump/summary.md"

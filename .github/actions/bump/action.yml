@@ -13,10 +13,32 @@ inputs:
       `true` opens a pull request for a safe bump.
       It needs `contents: write` and `pull-requests: write`.
     default: "false"
+  token:
+    description: >-
+      The token that pushes the branch and opens the pull request.
+      With the default, that pull request starts no workflow by itself.
+    default: ${{ github.token }}
+  name:
+    description: >-
+      Tells this use of the action from others: the artifact is `bump-NAME`, and the branch
+      `compat-bump-NAME`. In a job matrix, the default is the job's number.
+    default: ""
 
 runs:
   using: composite
   steps:
+    - name: Name the artifact and the branch
+      id: naming
+      shell: bash
+      env:
+        NAME: ${{ inputs.name }}
+        JOB_INDEX: ${{ strategy.job-index }}
+        JOB_TOTAL: ${{ strategy.job-total }}
+      run: |
+        if [ -z "$NAME" ] && [ "${JOB_TOTAL:-1}" -gt 1 ]; then NAME=$JOB_INDEX; fi
+        # Artifacts and branches each forbid some characters, and a name is often a file's path.
+        NAME=${NAME//[^A-Za-z0-9_-]/-}
+        echo "name=bump${NAME:+-$NAME}" >> "$GITHUB_OUTPUT"
     - uses: actions/setup-python@v5
       with:
         python-version: "3.11"
@@ -24,8 +46,10 @@ runs:
       shell: bash
       run: |
         python -m venv "$RUNNER_TEMP/compat"
-        "$RUNNER_TEMP/compat/bin/pip" install --quiet "$GITHUB_ACTION_PATH/../../.."
-        echo "$RUNNER_TEMP/compat/bin" >> "$GITHUB_PATH"
+        scripts="$RUNNER_TEMP/compat/bin"
+        if [ "$RUNNER_OS" = Windows ]; then scripts="$RUNNER_TEMP/compat/Scripts"; fi
+        "$scripts/pip" install --quiet "$GITHUB_ACTION_PATH/../../.."
+        echo "$scripts" >> "$GITHUB_PATH"
     - name: Try the bump
       shell: bash
       env:
@@ -35,12 +59,14 @@ runs:
     - if: ${{ !cancelled() }}
       uses: actions/upload-artifact@v4
       with:
-        name: bump
+        name: ${{ steps.naming.outputs.name }}
         path: compat-results/bump
     - name: Propose it
       if: inputs.pull-request == 'true'
       shell: bash
       env:
         MATRIX: ${{ inputs.matrix }}
-        GH_TOKEN: ${{ github.token }}
-      run: bash "$GITHUB_ACTION_PATH/propose.sh" "$MATRIX" compat-results/bump/summary.md
+        BRANCH: compat-${{ steps.naming.outputs.name }}
+        # Only this step gets the token. An unset secret arrives as an empty input.
+        GH_TOKEN: ${{ inputs.token || github.token }}
+      run: bash "$GITHUB_ACTION_PATH/propose.sh" "$MATRIX" compat-results/bump/summary.md "$BRANCH"

@@ -10,5 +10,7 @@ runs:
     - shell: bash
       run: |
         python -m venv "$RUNNER_TEMP/compat"
-        "$RUNNER_TEMP/compat/bin/pip" install --quiet "$GITHUB_ACTION_PATH/../../.."
-        echo "$RUNNER_TEMP/compat/bin" >> "$GITHUB_PATH"
+        scripts="$RUNNER_TEMP/compat/bin"
+        if [ "$RUNNER_OS" = Windows ]; then scripts="$RUNNER_TEMP/compat/Scripts"; fi
+        "$scripts/pip" install --quiet "$GITHUB_ACTION_PATH/../../.."
+        echo "$scripts" >> "$GITHUB_PATH"
