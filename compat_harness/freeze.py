@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 import shutil
-import tempfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from torch import Tensor
 from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS, Family
 from compat_harness.measure import gradients, loading, tolerance
 from compat_harness.measure.bench import GOLDEN_OUTPUTS
+from compat_harness.scratch import scratch_folder
 
 _SPREAD = 0.2  # default initialisation is too small to show a dropped window or softcap
 _GRID = 128  # multiples of 1/128 below 2 are exact in float16 and bfloat16 too
@@ -93,7 +93,7 @@ def _require_agreement(family: Family, path: str, goldens: dict[str, Tensor]) ->
 
 def _outputs_with_config(family: Family, changes: dict[str, Any], path: str) -> Tensor:
     """Return the outputs of the same weights under a changed config."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         changed = Family(family.name, Path(folder))
         for file in (WEIGHTS, RECIPE):
             shutil.copy(family.folder / file, folder)

@@ -18,6 +18,7 @@ def when_parent_ends(action: Callable[[], None]) -> None:
     pipe = os.dup(_STDIN)
     # Nothing else may use the pipe. On Windows, whatever touches a pipe that is being read blocks:
     # importing numpy does, and so does a child that inherits it.
+    # The copy is not inherited, and `dup2` also replaces Windows' standard input handle.
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, _STDIN)
     os.close(nothing)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import faulthandler
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -30,6 +31,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 def main(document: dict[str, Any]) -> None:
     """Run the job that the launcher read."""
     _log_stack_on_death()
+    _log_in_utf8()
     lifeline.when_parent_ends(lambda: os._exit(1))
     job = WorkerJob.from_json(document)
     privacy.remember(job.private_settings)
@@ -99,6 +101,13 @@ def _run_case(case: Case, runner: Runner, journal: Journal) -> None:
     if len(sys.modules) > modules_before:  # hide the lazy imports from the collector too
         gc.collect()
         gc.freeze()
+
+
+def _log_in_utf8() -> None:
+    """Let any text be printed. On Windows, a pipe gets a code page that lacks most characters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _log_stack_on_death() -> None:

@@ -100,7 +100,8 @@ class Contents:
         with os.scandir(f"{self._site_packages}/{folder}") as listing:
             bytecode = [file for file in listing if file.name.endswith(".pyc")]
         for file in bytecode:
-            if file.stat().st_nlink == 1:  # with a second link, it is in the store already
+            # With a second link, it is in the store already. On Windows, `file.stat` counts none.
+            if os.lstat(file).st_nlink == 1:
                 stored = store / folder / file.name
                 stored.parent.mkdir(parents=True, exist_ok=True)
                 stored.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ gives the other packages in it. The command's exit code means what it does to `g
 """
 
 import os
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -99,9 +100,11 @@ def _recipe(matrix: Matrix, package: str) -> Recipe:
 def _execute(command: Sequence[str], environment: Interpreter) -> _Finished:
     """Run the command as if the environment had been activated."""
     path = os.pathsep.join([str(environment.executable.parent), *os.get_exec_path()])
+    # Windows would look the program up on compat's own PATH, and so run the wrong Python.
+    program = shutil.which(command[0], path=path) or command[0]
     try:
         process = subprocess.run(
-            command,
+            [program, *command[1:]],
             env={**os.environ, "PATH": path, "VIRTUAL_ENV": environment.prefix},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -17,7 +17,6 @@ from functools import cached_property
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
@@ -108,7 +107,9 @@ class Interpreter:
         origin = _LOCAL_ORIGIN.search(distribution.read_text("direct_url.json") or "")
         if origin is None:
             return []
-        checkout = Path(unquote(origin[1]))
+        from urllib.request import url2pathname  # slow to import, and seldom needed
+
+        checkout = Path(url2pathname(origin[1]))
         return [checkout, checkout / "src"]
 
     def compiled_module(self, name: str) -> Path | None:
@@ -162,7 +163,8 @@ def inspect(python: str | Path, *, isolated: bool = False) -> Interpreter:
 def _find_executable(python: str | Path) -> Path:
     """Return the absolute path of the interpreter that the user named."""
     path = os.path.expanduser(python)
-    found = shutil.which(python_in(Path(path)) if os.path.isdir(path) else path)
+    # Before Python 3.12, `which` takes no Path on Windows.
+    found = shutil.which(str(python_in(Path(path))) if os.path.isdir(path) else path)
     if not found:
         raise InputError(f"{str(python)!r}: no such Python interpreter or environment")
     # Links are not followed, since a virtualenv's would lead out of the environment.

@@ -7,6 +7,7 @@ whether it would load. Nothing in the environment is imported.
 
 import os
 import platform
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -50,9 +51,10 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
 
 
 def _glibc_version() -> str | None:
-    with suppress(AttributeError, ValueError, OSError):  # Windows, macOS and musl have no glibc
-        name_and_version = os.confstr("CS_GNU_LIBC_VERSION") or ""  # such as "glibc 2.36"
-        return name_and_version.partition(" ")[2] or None
+    if sys.platform == "linux":
+        with suppress(ValueError, OSError):  # musl is no glibc
+            name_and_version = os.confstr("CS_GNU_LIBC_VERSION") or ""  # such as "glibc 2.36"
+            return name_and_version.partition(" ")[2] or None
     return None
 
 

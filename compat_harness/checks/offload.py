@@ -6,12 +6,12 @@ accelerate puts on its module reads the values in for each forward pass.
 
 from __future__ import annotations
 
-import tempfile
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status, Stop
 from compat_harness.checks import Check, Need
 from compat_harness.measure.comparison import verdict
+from compat_harness.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -26,7 +26,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
     device_map = _map_last_layer_to_disk(model, "cpu" if bench.device == "cpu" else 0)
     del model  # two copies of real weights may not fit
 
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         model = bench.load(case, device_map=device_map, offload_folder=folder)
         if not any(weight.is_meta for weight in model.parameters()):
             return Outcome(Status.MISMATCH, "device_map was ignored: no weight is on disk")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-import tempfile
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check, Need
+from compat_harness.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -36,7 +36,7 @@ def _train_one_step(bench: Bench, model: Any, dtype: str) -> float:
     examples = bench.task.training_examples(model)
     # Adam's epsilon rounds to zero in 16-bit weights, and a small step rounds away.
     optimiser = {} if dtype == "float32" else {"optim": "sgd", "learning_rate": 1.0}
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         arguments = adapters.training_arguments(
             bench.device,
             output_dir=folder,

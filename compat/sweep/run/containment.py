@@ -3,6 +3,8 @@
 A process group is not enough: `torchrun` gives each of its workers a new one. So there are two
 more ways to find them. On Linux a session adopts its orphans, which keeps them among its
 descendants. And everywhere, each worker passes on a variable that names its session.
+
+On Windows a session is a *job object*, whose processes the system ends together.
 """
 
 import ctypes
@@ -17,12 +19,36 @@ _MARK = "COMPAT_SESSION_PROCESS"
 _PR_SET_CHILD_SUBREAPER = 36  # from <linux/prctl.h>
 _MOST_ROUNDS = 10
 _SECONDS_TO_DIE = 0.5
+# From <winnt.h>.
+_JOB_OBJECT_EXTENDED_LIMIT_INFORMATION = 9
+_DIE_ON_UNHANDLED_EXCEPTION = 0x400  # or a crash could wait on a dialog, and seem to be a hang
+_KILL_ON_JOB_CLOSE = 0x2000
+
+
+class _JobLimits(ctypes.Structure):
+    """The layout of JOBOBJECT_EXTENDED_LIMIT_INFORMATION on 64-bit Windows."""
+
+    _fields_ = (
+        ("time_limits", ctypes.c_int64 * 2),
+        ("flags", ctypes.c_uint32),
+        ("other_limits", ctypes.c_int64 * 15),
+    )
 
 
 def adopt_orphans() -> None:
-    """Make this process the parent of any descendant whose own parent ends."""
+    """Keep hold of any descendant of this process whose own parent ends."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    elif sys.platform == "win32":
+        # The mark is not enough here. A virtualenv's python.exe starts the real one as its child,
+        # so the sweep knows this process by another number than the one in the mark.
+        kernel = ctypes.WinDLL("kernel32")
+        job = kernel.CreateJobObjectW(None, None)  # it closes when this process ends
+        limits = _JobLimits(flags=_KILL_ON_JOB_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION)
+        kernel.SetInformationJobObject(
+            job, _JOB_OBJECT_EXTENDED_LIMIT_INFORMATION, ctypes.byref(limits), ctypes.sizeof(limits)
+        )
+        kernel.AssignProcessToJobObject(job, ctypes.c_void_p(kernel.GetCurrentProcess()))
 
 
 def mark() -> dict[str, str]:

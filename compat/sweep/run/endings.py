@@ -1,7 +1,7 @@
 """Decides what it means when a worker dies or hangs, and so cannot report an outcome itself.
 
 Each function takes the worker's exit code, which is negative for a signal, and None if the worker
-hung and had to be stopped.
+hung and had to be stopped. Windows ends a process with a status code in place of a signal.
 """
 
 import signal
@@ -11,6 +11,17 @@ from compat_harness.cells import Outcome, Status
 
 _SENT_FROM_OUTSIDE = ("SIGINT", "SIGTERM", "SIGHUP")
 _CRASHES = ("SIGSEGV", "SIGABRT", "SIGFPE")
+# These get the name of the matching signal, so that one crash reads the same on every system.
+_WINDOWS_SIGNALS = {
+    0xC0000005: "SIGSEGV",  # an access violation
+    0xC00000FD: "SIGSEGV",  # a stack overflow
+    0xC0000409: "SIGABRT",  # abort(), and other ways to fail fast
+    0xC0000374: "SIGABRT",  # a corrupt heap
+    0xC0000094: "SIGFPE",  # an integer divided by zero
+    0xC000001D: "SIGILL",
+    0xC000013A: "SIGINT",  # Ctrl-C, or a closed console
+}
+_WINDOWS_ERRORS = range(0xC0000000, 0xD0000000)  # which are always written in hexadecimal
 _HANG = "timeout"  # what a cell that hung has in place of an exception's type
 
 
@@ -52,4 +63,6 @@ def _name_of(code: int) -> str:
     """Return "SIGSEGV" or the like for a signal, and otherwise "exit code N"."""
     if code < 0 and -code in set(signal.Signals):
         return signal.Signals(-code).name
+    if code in _WINDOWS_ERRORS:
+        return _WINDOWS_SIGNALS.get(code, f"exit code 0x{code:X}")
     return f"exit code {code}"

@@ -21,6 +21,7 @@ _START_NOX = (
     "import gc, sys; gc.disable(); sys.path[:] = filter(None, sys.path); "
     "from nox.__main__ import main; main()"
 )
+_PYTHON_OPTIONS = ("-u", "-Xutf8", "-c", _START_NOX)  # the log is UTF-8 on every system
 _LONGEST_LINE = 2**20  # bytes; a longer line is copied in pieces
 _SECONDS_FOR_LAST_OUTPUT = 2
 
@@ -50,12 +51,14 @@ class SessionProcess:
         self._log = log.open("ab" if is_resumed else "wb", buffering=0)
         nox_options = ["--noxfile", str(_NOXFILE), "--nocolor", "--sessions", plan.name]
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-c", _START_NOX, *nox_options, "--", workspace.folder],
+            [sys.executable, *_PYTHON_OPTIONS, *nox_options, "--", workspace.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=_variables_for_session(threads),
-            start_new_session=True,  # so that Ctrl-C reaches only the sweep, which then tidies up
+            # Ctrl-C must reach only the sweep, which then tidies up. Each system has its own way.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._copier = threading.Thread(target=self._copy_output, daemon=True)
         self._copier.start()
