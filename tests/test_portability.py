@@ -33,7 +33,7 @@ def test_a_crash_and_a_hang_each_cost_one_cell_and_nothing_runs_on(compat, index
     publish(index, "lib", {"1.0": ""})
     project(index, 'lib = "1.0"', TROUBLED_TESTS)
     with Path("compat.toml").open("a") as matrix:
-        matrix.write("timeout = 8")
+        matrix.write("timeout = 15")
     result = compat("run", **HOST, **WINDOWS_CODE_PAGE)
 
     assert result.returncode == 1, result.stdout
@@ -49,11 +49,11 @@ def test_a_crash_and_a_hang_each_cost_one_cell_and_nothing_runs_on(compat, index
 
 
 def test_a_worker_can_log_any_text(compat, index):
+    """On Windows the pipe to the log would have a code page, in which this text has no place."""
     publish(index, "lib", {"1.0": "print('\\u6a21\\u578b')"})
     project(index, 'lib = "1.0"', "import lib\ndef test_a(): pass")
     with Path("compat.toml").open("a") as matrix:
-        # The C locale stands in for a code page on the other systems.
-        matrix.write("pytest_args = ['-s']\nenv = {LC_ALL = 'en_US.no-such-locale'}")
+        matrix.write("pytest_args = ['-s']")
     assert compat("run", **HOST).returncode == 0
     assert "模型" in next(Path("compat-results/logs").iterdir()).read_text(encoding="utf-8")
 

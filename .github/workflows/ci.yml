@@ -23,3 +23,28 @@ jobs:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
+
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-latest, macos-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install --quiet -e ".[dev]"
+      - run: mypy compat compat_harness
+      # Many other tests build ELF files, send signals or read /proc.
+      - run: >-
+          pytest -m "not real and not gpu"
+          tests/test_portability.py tests/harness/test_lifeline.py
+          tests/environments/test_borrowing.py tests/doctor/test_diagnosis.py
+          tests/annotate tests/facts tests/results tests/gate/test_compare.py
+      - name: Test one check on real torch
+        run: pytest tests/harness/test_causal.py
