@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check, Need
-from compat_harness.scratch import scratch_folder
+from compat_harness.measure.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
