@@ -60,6 +60,7 @@ def test_a_worker_can_log_any_text(compat, index):
 
 def test_a_bisected_command_runs_in_the_releases_environment(compat, index):
     publish(index, "lib", {"1.0": "f = 1", "1.1": "", "1.2": ""})
+    Path("compat.toml").write_text("[packages]\nlib = '1.0'")  # the default one names a Python
     ends = ("--good", "1.0", "--bad", "1.2")
     result = compat("bisect", "lib", *ends, "--", "python", "-c", "from lib import f")
     assert result.returncode == 0, result.stderr

@@ -1,13 +1,17 @@
 """Borrows packages from the user's own environment, for the matrix entry `"installed"`.
 
 That environment is the *host*. Its build of a package may be on no index, as with a vendor's torch,
-so the files are linked into the new environment instead of downloaded.
+so the files are linked into the new environment instead of downloaded. Windows lets few users
+make symbolic links. Without them the files are *mirrored*: hard-linked, or else copied.
 """
 
+import json
+import os
 import shutil
 import stat
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -22,6 +26,8 @@ _NO_EXTRA = ""
 # Scripts are listed under "..", and a top-level __pycache__ belongs to no one package.
 _NEVER_LINKED = {"..", "__pycache__"}
 _COMPILED_SUFFIXES = {".so", ".pyd", ".dll", ".dylib"}
+# In site-packages: one line for each mirrored file, with its path in the host and its stamp.
+_MIRRORED = "compat-mirrored.jsonl"
 
 
 def with_dependencies(names: Iterable[str], host: Interpreter) -> dict[str, Distribution]:
@@ -79,8 +85,29 @@ def files_of(distribution: Distribution) -> list[Path]:
 
 def link(distribution: Distribution, site_packages: Path, *, as_copy: bool = False) -> None:
     """Make a distribution of the host importable from another environment's `site_packages`."""
-    for source in _top_paths(distribution):
-        _link_or_merge(source, site_packages / source.name, as_copy=as_copy)
+    for original in _top_paths(distribution):
+        for source, target in _gaps(original, site_packages / original.name):
+            if not as_copy:
+                with suppress(OSError):
+                    target.symlink_to(source, target_is_directory=source.is_dir())
+                if not target.exists():  # Wine reports success, and makes nothing
+                    _mirror(source, target, site_packages / _MIRRORED)
+            elif source.is_dir():
+                shutil.copytree(source, target, ignore_dangling_symlinks=True)
+            else:
+                shutil.copy2(source, target)
+
+
+def has_stale_mirror(site_packages: Path) -> bool:
+    """Say whether the host has changed a file since it was mirrored, as a reinstall does."""
+    record = site_packages / _MIRRORED
+    if not record.exists():
+        return False
+    try:
+        mirrored = map(json.loads, record.read_bytes().splitlines())
+        return any(_stamp(source) != stamp for source, stamp in mirrored)
+    except (OSError, ValueError):  # the host's file is gone, or the record is damaged
+        return True
 
 
 def _top_paths(distribution: Distribution) -> list[Path]:
@@ -92,16 +119,37 @@ def _top_paths(distribution: Distribution) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
-def _link_or_merge(source: Path, target: Path, *, as_copy: bool) -> None:
-    """Link or copy `source` to `target`, or its children if `target` is already a real folder."""
-    if target.exists():
-        if source.is_dir() and not target.is_symlink():
-            # Several distributions share a namespace package, such as nvidia/.
-            for child in source.iterdir():
-                _link_or_merge(child, target / child.name, as_copy=as_copy)
-    elif not as_copy:
-        target.symlink_to(source, target_is_directory=source.is_dir())
-    elif source.is_dir():
-        shutil.copytree(source, target, ignore_dangling_symlinks=True)
-    else:
-        shutil.copy2(source, target)
+def _gaps(source: Path, target: Path) -> Iterator[tuple[Path, Path]]:
+    """Yield each file or whole folder of `source` that `target` lacks, with where it belongs."""
+    if not target.exists():
+        if source.exists():
+            yield source, target
+    elif source.is_dir() and not target.is_symlink():
+        # Several distributions share a namespace package, such as nvidia/.
+        for child in source.iterdir():
+            yield from _gaps(child, target / child.name)
+
+
+def _mirror(source: Path, target: Path, record: Path) -> None:
+    """Mirror a file or a folder, and add its files to the record."""
+    with record.open("a", encoding="utf-8") as lines:
+
+        def mirror_file(original: str, copy: str) -> None:
+            lines.write(json.dumps([original, _stamp(original)]) + "\n")
+            try:
+                os.link(original, copy)
+            except OSError:  # the host is on another drive, or belongs to another user
+                shutil.copy2(original, copy)
+
+        if source.is_dir():
+            # The host rewrites its bytecode at any time, which would make the mirror seem stale.
+            bytecode = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(source, target, ignore=bytecode, copy_function=mirror_file)
+        else:
+            mirror_file(str(source), str(target))
+
+
+def _stamp(path: str) -> list[int]:
+    """Return a file's size and the time of its last change."""
+    status = Path(path).stat()
+    return [status.st_size, status.st_mtime_ns]

@@ -118,9 +118,10 @@ def _find_reusable(entry: cache.Entry, origin: str) -> Interpreter | None:
     if seal is None or seal.origin != origin or not seal.matches(entry.folder):
         return None
     try:
-        return interpreter.inspect(entry.folder, isolated=True)
+        environment = interpreter.inspect(entry.folder, isolated=True)
     except InputError:  # its Python is gone
         return None
+    return None if borrowing.has_stale_mirror(Path(environment.site_packages)) else environment
 
 
 def _build(

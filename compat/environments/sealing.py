@@ -96,12 +96,14 @@ def unshare(folder: Path, copies: Copies) -> None:
 def _replace_by_copy(file: Path) -> None:
     """Put a copy, with the same mode and times, in the place of a hard link."""
     # A draft that is renamed over the file would make ext4 write each copy to the disk at once.
-    with file.open("rb") as original:
-        file.unlink()
+    # So the link moves aside, and goes once it is closed: Windows cannot delete an open file.
+    link = file.rename(file.with_name(f"{file.name}.link"))
+    with link.open("rb") as original:
         with file.open("wb") as copy:
             shutil.copyfileobj(original, copy)
         # Taken after the copying, so that a write during it shows in the copy's time.
         status = os.fstat(original.fileno())
+    link.unlink()
     file.chmod(stat.S_IMODE(status.st_mode))
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))  # shared bytecode needs it
 

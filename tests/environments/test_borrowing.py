@@ -21,6 +21,7 @@ def refuse(*arguments, **options):
 @pytest.mark.parametrize("refused", [["symlink"], ["symlink", "link"]], ids=" and ".join)
 def test_a_package_is_borrowed_without_links_and_follows_the_host(index, monkeypatch, refused):
     files = {"lib/__init__.py": "build = 'first'", "single.py": "", "space/one.py": ""}
+    files["lib/core.pyd"] = ""  # a package with no compiled code may simply be copied
     wheels = [
         index.add("lib", "1.0", requires=["part"], files=files),
         index.add("part", "1.0", files={"space/two.py": ""}),
