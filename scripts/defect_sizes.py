@@ -2,8 +2,8 @@
 
     python scripts/defect_sizes.py [RESULTS]...
 
-The results default to the published history. Run this after adding a row to defects.toml, or
-after sweeping the history again.
+The results default to the published sweeps. Run this after adding a row to defects.toml, or
+after sweeping one of them again.
 """
 
 import json
@@ -16,7 +16,7 @@ from compat.results.model import Results
 from compat_harness.cells import Status
 from compat_harness.known import DEFECT_SIZES, shipped_defects, size_key
 
-HISTORY = Path(__file__).parents[1] / "reports" / "history"
+PUBLISHED = [Path(__file__).parents[1] / "reports" / name for name in ("history", "flex")]
 
 
 def measured_sizes(results: Results) -> dict[str, dict[str, list[float | None]]]:
@@ -49,5 +49,5 @@ def as_text(sizes: dict[str, dict[str, list[float | None]]]) -> str:
 
 
 if __name__ == "__main__":
-    sources = [Path(argument) for argument in sys.argv[1:]] or [HISTORY]
+    sources = [Path(argument) for argument in sys.argv[1:]] or PUBLISHED
     DEFECT_SIZES.write_text(as_text(measured_sizes(store.read_merged(sources))), encoding="utf-8")

@@ -126,7 +126,7 @@ def test_a_matrix_that_names_no_check_gains_none_from_an_upgrade():
     assert len(DEFAULT_CHECKS) == 9
 
 
-@pytest.mark.parametrize("name", ["default", "history", "nightly"])
+@pytest.mark.parametrize("name", ["default", "flex", "history", "nightly"])
 def test_a_shipped_matrix_runs_every_check(name):
     assert loading.load(name).settings.checks == EVERY_CHECK
 
