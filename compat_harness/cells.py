@@ -88,6 +88,7 @@ PROCESS_END = Case.of_plain_test("the end of the process")
 DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
 GPU_UNUSABLE = "this machine's GPU cannot be used"
 NO_TESTS = "no test was collected"
+NO_TINY_CHECKPOINT = "compat has no tiny checkpoint of this type"
 WRAPPER_AT_FAULT = "the wrapper is the cause"
 
 

@@ -26,6 +26,8 @@ else:
 # Read as a file and not imported, because a project under test may have a `compat.py` of its own.
 SHIPPED_DEFECTS = Path(__file__).parents[1] / "compat" / "facts" / "defects.toml"
 DEFECT_SIZES = SHIPPED_DEFECTS.with_name("defect_sizes.json")
+# No cell has this status. An entry names it to accept other outputs from a cell that still passes.
+CHANGED = "changed"
 # The keys of a shipped defect that hold one pattern, or a list of them.
 _PATTERN_KEYS = ("family", "attention", "dtype", "check", "status", "detail", "device", "features")
 
@@ -107,6 +109,10 @@ class Known(Selector):
     def expects(self, packages: Mapping[str, str], case: Case, device: str) -> bool:
         """Say whether this entry is about a cell, whatever its outcome."""
         return _matches_any(device, self.device) and self.matches(packages, case)
+
+    def accepts_change(self, detail: str) -> bool:
+        """Say whether a passing cell may change its outputs. No glob stands for that status."""
+        return CHANGED in self.status and _matches_any(detail, self.detail)
 
     def explains(self, status: Status, detail: str) -> bool:
         """Say whether a cell that this entry is about failed in the way that it describes."""

@@ -1,8 +1,9 @@
 """Bisects a package's releases, with a matrix's own cells as the test.
 
 A cell is the result of one check on one model, or of one of the project's tests. Both ends are
-swept in full. The cells that pass at the good end and fail at the bad end are then the only ones
-that count on the releases between. They run after the same cells as they did at the ends.
+swept in full. The cells that pass at the good end, and at the bad end fail or give other outputs,
+are then the only ones that count on the releases between. They run after the same cells as they
+did at the ends.
 """
 
 from collections.abc import Sequence
@@ -74,12 +75,12 @@ def _regressions_between_ends(
     regressions = _changes_to_follow(comparison)
     # To the gate, a release that does not install is a regression. Here it is one not tested.
     if not regressions or at_bad.cells[0].status is Status.UNRESOLVABLE:
-        raise _why_nothing_to_follow(bisection, at_good, at_bad)
+        raise _why_nothing_to_follow(bisection, comparison)
     return replace(comparison, changes=regressions)
 
 
 def _changes_to_follow(ends: Comparison) -> list[Change]:
-    """Return the cells that stopped passing, or if there are none, those that fail in a new way."""
+    """Return the cells that stopped passing or changed, or else those that fail in a new way."""
     if not any(cell.status is Status.PASS for cell in ends.baseline.cells):
         return []  # the good end is not good
     stopped_passing = [
@@ -90,13 +91,17 @@ def _changes_to_follow(ends: Comparison) -> list[Change]:
     ]
 
 
-def _why_nothing_to_follow(bisection: Bisection, at_good: Results, at_bad: Results) -> CompatError:
+def _why_nothing_to_follow(bisection: Bisection, ends: Comparison) -> CompatError:
     """Return the error that says why no cell passes at the good end and fails at the bad one."""
     good, bad = bisection.good, bisection.bad
+    at_good, at_bad = ends.baseline, ends.candidate
     for version, results in ((good, at_good), (bad, at_bad)):
         for cell in results.cells:
             if cell.status in (Status.NOT_RUN, Status.UNRESOLVABLE):
                 return bisection.untestable(version, cell.detail)
+    if ends.uncompared:
+        change = ends.uncompared[0]
+        return bisection.untestable(bad, f"{name_of(change.case)}: {change.cause}")
     failing_at_bad = {cell.case for cell in at_bad.cells if cell.status is not Status.PASS}
     failing_at_both = [cell for cell in at_good.cells if cell.case in failing_at_bad]
     if not any(cell.status is Status.PASS for cell in at_good.cells):

@@ -5,18 +5,21 @@ numbers (`mismatch`) or raised (`error`). The baseline is the sweep to keep up w
 candidate is the sweep on trial. `transition` is the table of docs/gate.md, as code.
 """
 
+import math
 import re
-from collections.abc import Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 from compat.errors import ExitCode
 from compat.gate.failures import how_it_changed
 from compat.results.model import Cell
-from compat_harness.cells import Case, Status
+from compat_harness.cells import NO_TINY_CHECKPOINT, Case, Status
 from compat_harness.checks import is_built_in
 from compat_harness.known import shipped_defects
 
+OTHER_OUTPUTS = "the same weights and inputs give other outputs"
 # A memory address, or a number that is not part of a name such as `float16`.
 _NUMBER = re.compile(r"0x[0-9a-f]+|(?<![\w.])\d[\d.e+-]*")
 
@@ -25,8 +28,11 @@ class Kind(str, Enum):
     """A change is of one of these kinds. Each value is the name of a list in the gate's JSON."""
 
     REGRESSION = "regressions"
+    CHANGED = "changed"  # it passes on both sides, with other outputs
     LOST = "lost"  # it passed, and the candidate no longer shows that it does
     NOT_RUN = "not_run"
+    NOT_COMPARED = "not_compared"  # it passes on both sides, and its outputs may have changed
+    NEW = "new"  # a check or a fingerprint that the baseline's compat did not have
     FIXED = "fixed"
     STILL_FAILING = "still_failing"
 
@@ -41,6 +47,7 @@ class Change:
     exit_code: ExitCode = ExitCode.FINE  # what this change alone would make the gate exit with
     note: str = ""  # the cause, where neither cell's own text gives it
     new_way: str = ""  # for a cell that is red on both sides, how its failure changed
+    distance: float | None = None  # how far its outputs moved, as a share of their size
 
     @property
     def blocks(self) -> bool:
@@ -108,7 +115,38 @@ def transition(before: Cell | None, after: Cell) -> Change | None:
     if before and passed_before and _has_weaker_evidence(before, after):
         note = "was measured, and is now only emulated"
         return Change(Kind.LOST, before, after, ExitCode.PROBLEM_FOUND, note)
-    return None
+    return _change_of_outputs(before, after) if before and passed_before else None
+
+
+def _change_of_outputs(before: Cell, after: Cell) -> Change | None:
+    """Judge a cell that passes on both sides by its fingerprints, which sum up its outputs."""
+    old, new = before.fingerprint, after.fingerprint
+    if old is None:
+        note = "the baseline has no fingerprint of the outputs to compare with"
+        return Change(Kind.NEW, before, after, note=note) if new else None
+    if new is None:
+        note = "the baseline has a fingerprint of the outputs, and the candidate has none"
+        return Change(Kind.NOT_COMPARED, before, after, note=note)
+    if old.basis != new.basis:
+        note = "the two sides ran other weights or inputs"
+        return Change(Kind.NOT_COMPARED, before, after, note=note)
+    if not new.differs_from(old):
+        return None
+    distance = new.distance_to(old)
+    note = f"{OTHER_OUTPUTS}, off by {as_percent(distance)}"
+    return Change(Kind.CHANGED, before, after, _exit_code_for(after), note, distance=distance)
+
+
+def as_percent(distance: float) -> str:
+    """Return a distance between two fingerprints in a few characters, such as "0.31%"."""
+    # Fingerprints of other lengths, or with a value that is not finite, have no distance.
+    return f"{distance * 100:.3g}%" if math.isfinite(distance) else "an unknown amount"
+
+
+def in_new_check(after: Cell) -> Change:
+    """Judge a cell of a check that the baseline's compat did not have. It may be an old fault."""
+    note = "" if after.status.is_red else "the baseline did not run this check"
+    return Change(Kind.NEW, None, after, note=note)
 
 
 def absence(before: Cell, *, is_shard_missing: bool) -> Change:
@@ -120,8 +158,11 @@ def absence(before: Cell, *, is_shard_missing: bool) -> Change:
 
 
 def _regression(before: Cell | None, after: Cell, new_way: str = "") -> Change:
-    exit_code = ExitCode.FINE if _is_accepted_by_user(after) else ExitCode.PROBLEM_FOUND
-    return Change(Kind.REGRESSION, before, after, exit_code, new_way=new_way)
+    return Change(Kind.REGRESSION, before, after, _exit_code_for(after), new_way=new_way)
+
+
+def _exit_code_for(suspect: Cell) -> ExitCode:
+    return ExitCode.FINE if _is_accepted_by_user(suspect) else ExitCode.PROBLEM_FOUND
 
 
 def _is_fixed(red: Cell, after: Cell) -> bool:
@@ -147,11 +188,12 @@ def _is_accepted_by_user(cell: Cell) -> bool:
     return all(cell.known != defect.reason for defect in shipped_defects())
 
 
-def group_by_cause(changes: Iterable[Change]) -> dict[Kind, list[Finding]]:
+def group_by_cause(changes: Sequence[Change]) -> dict[Kind, list[Finding]]:
     """Return the findings of every kind: first those that affect the exit code, largest first."""
     groups: dict[Hashable, list[Change]] = {}
+    changed_paths = _changed_paths(changes)
     for change in changes:
-        groups.setdefault(_grouping_key(change), []).append(change)
+        groups.setdefault(_grouping_key(change, changed_paths), []).append(change)
     findings: dict[Kind, list[Finding]] = {kind: [] for kind in Kind}
     for group in sorted(groups.values(), key=_urgency):
         findings[group[0].kind].append(Finding(group))
@@ -163,14 +205,30 @@ def _urgency(group: list[Change]) -> tuple[bool, int]:
     return is_harmless, -len(group)
 
 
-def _grouping_key(change: Change) -> Hashable:
+def _changed_paths(changes: Sequence[Change]) -> dict[str, set[str]]:
+    """Return, for each family, the attention paths whose changed outputs fail the gate."""
+    paths: dict[str, set[str]] = defaultdict(set)
+    for change in changes:
+        if change.kind is Kind.CHANGED and change.blocks:
+            paths[change.cell.family].add(change.cell.attention)
+    return paths
+
+
+def _grouping_key(change: Change, changed_paths: Mapping[str, set[str]]) -> Hashable:
     """Return a value that is equal for changes that belong in one finding."""
     cell = change.failing_cell
+    if change.kind is Kind.CHANGED:
+        # Numbers do not tell their cause. Families that changed on the same paths go together,
+        # so that one `[[known]]` entry can accept them without covering any other path.
+        paths_or_reason = frozenset(changed_paths[cell.family]) if change.blocks else cell.known
+        return change.kind, paths_or_reason
     is_wrong_numbers = cell.status is Status.MISMATCH and is_built_in(cell.check)
     cause: Hashable
     if is_wrong_numbers and change.cause == cell.detail:
         # Each check words the same fault in its own way, so the words cannot group them.
         cause = (cell.family, cell.attention)
+    elif change.cause.startswith(NO_TINY_CHECKPOINT):  # each of many types adds its own reason
+        cause = NO_TINY_CHECKPOINT
     else:
         # One exception quotes other sizes and addresses in each cell.
         cause = _NUMBER.sub("0", change.cause)

@@ -13,9 +13,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compat.errors import ExitCode
-from compat.gate.changes import Change, Finding, Kind, absence, group_by_cause, transition
+from compat.gate.changes import (
+    Change,
+    Finding,
+    Kind,
+    absence,
+    group_by_cause,
+    in_new_check,
+    transition,
+)
 from compat.gate.differences import Difference, difference_between
-from compat.gate.pairing import CellIndex, MovedPins, Pins
+from compat.gate.pairing import CellIndex, MovedPins, NewChecks, Pins
 from compat.results.model import Cell, Results
 from compat_harness.cells import Status
 
@@ -109,6 +117,12 @@ class Comparison:
         """Return the changes that keep the gate from telling."""
         return [change for change in self.changes if change.leaves_doubt]
 
+    @property
+    def uncompared(self) -> list[Change]:
+        """Return the cells that pass on both sides, but whose outputs could not be compared."""
+        kinds = (Kind.NOT_COMPARED, Kind.NEW)
+        return [change for change in self.changes if change.kind in kinds and change.before]
+
     @cached_property
     def findings(self) -> dict[Kind, list[Finding]]:
         """Return the changes of each kind, grouped by cause."""
@@ -126,6 +140,8 @@ class Comparison:
 def compare(baseline: Results, candidate: Results, moved: MovedPins | None = None) -> Comparison:
     """Return what changed from the baseline to the candidate."""
     old, new = CellIndex(baseline, moved), CellIndex(candidate)
+    # One compat runs both sides of a bump, so there no check is new.
+    new_checks = None if moved else NewChecks(old)
     changes: list[Change] = []
     unchanged: list[Cell] = []
     pairs: list[EnvironmentPair] = []
@@ -135,7 +151,8 @@ def compare(baseline: Results, candidate: Results, moved: MovedPins | None = Non
         if partner:
             partnered.add(id(partner))
             pairs.append(EnvironmentPair(partner.environment, cell.environment))
-        change = transition(partner, cell)
+        is_new = new_checks and cell.status.ran and new_checks.include(cell)
+        change = in_new_check(cell) if is_new else transition(partner, cell)
         if change:
             changes.append(change)
         else:

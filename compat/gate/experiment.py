@@ -80,12 +80,16 @@ class Experiment:
     def _without_candidate_flakes(
         self, comparison: Comparison, plans: list[SessionPlan]
     ) -> Comparison:
-        """Run the red regressions again, and drop those that do not come back."""
-        red = [change for change in comparison.blocking if change.cell.status.is_red]
-        if not red:
+        """Run the red and the changed cells again, and drop those that do not come back."""
+        suspects = [
+            change
+            for change in comparison.blocking
+            if change.cell.status.is_red or change.kind is Kind.CHANGED
+        ]
+        if not suspects:
             return comparison
-        self.say(f"Running {len(red)} red cells again, to rule out flakes")
-        second_try = flakes.try_again(red, comparison.candidate, plans, self.sweep)
+        self.say(f"Running {len(suspects)} red or changed cells again, to rule out flakes")
+        second_try = flakes.try_again(suspects, comparison.candidate, plans, self.sweep)
         self.flaky += second_try.flaky
         return compare(comparison.baseline, second_try.results, comparison.moved)
 

@@ -8,7 +8,7 @@ alone: all that ran before it in its session runs again too, in the same order.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from compat.gate.changes import Change, transition
+from compat.gate.changes import Change, Kind, transition
 from compat.gate.failures import ended_its_worker
 from compat.gate.trials import Sweep, narrowed
 from compat.results.model import Cell, Results
@@ -95,7 +95,9 @@ class _Session:
             return suspect.cell.case == PROCESS_END  # which has a cell only if it goes wrong
         if again.device != suspect.cell.device or not again.status.ran:
             return False
+        change = transition(suspect.before, again)
+        if suspect.kind is Kind.CHANGED:  # it passed the first time too, so that shows nothing
+            return change is None
         if again.status is Status.PASS:
             return True
-        change = transition(suspect.before, again)
         return suspect.before is not None and change is not None and not change.blocks

@@ -13,13 +13,15 @@ from packaging.version import Version
 
 from compat.results.model import Cell, Results
 from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Status
-from compat_harness.checks import is_built_in
+from compat_harness.checks import DEFAULT_CHECKS, is_built_in, named
 from compat_harness.versions import is_version, public
 
 # An environment's (package, version) pairs, in a form that can be a dictionary's key.
 Pins = frozenset[tuple[str, str]]
 # The pins that a bump moves: each (package, new version), with the version that it replaces.
 MovedPins = Mapping[tuple[str, str], str]
+# A family, an attention path, a dtype and a device.
+_Model = tuple[str, str, str, str]
 
 
 def pins_of(cell: Cell) -> Pins:
@@ -91,6 +93,36 @@ class CellIndex:
             )
             self._nearest_first[pins] = lower
         return self._nearest_first[pins]
+
+
+class NewChecks:
+    """These are the checks that the baseline's compat did not have, so their cells lack partners.
+
+    Such a check can show a fault that the baseline had too, which is not the candidate's doing.
+    That excuse must not reach a cell that the baseline could have had, so it is given narrowly.
+    """
+
+    def __init__(self, baseline: CellIndex) -> None:
+        self._baseline = baseline
+        self._old_checks = set(DEFAULT_CHECKS)  # every release of compat has had these
+        self._models_that_ran: set[tuple[Pins, _Model]] = set()
+        for pins in baseline.all_pins:
+            for cell in baseline.cells_at(pins):
+                if is_built_in(cell.check):
+                    self._old_checks.add(named(cell.check).name)
+                    if cell.status.ran:
+                        self._models_that_ran.add((pins, _model_of(cell)))
+
+    def include(self, cell: Cell) -> bool:
+        """Say whether the check is the only thing about a candidate's cell that is new."""
+        if not is_built_in(cell.check) or named(cell.check).name in self._old_checks:
+            return False
+        earlier = self._baseline.pins_at_or_below(pins_of(cell))
+        return any((pins, _model_of(cell)) in self._models_that_ran for pins in earlier)
+
+
+def _model_of(cell: Cell) -> _Model:
+    return cell.family, cell.attention, cell.dtype, cell.device
 
 
 def _is_on_device(cell: Cell, device: str) -> bool:

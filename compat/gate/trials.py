@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 from compat.errors import CompatError
-from compat.gate.changes import Change
+from compat.gate.changes import Change, Kind
 from compat.gate.compare import Comparison, compare
 from compat.gate.pairing import CellIndex, MovedPins, containers_of
 from compat.gate.search import Mark, Step
@@ -98,12 +98,17 @@ class RegressionTest:
         failures = [change for change in trial.blocking if not _ran_elsewhere(change, trial)]
         # A release can be unusable in a way that says nothing of the fault, such as not
         # installing. That makes it bad only if it is how the fault first showed itself.
-        signs_of_fault = {Status.MISMATCH, Status.ERROR}
-        signs_of_fault.update(change.cell.status for change in self.evidence.blocking)
+        # Where the fault is only other outputs, even a crash says nothing of it.
+        broken = [change for change in self.evidence.blocking if change.kind is not Kind.CHANGED]
+        signs_of_fault = {Status.MISMATCH, Status.ERROR} if broken else set()
+        signs_of_fault.update(change.cell.status for change in broken)
         for change in failures:
-            if change.cell.status in signs_of_fault:
+            if change.kind is Kind.CHANGED or change.cell.status in signs_of_fault:
                 return bad_step(version, change.case, change.cause)
-        inconclusive = failures + trial.doubts
+        # A release is not cleared of changing outputs that were not compared.
+        changed = {change.case for change in self.evidence.blocking if change.kind is Kind.CHANGED}
+        uncompared = [change for change in trial.uncompared if change.case in changed]
+        inconclusive = failures + trial.doubts + uncompared
         if inconclusive:
             return Step(version, Mark.SKIPPED, inconclusive[0].cause)
         return Step(version, Mark.GOOD)

@@ -28,6 +28,7 @@ from compat.machine.model_config import HUB_ID
 from compat_harness import checks
 from compat_harness.cells import ATTENTION_PATHS, DTYPES, Status
 from compat_harness.families import CONFIG, shipped_as, shipped_families
+from compat_harness.known import CHANGED
 from compat_harness.versions import is_version, specifier
 
 # The keywords that an axis may have in place of a version. `axes.py` gives their meanings.
@@ -81,7 +82,7 @@ def _one_of(kind: str, choices: Collection[str], *, globs: bool = False) -> Call
 _check = _one_of("check", [*checks.check_names(), checks.ALL])
 _check_pattern = _one_of("check", checks.check_names(), globs=True)
 _attention_pattern = _one_of("attention path", ATTENTION_PATHS, globs=True)
-_status_pattern = _one_of("status", [status.value for status in Status], globs=True)
+_status_pattern = _one_of("status", [*(status.value for status in Status), CHANGED], globs=True)
 _axis_keyword = _one_of("keyword", (LATEST, CONTEMPORARY, INSTALLED))
 
 

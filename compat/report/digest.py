@@ -6,7 +6,7 @@ environment. It is red if it raised or gave wrong numbers. A sweep has too many 
 by one, so they are shown in groups, and the worst cell of a group speaks for it.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,10 @@ from compat.report.cells import rerun_command, subject_of
 from compat.report.legend import EMULATED_SIGN, LEGEND
 from compat.report.text.wording import distinct, listed
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import Status
+from compat_harness.cells import NO_TINY_CHECKPOINT, Status
+
+_MOST_FAMILIES_IN_FULL = 40  # a sweep with more shows only those that need a look
+_MOST_ROWS = 100  # of such a sweep's grid
 
 
 @dataclass(frozen=True)
@@ -121,23 +124,78 @@ class Digest:
 
     @property
     def problems(self) -> list[Group]:
-        """Return the cells that neither passed nor were declined, by cause, the worst first."""
+        """Return the cells that neither passed nor were declined, by cause, the worst first.
+
+        Those that lack a tiny checkpoint are left to `missing_checkpoints`.
+        """
         by_cause: dict[Hashable, list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
-            if cell.status not in (Status.PASS, Status.UNSUPPORTED):
+            if _needs_a_look(cell):
                 by_cause[cell.environment, cell.status, cell.known, _cause_of(cell)].append(cell)
         groups = [self.group(cells) for cells in by_cause.values()]
         return sorted(groups, key=lambda group: rank_of(group.worst))
 
+    @property
+    def missing_checkpoints(self) -> str:
+        """Return a paragraph on the model types that compat could not make tiny, if it has any."""
+        families = distinct(cell.family for cell in self.results.cells if _lacks_checkpoint(cell))
+        if not families:
+            return ""
+        return (
+            f"Not run, since compat has no tiny checkpoint for {_families(len(families))}: "
+            f"{listed(families)}. That says nothing against them. Each cell has the reason."
+        )
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Say whether there are too many families to show each one."""
+        return len({cell.family for cell in self.results.cells}) > _MOST_FAMILIES_IN_FULL
+
+    @cached_property
+    def folded(self) -> frozenset[str]:
+        """Return the families of a large sweep that are only counted, since none needs a look."""
+        if not self.is_large:
+            return frozenset()
+        cells = self.results.cells
+        notable = {cell.family for cell in cells if _needs_a_look(cell)}
+        return frozenset(cell.family for cell in cells if cell.family) - notable
+
+    @property
+    def folded_tally(self) -> str:
+        """Count the folded families, as in "600 families all green, 12 families unsupported"."""
+        statuses: dict[str, set[Status]] = defaultdict(set)
+        for cell in self.results.cells:
+            if cell.family in self.folded:
+                statuses[cell.family].add(cell.status)
+        counts = Counter(map(_standing, statuses.values()))
+        return ", ".join(f"{_families(count)} {words}" for words, count in counts.most_common())
+
+    @property
+    def left_out(self) -> str:
+        """Return a sentence that counts what the grid does not show, or "" if it shows all."""
+        parts = [self.folded_tally] if self.folded else []
+        if len(self._rows) > len(self.grid):
+            parts.append(f"{len(self._rows) - len(self.grid):,} more rows that the report has")
+        return f"Not in the grid: {'; '.join(parts)}." if parts else ""
+
     @cached_property
     def grid(self) -> dict[str, list[Group | None]]:
         """Return a labelled row for each model, with a group or None for each column."""
+        rows = list(self._rows.items())
+        if self.is_large:
+            rows = sorted(rows, key=lambda row: rank_of(worst_of(row[1])))[:_MOST_ROWS]
+        return {label: self._across_columns(cells) for label, cells in rows}
+
+    @cached_property
+    def _rows(self) -> dict[str, list[Cell]]:
+        """Return the cells of each model that is not folded, by its label."""
         shows_dtype = any(has_unusual_dtype(cell) for cell in self.results.cells)
         by_row: dict[str, list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
-            words = [cell.family, cell.attention, cell.dtype if shows_dtype else ""]
-            by_row[" ".join(filter(None, words)) or "project"].append(cell)
-        return {label: self._across_columns(cells) for label, cells in by_row.items()}
+            if cell.family not in self.folded:
+                words = [cell.family, cell.attention, cell.dtype if shows_dtype else ""]
+                by_row[" ".join(filter(None, words)) or "project"].append(cell)
+        return by_row
 
     def _across_columns(self, cells: list[Cell]) -> list[Group | None]:
         by_environment: dict[str, list[Cell]] = defaultdict(list)
@@ -171,6 +229,25 @@ class Digest:
                     f"but measured {measured.status} ({measured.detail})"
                 )
         return notes
+
+
+def _needs_a_look(cell: Cell) -> bool:
+    return cell.status not in (Status.PASS, Status.UNSUPPORTED) and not _lacks_checkpoint(cell)
+
+
+def _lacks_checkpoint(cell: Cell) -> bool:
+    return cell.status is Status.NOT_RUN and cell.detail.startswith(NO_TINY_CHECKPOINT)
+
+
+def _standing(statuses: set[Status]) -> str:
+    """Return the words for a folded family whose cells have these statuses."""
+    if Status.NOT_RUN in statuses:
+        return "with no tiny checkpoint"
+    return "all green" if Status.PASS in statuses else "unsupported"
+
+
+def _families(count: int) -> str:
+    return "1 family" if count == 1 else f"{count:,} families"
 
 
 def _cells_are(count: int) -> str:

@@ -5,6 +5,7 @@ outcome of one check in one of them. A *shard* is the part of a sweep that one C
 """
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,17 @@ FILE_NAME = "results.json"
 _LIMIT_MB = 1024
 _MOST_PROBLEMS_SHOWN = 10
 _ADAPTER = TypeAdapter(Results)
+# No JSON string holds a bare line break, so this cannot match inside a message.
+_FINGERPRINT_VALUES = re.compile(r'"values": \[\n[^\]]*\]')
 
 
 def write(results: Results, path: Path) -> None:
     """Write a results file, whole or not at all."""
     document = {"schema": SCHEMA, **_ADAPTER.dump_python(results, mode="json")}
-    write_whole(path, json.dumps(document, indent=1) + "\n")
+    text = json.dumps(document, indent=1)
+    # A line for each number would make a fingerprint longer than the rest of its cell.
+    text = _FINGERPRINT_VALUES.sub(lambda values: " ".join(values[0].split()), text)
+    write_whole(path, text + "\n")
 
 
 def find(path: Path) -> list[Path]:

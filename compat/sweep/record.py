@@ -21,7 +21,7 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
-from compat_harness.known import Known, first_to_excuse, shipped_defects
+from compat_harness.known import CHANGED, Known, first_to_excuse, shipped_defects
 from compat_harness.privacy import Filter
 
 _ID_LENGTH = 12
@@ -132,7 +132,10 @@ class _Recorder:
     def _with_known_cause(self, cell: Cell, outcome: Outcome, expected: Sequence[Known]) -> Cell:
         """Mark the cell with the first of the entries about it that explains its failure."""
         for entry in expected:
-            self._statuses_by_reason[entry.reason].add(outcome.status)
+            if CHANGED not in entry.status:  # such an entry is meant for cells that pass
+                self._statuses_by_reason[entry.reason].add(outcome.status)
+        if cell.status is Status.PASS:
+            return _with_accepted_change(cell, expected)
         # A pattern may name a part of what the filter took out of the detail.
         excuses = (
             first_to_excuse(expected, cell.case, replace(outcome, detail=detail))
@@ -144,6 +147,15 @@ class _Recorder:
         if excuse.is_shipped:
             return replace(cell, known=excuse.reason, known_by="compat")
         return replace(cell, known=excuse.reason, known_by="matrix")
+
+
+def _with_accepted_change(passed: Cell, expected: Sequence[Known]) -> Cell:
+    """Mark a cell whose outputs the matrix lets change, since the gate never sees the matrix."""
+    if passed.check == "forward":  # no other check has a fingerprint
+        for entry in expected:
+            if entry.accepts_change(passed.detail):
+                return replace(passed, known=entry.reason, known_by="matrix")
+    return passed
 
 
 def _environment_of(

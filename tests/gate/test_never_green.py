@@ -21,6 +21,7 @@ from compat.gate.compare import compare
 from compat.matrix.loading import load
 from compat.results.model import Cell, Environment, Results, Shard
 from compat_harness.cells import PROCESS_END, Case, Status
+from tests.support.sample_results import fingerprint
 from tests.support.toy_stack import publish
 
 RED = ("mismatch", "error")
@@ -35,6 +36,7 @@ class Ending(NamedTuple):
     exception: str | None = None
     size: float | None = None
     known_by: str | None = None
+    outputs: tuple[str, float] | None = None  # the weights that ran, and the number they gave
 
 
 PASS, WRONG = Ending("pass"), Ending("mismatch")
@@ -56,6 +58,7 @@ def results_of(*sessions):
                     known_by=ending.known_by,
                     difference=ending.size,
                     exception=ending.exception,
+                    fingerprint=ending.outputs and fingerprint(*ending.outputs),
                 )
             )
     return Results("0", "2026", tuple(environments), tuple(cells))
@@ -90,8 +93,12 @@ def got_worse(old, new):
     """The oracle for one cell. None is a cell that a side lacks."""
     if new is None:
         return old is not None and old.status == "pass"
-    if new.known_by == "matrix" or new.status in ("pass", "not-run"):
+    if new.known_by == "matrix" or new.status == "not-run":
         return False
+    if new.status == "pass":
+        if old is None or not (old.outputs and new.outputs):
+            return False
+        return old.outputs[0] == new.outputs[0] and abs(old.outputs[1] - new.outputs[1]) > 0.5
     if old is not None and old.status == "pass":
         return True
     if new.status not in RED:
@@ -117,8 +124,15 @@ def deserves_green(old, new):
 
 
 WHOSE = (None, None, "matrix", "compat")
+fingerprinted = st.sampled_from(
+    [
+        Ending("pass", known_by=by, outputs=(weights, number))
+        for by, weights, number in product([None, None, "matrix"], "aab", [1, 1 + 1e-6, 2])
+    ]
+)
 endings = st.one_of(
     st.just(PASS),
+    fingerprinted,
     st.sampled_from([Ending("mismatch", None, *rest) for rest in product([None, 0.1, 10], WHOSE)]),
     st.sampled_from(
         [Ending("error", kind, None, by) for kind, by in product([None, *"AB"], WHOSE)]
@@ -134,8 +148,11 @@ sides = st.dictionaries(st.sampled_from(TESTS), endings)
 def pairs(draw):
     """Draw two sweeps that mostly have much in common, or hardly any pair would be green."""
     old = {**draw(st.sampled_from([{}, {TESTS[0]: PASS}, {TESTS[0]: PASS}])), **draw(sides)}
+    fresh = draw(st.dictionaries(st.sampled_from(TESTS), endings, max_size=2))
+    if draw(st.booleans()):
+        old[TESTS[1]], fresh[TESTS[1]] = draw(fingerprinted), draw(fingerprinted)
     kept = {test: ending for test, ending in old.items() if draw(st.integers(0, 9)) < 9}
-    return old, {**kept, **draw(st.dictionaries(st.sampled_from(TESTS), endings, max_size=2))}
+    return old, {**kept, **fresh}
 
 
 shards = st.sampled_from([(), (), (Shard("p", 1, 1),), (Shard("p", 1, 2),)])
@@ -269,6 +286,49 @@ def test_blame_and_bisect_keep_the_cells_that_ran_before_a_failure(releases, fai
     request = BisectRequest("lib", "1.0", "2.0", Path("logs"))
     found = run_bisect(matrix, request, stand_in(endings_of), [].append)
     assert (found.exit_code, found.boundary.first_bad) == (0, "1.2")
+
+
+def giving(number, weights="a"):
+    return Ending("pass", outputs=(weights, number))
+
+
+@pytest.mark.parametrize(
+    ("again", "code"),
+    [(giving(1), 0), (giving(2), 1), (giving(3), 1), (giving(1, "b"), 1), (PASS, 1), (WRONG, 1)],
+)
+def test_a_change_is_a_flake_only_if_the_old_outputs_come_back(again, code):
+    def endings_of(plan, attempt):
+        if plan.recipe.pins["lib"] == "1.0":
+            return {"t::a": giving(1)}
+        return {"t::a": again if attempt else giving(2)}
+
+    outcome = bump(matrix_with('lib = "1.0"'), endings_of, targets=["lib==2.0"], blame=False)
+    assert (outcome.exit_code, len(outcome.flaky)) == (code, 1 - code)
+
+
+@pytest.mark.parametrize(
+    ("at_1_1", "at_1_2", "expected"),
+    [
+        (giving(1), giving(2), ("1.1", "1.2")),
+        (giving(3), giving(2), ("1.0", "1.1")),
+        (giving(1), giving(1, "b"), ("1.1", "2.0")),  # 1.2 is not cleared
+        (giving(1), PASS, ("1.1", "2.0")),
+        (giving(1), CRASH, ("1.1", "2.0")),
+    ],
+)
+def test_blame_and_bisect_find_where_the_outputs_change(releases, at_1_1, at_1_2, expected):
+    by_release = {"1.0": giving(1), "1.1": at_1_1, "1.2": at_1_2, "2.0": giving(2)}
+
+    def endings_of(plan, attempt):
+        return dict.fromkeys(plan.cases, by_release[plan.recipe.pins["lib"]])
+
+    matrix = matrix_with('lib = "1.0"', 'families = ["llama"]\nchecks = ["forward"]', tail="")
+    outcome = bump(matrix, endings_of)
+    request = BisectRequest("lib", "1.0", "2.0", Path("logs"))
+    found = run_bisect(matrix, request, stand_in(endings_of), [].append)
+    for boundary in (outcome.blamed[0], found.boundary):
+        assert (boundary.last_good, boundary.first_bad) == expected
+    assert {move.new for move in outcome.safe} == {expected[0]} - {"1.0"}
 
 
 def test_a_good_end_at_which_nothing_passes_is_not_good(releases):

@@ -2,6 +2,11 @@
 
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import Status
+from compat_harness.fingerprint import Fingerprint
+
+
+def fingerprint(weights, number):
+    return Fingerprint(weights, [float(number), 0.0], tolerance=1e-3)
 
 
 def cell(status, release="4.1", family="llama", check="golden", detail="detail", **fields):

@@ -12,9 +12,9 @@ from compat.sweep.record import Workspace, results_of
 from compat_harness.cells import Outcome, Status
 
 
-def results(entry, *statuses):
+def results(entry, *statuses, first_check="golden"):
     Path("compat.toml").write_text(
-        "families = 'llama'\nattention = 'sdpa'\nchecks = ['golden', 'parity']\n"
+        f"families = 'llama'\nattention = 'sdpa'\nchecks = ['{first_check}', 'parity']\n"
         f"[packages]\ntransformers = '4.44.2'\n[[known]]\nreason = 'why'\n{entry}"
     )
     [session] = plan.make(loading.load(None))
@@ -57,6 +57,25 @@ def test_an_entry_covers_only_what_it_names(entry, status, exit_code):
 )
 def test_an_entry_is_stale_once_its_cells_pass(statuses, stale):
     assert results("", *statuses).stale == stale
+
+
+@pytest.mark.parametrize(
+    ("entry", "known", "stale"),
+    [
+        ("status = 'Changed'", "why", ()),
+        ("status = ['changed', 'error']", "why", ()),
+        ("status = 'changed'\nfamily = 'gpt2'", None, ()),
+        ("status = '*'", None, ("why",)),
+        ("status = 'chang*'", None, ("why",)),
+    ],
+)
+def test_only_an_entry_that_names_changed_accepts_other_outputs(entry, known, stale):
+    found = results(entry, "pass", "pass", first_check="forward")
+    assert ([cell.known for cell in found.cells], found.stale) == ([known, None], stale)
+
+
+def test_accepting_other_outputs_excuses_no_red_cell():
+    assert results("status = 'changed'", "mismatch", "pass", first_check="forward").exit_code == 1
 
 
 def test_a_cell_with_no_outcome_is_not_run_and_a_torn_line_is_passed_over():

@@ -5,6 +5,7 @@ on one model in one environment) that differs between a baseline sweep and a can
 is all the changes with one cause.
 """
 
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -14,8 +15,9 @@ from compat.gate.changes import Change, Finding, Kind
 from compat.gate.compare import Comparison
 from compat.gate.differences import Difference
 from compat.gate.search import Boundary
+from compat.report.text import outputs
 from compat.report.text.bumps import NOTHING_TO_BUMP
-from compat.report.text.changes import headline
+from compat.report.text.changes import acceptance, headline
 from compat_harness.cells import Status
 
 Json = dict[str, Any]
@@ -60,9 +62,11 @@ def _of_no_gate() -> Json:
 
 
 def _of_finding(finding: Finding) -> Json:
+    is_changed = finding.first.kind is Kind.CHANGED
     return {
-        "cause": finding.first.cause,
+        "cause": outputs.cause_of(finding) if is_changed else finding.first.cause,
         "blocks": finding.first.exit_code is not ExitCode.FINE,  # "could not tell" counts too
+        "accept": acceptance(finding) or None,
         "cells": [_of_change(change) for change in finding.changes],
     }
 
@@ -82,6 +86,8 @@ def _of_change(change: Change) -> Json:
         "detail": change.note or change.failing_cell.detail,
         "known": change.failing_cell.known,
         "new_way": change.new_way or None,
+        # JSON has no infinity.
+        "distance": change.distance if math.isfinite(change.distance or 0.0) else None,
     }
 
 

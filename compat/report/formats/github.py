@@ -18,7 +18,7 @@ from compat.report.text.outline import Outline, as_markdown
 from compat.report.text.wording import printable
 
 _MOST_FINDINGS = 9  # GitHub shows ten of each level for a step, and the headline is one
-_ANNOTATED_KINDS = (Kind.REGRESSION, Kind.LOST, Kind.NOT_RUN)
+_ANNOTATED_KINDS = (Kind.REGRESSION, Kind.CHANGED, Kind.LOST, Kind.NOT_RUN)
 # The characters that would end a message or a property, unless they are percent-encoded.
 _SPECIAL_IN_MESSAGES = "%\r\n"
 _SPECIAL_IN_PROPERTIES = "%\r\n:,"
@@ -49,7 +49,7 @@ def _annotation(finding: Finding, comparison: Comparison) -> str:
     """Return one finding's annotation. That of a project's test is attached to the test's file."""
     first = finding.first
     entry = changes.entry_for(finding, comparison)
-    lines = [entry.title, *entry.names, *entry.lines, entry.command]
+    lines = [entry.title, *entry.names, *entry.lines, entry.snippet, entry.command]
     properties = {"title": changes.HEADINGS[first.kind]}
     test_file = first.cell.check.partition("::")[0]  # a test's check is its pytest node id
     if test_file.endswith(".py") and os.path.isfile(test_file):

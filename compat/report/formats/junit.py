@@ -6,14 +6,14 @@ XML, so whenever compat's exit code is not 0, the file holds at least one failur
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from xml.etree import ElementTree
 
 from compat.errors import ExitCode
-from compat.gate.changes import Change
+from compat.gate.changes import Change, Kind
 from compat.gate.compare import Comparison, Verdict
-from compat.report.text import changes
+from compat.report.text import changes, outputs
 from compat.report.text.wording import printable
 from compat.results.model import Cell, Results
 from compat_harness.cells import Status
@@ -61,13 +61,20 @@ def of_gate(comparison: Comparison | None) -> str:
     tests = [_test_for(cell, _outcome_of(cell), cell.detail) for cell in comparison.unchanged]
     # With no pairs, every cell would look new or lost, and none of that would be true.
     if comparison.verdict is not Verdict.NO_PAIRS:
-        for change in comparison.changes:
-            message = f"{changes.HEADINGS[change.kind]}: {change.cause}"
-            tests.append(_test_for(change.cell, _outcome_of_change(change), message))
+        tests += map(_test_for_change, comparison.changes)
     tests += _missing_shards(comparison.candidate)
     if comparison.exit_code is not ExitCode.FINE and not _has_failure_or_error(tests):
         tests.append(_TestCase("compat", "gate", _Outcome.ERROR, changes.headline(comparison)))
     return _document("compat gate", tests)
+
+
+def _test_for_change(change: Change) -> _TestCase:
+    message = f"{changes.HEADINGS[change.kind]}: {change.cause}"
+    test = _test_for(change.cell, _outcome_of_change(change), message)
+    if change.kind is Kind.CHANGED and change.blocks:
+        entry = outputs.accepting_entry([change.cell])
+        return replace(test, text=f"{outputs.FIX_OR_FAULT} This would accept it:\n{entry}")
+    return test
 
 
 def _outcome_of(cell: Cell) -> _Outcome:
@@ -85,6 +92,8 @@ def _outcome_of_change(change: Change) -> _Outcome:
         return _Outcome.FAILURE
     if change.leaves_doubt:
         return _Outcome.ERROR
+    if change.kind in (Kind.CHANGED, Kind.NOT_COMPARED):  # a passing test would show no message
+        return _Outcome.SKIPPED
     return _Outcome.PASSED if change.cell.status is Status.PASS else _Outcome.SKIPPED
 
 

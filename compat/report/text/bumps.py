@@ -10,12 +10,15 @@ import shlex
 from compat.errors import ExitCode
 from compat.gate.bisect import BisectOutcome
 from compat.gate.bump import Bump
+from compat.gate.changes import OTHER_OUTPUTS, Kind
 from compat.gate.moves import Move
 from compat.gate.search import Boundary, Mark
 from compat.gate.trials import name_of
 from compat.report.text import changes
 from compat.report.text.outline import Entry, Outline, Section
+from compat.report.text.outputs import FIX_OR_FAULT
 from compat.report.text.wording import listed
+from compat.results.model import Cell
 from compat_harness.cells import Status
 
 NOTHING_TO_BUMP = "Nothing to bump: no pin has a newer release to try."
@@ -34,7 +37,9 @@ def of_bump(bump: Bump, matrix_name: str) -> Outline:
         notes = [gate.headline, file_note]
     elif bump.blamed:
         culprits = [f"{boundary.package} {boundary.first_bad}" for boundary in bump.blamed]
-        headline = f"Do not bump: it breaks from {' and from '.join(culprits)}."
+        only_changed = all(change.kind is Kind.CHANGED for change in bump.comparison.blocking)
+        harm = "outputs change" if only_changed else "it breaks"
+        headline = f"Do not bump: {harm} from {' and from '.join(culprits)}."
         notes = [f"Tried {moves}.", gate.headline, *gate.notes, file_note]
     else:
         headline = gate.headline
@@ -44,7 +49,7 @@ def of_bump(bump: Bump, matrix_name: str) -> Outline:
     # The current pins are no safe set to fall back on, if nothing passes with them.
     has_safe_set = bump.safe or bump.comparison.baseline.counts[Status.PASS]
     safe_set = [_safe_set(bump.safe, matrix_name)] if bump.blamed and has_safe_set else []
-    flaky = [Entry(name_of(cell.case), lines=[cell.detail]) for cell in bump.flaky]
+    flaky = [Entry(name_of(cell.case), lines=[_what_flaked(cell)]) for cell in bump.flaky]
     sections = [
         Section("To blame", blamed),
         Section("The newest safe set", safe_set),
@@ -58,6 +63,8 @@ def of_bisect(outcome: BisectOutcome) -> Outline:
     """Return a bisection's answer: the first bad release, and any near it that were not tested."""
     boundary = outcome.boundary
     notes = [boundary.detail]
+    if OTHER_OUTPUTS in boundary.detail:
+        notes.append(FIX_OR_FAULT)
     for step in boundary.steps:
         if step.mark is Mark.SKIPPED and step.version in boundary.untested:
             notes.append(f"{step.version} could not be tested: {step.detail}")
@@ -65,6 +72,10 @@ def of_bisect(outcome: BisectOutcome) -> Outline:
         notes.append(f"Yanked, and so not tried: {listed(outcome.yanked)}.")
     notes.append(f"Environments tried: {len(boundary.steps)}.")
     return Outline(_first_bad(boundary), notes)
+
+
+def _what_flaked(cell: Cell) -> str:
+    return "gave other outputs on the first try" if cell.status is Status.PASS else cell.detail
 
 
 def _in_words(moves: list[Move]) -> str:

@@ -5,22 +5,30 @@ one cell (one check on one model in one environment) that the gate has something
 A finding is all the changes with one cause, and becomes one entry of the outline.
 """
 
+from collections import Counter
+
 from compat.errors import ExitCode
 from compat.gate.changes import Change, Finding, Kind
 from compat.gate.compare import Comparison, Verdict
 from compat.gate.differences import Difference
 from compat.report.cells import rerun_command, subject_of
+from compat.report.text import outputs
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, distinct, listed
+from compat_harness.cells import NO_TINY_CHECKPOINT
 from compat_harness.checks import is_built_in
 
 HEADINGS = {
     Kind.REGRESSION: "Regressions",
+    Kind.CHANGED: "Changed outputs",
     Kind.LOST: "Lost",
     Kind.NOT_RUN: "Not run",
+    Kind.NOT_COMPARED: "Outputs not compared",
+    Kind.NEW: "New (the baseline has nothing to compare with)",
     Kind.FIXED: "Fixed",
     Kind.STILL_FAILING: "Still failing (not the bump's fault)",
 }
+_VERBS = {Kind.REGRESSION: "regressed", Kind.CHANGED: "changed outputs", Kind.LOST: "lost"}
 _HOW_CELLS_PAIR = "Cells pair on one device, and on the same or newer versions. Is BASELINE first?"
 _MOST_TESTS = 5
 _MOST_PLACES = 3
@@ -49,7 +57,8 @@ def headline(comparison: Comparison) -> str:
     """Return the gate's verdict as one sentence."""
     match comparison.verdict:
         case Verdict.PASSES:
-            return f"The gate passes, on {counted(len(comparison.candidate.cells), 'cell')}."
+            cells = counted(len(comparison.candidate.cells), "cell")
+            return "; ".join([f"The gate passes, on {cells}", *_caveats(comparison)]) + "."
         case Verdict.FAILS:
             return f"The gate fails: {_tally(comparison.blocking)}."
         case Verdict.NO_PAIRS:
@@ -69,6 +78,20 @@ def headline(comparison: Comparison) -> str:
             return f"Could not tell: no cell passes {where}."
 
 
+def _caveats(comparison: Comparison) -> list[str]:
+    """Return what a gate that passes does not vouch for."""
+    caveats = []
+    if comparison.uncompared:
+        cells = counted(len(comparison.uncompared), "cell")
+        caveats.append(f"the outputs of {cells} were not compared")
+    red = sum(
+        change.kind is Kind.NEW and change.cell.status.is_red for change in comparison.changes
+    )
+    if red:
+        caveats.append(f"new checks have {counted(red, 'red cell')}")
+    return caveats
+
+
 def _what_the_baseline_lacks(comparison: Comparison) -> str:
     if comparison.baseline_gaps:
         return f"{counted(len(comparison.baseline_gaps), 'cell')} of the baseline did not run"
@@ -77,20 +100,34 @@ def _what_the_baseline_lacks(comparison: Comparison) -> str:
 
 def _tally(blocking: list[Change]) -> str:
     """Count the changes that fail the gate, as in "3 cells regressed, 1 cell lost"."""
-    lost = sum(change.kind is Kind.LOST for change in blocking)
-    counts = {"regressed": len(blocking) - lost, "lost": lost}
-    return ", ".join(f"{counted(count, 'cell')} {verb}" for verb, count in counts.items() if count)
+    counts = Counter(change.kind for change in blocking)
+    return ", ".join(
+        f"{counted(counts[kind], 'cell')} {verb}" for kind, verb in _VERBS.items() if counts[kind]
+    )
 
 
 def entry_for(finding: Finding, comparison: Comparison) -> Entry:
     """Return one finding's entry: what changed and where, why, and how to see it again."""
+    if finding.first.kind is Kind.CHANGED:
+        # Running one side again shows nothing, so the entry has no command.
+        return Entry(_title(finding), lines=outputs.lines_of(finding), snippet=acceptance(finding))
+    if finding.first.cause.startswith(NO_TINY_CHECKPOINT):  # running it again would not help
+        families = distinct(change.cell.family for change in finding.changes)
+        return Entry(_title(finding), lines=[f"{NO_TINY_CHECKPOINT}: {listed(families)}"])
     checks = distinct(change.case.check for change in finding.changes)
     built_in = [check for check in checks if is_built_in(check)]
     tests = [check for check in checks if not is_built_in(check)]
     if len(tests) > _MOST_TESTS:
         tests = [*tests[:_MOST_TESTS], f"and {len(tests) - _MOST_TESTS} more tests"]
     lines = _cause_lines(finding.first, built_in)
-    return Entry(_title(finding), tests, lines, _rerun(finding, comparison))
+    return Entry(_title(finding), tests, lines, command=_rerun(finding, comparison))
+
+
+def acceptance(finding: Finding) -> str:
+    """Return the `[[known]]` entry that would accept changed outputs, or "" for other findings."""
+    if finding.first.kind is Kind.CHANGED and finding.first.blocks:
+        return outputs.accepting_entry([change.cell for change in finding.changes])
+    return ""
 
 
 def _title(finding: Finding) -> str:

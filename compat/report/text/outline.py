@@ -25,7 +25,8 @@ class Entry:
     title: str
     names: Sequence[str] = ()  # such as test ids; never wrapped, so that they can be pasted
     lines: Sequence[str] = ()  # prose, wrapped to the terminal's width
-    command: str = ""  # never wrapped either
+    snippet: str = ""  # lines to paste into a file; never wrapped either
+    command: str = ""  # nor is this
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def _entry_as_text(entry: Entry, width: int) -> Iterator[StyledText]:
         yield StyledText(f"    {name}")
     for line in entry.lines:
         yield StyledText(_wrapped(line, width, indent="    "))
+    if entry.snippet:
+        yield StyledText(textwrap.indent(entry.snippet, "      "))
     if entry.command and entry.title:
         yield StyledText(f"    $ {entry.command}", "dim")
     elif entry.command:  # the command is the point of this entry, so it takes the title's place
@@ -108,8 +111,11 @@ def as_markdown(outline: Outline) -> str:
 
 
 def _entry_as_markdown(entry: Entry) -> str:
-    parts = [*entry.names, *entry.lines, entry.command]
-    nested_items = [f"  - {_as_code(part)}" for part in parts if part]
+    nested_items = [f"  - {_as_code(part)}" for part in (*entry.names, *entry.lines) if part]
+    if entry.snippet:
+        nested_items.append(textwrap.indent(_as_code_block(entry.snippet), "    "))
+    if entry.command:
+        nested_items.append(f"  - {_as_code(entry.command)}")
     return "\n".join([f"- {escaped(entry.title)}", *nested_items])
 
 
@@ -129,6 +135,12 @@ def _as_code(text: str) -> str:
         return f"`{line}`"
     fence = max(runs, key=len) + "`"
     return f"{fence} {line} {fence}"
+
+
+def _as_code_block(text: str) -> str:
+    """Return the lines as a code block, fenced by more backticks than they hold in a row."""
+    fence = max(["``", *_BACKTICKS.findall(text)], key=len) + "`"
+    return f"{fence}\n{printable(text)}\n{fence}"
 
 
 def _on_one_line(text: str) -> str:

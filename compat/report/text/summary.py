@@ -17,9 +17,12 @@ _MOST_TESTS = 5
 def render(digest: Digest) -> str:
     """Return the whole summary."""
     problems = Section("Needs attention", [_entry_for(group) for group in digest.problems])
-    text = as_markdown(Outline(digest.headline, [digest.tally], [problems]))
+    notes = [note for note in (digest.tally, digest.missing_checkpoints) if note]
+    text = as_markdown(Outline(digest.headline, notes, [problems]))
     if digest.grid:
         text += f"\n{_table(digest)}\n\n{escaped(_legend(digest))}\n"
+    if digest.left_out:
+        text += f"\n{escaped(digest.left_out)}\n"
     return text
 
 

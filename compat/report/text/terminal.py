@@ -42,7 +42,10 @@ def show(digest: Digest, console: Console) -> None:
     for table in _tables(digest, console.width):
         console.print()
         console.print(table)
-    _show_legend(digest, console)
+    if digest.grid:
+        _show_legend(digest, console)
+    if digest.left_out:
+        console.print(plain(f"\n{digest.left_out}"))
     console.print(plain(digest.tally))
     gpus = distinct(prediction.gpu for prediction in digest.results.predictions)
     if gpus:
@@ -87,6 +90,8 @@ def _what_happened(problem: Group) -> str:
 
 def _show_notes(digest: Digest, console: Console) -> None:
     """Print what the user should know though it fails nothing."""
+    if digest.missing_checkpoints:
+        console.print(plain(f"\n{digest.missing_checkpoints}"))
     for reason in digest.results.stale:
         console.print(plain(f"\nStale known entry, whose cells all pass: {reason}"))
     for note in digest.contradictions:

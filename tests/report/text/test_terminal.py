@@ -59,3 +59,18 @@ def test_users_text_stays_text_in_the_terminal_and_in_commands():
     assert HOSTILE in text
     assert "\x1b" not in text
     assert HOSTILE in shlex.split(next(line for line in text.splitlines() if "$ compat" in line))
+
+
+def test_a_large_sweep_shows_what_is_red_and_counts_the_rest():
+    gap = "compat has no tiny checkpoint of this type"
+    text = shown(
+        *(cell("pass", family=f"green{number}") for number in range(600)),
+        *(cell("not-run", family=f"gap{n}", detail=f"{gap}: reason {n}") for n in range(90)),
+        cell("unsupported", family="later"),
+        cell("mismatch", family="doge"),
+    )
+    assert len(text.splitlines()) < 25
+    assert text.splitlines()[2].startswith("WRONG doge sdpa")
+    words = " ".join(text.split())
+    assert "no tiny checkpoint for 90 families: gap0, gap1" in words
+    assert "600 families all green, 90 families with no tiny checkpoint, 1 family unsupp" in words

@@ -42,6 +42,7 @@ function applyFilters() {
   }
   if (filters.has("family")) {
     for (const gpuTable of selectAll("#gpus details")) gpuTable.open = !gpuTable.hidden;
+    for (const cards of selectAll(".folded")) cards.open = Boolean(cards.querySelector("li:not([hidden])"));
   }
   const rows = shownRows();
   filterForm.querySelector("output").value = `${rows.length} of ${selectAll(".heat tbody tr").length} rows`;
