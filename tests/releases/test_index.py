@@ -11,8 +11,8 @@ import pytest
 import trustme
 
 from compat.errors import InputError, UnavailableError
-from compat.gate import moves
 from compat.gate.bisection import versions_between
+from compat.gate.bump import moves
 from compat.history.library import History
 from compat.matrix.loading import load
 from compat.releases.index import Index

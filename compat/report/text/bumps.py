@@ -10,8 +10,8 @@ import shlex
 from compat.errors import ExitCode
 from compat.gate.bisect import BisectOutcome
 from compat.gate.bump import Bump
+from compat.gate.bump.moves import Move
 from compat.gate.changes import OTHER_OUTPUTS, Kind
-from compat.gate.moves import Move
 from compat.gate.search import Boundary, Mark
 from compat.gate.trials import name_of
 from compat.report.text import changes

@@ -1,19 +1,23 @@
 """Carries out `compat bump`: tries newer releases of a matrix's pins, and says if they are safe.
 
-A pin is an exact version in the matrix file, and a move takes one to a newer version. A bump has
-four stages: choose the moves, pass them through the gate, find what is to blame if they fail,
-and write them into the matrix file if they pass.
+The matrix is the file that says what to test, and a pin is an exact version in it. A move takes
+one pin to a newer version. `run_bump` has four stages:
+
+1. `moves` chooses the moves.
+2. `experiment` runs the checks and tests with and without them, and the gate compares the two.
+3. If they fail the gate, `blame` finds the releases at fault.
+4. If they pass, `rewriting` puts them in the matrix file, when `--write` asks for that.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from compat.errors import CompatError, ExitCode, InputError
-from compat.gate.blame import assign_blame
+from compat.gate.bump.blame import assign_blame
+from compat.gate.bump.experiment import Experiment
+from compat.gate.bump.moves import Move, available, requested
+from compat.gate.bump.rewriting import MatrixFile
 from compat.gate.compare import Comparison, Verdict
-from compat.gate.experiment import Experiment
-from compat.gate.moves import Move, available, requested
-from compat.gate.rewriting import MatrixFile
 from compat.gate.search import Boundary
 from compat.gate.trials import Sweep
 from compat.matrix.loading import Matrix, parse_pins
@@ -39,7 +43,7 @@ class Bump:
     moves: list[Move]
     comparison: Comparison | None = None  # None if there was nothing to move
     flaky: list[Cell] = field(default_factory=list)  # failed once, and passed on a second run
-    blamed: list[Boundary] = field(default_factory=list)
+    blamed: list[Boundary] = field(default_factory=list)  # each culprit's first bad release
     safe: list[Move] = field(default_factory=list)  # passed the gate: all of `moves`, or less
     written: bool = False  # whether the matrix file was updated
 

@@ -16,7 +16,7 @@ from packaging.version import Version
 from compat.errors import InputError, UnavailableError
 from compat.facts import tomllib
 from compat.files import write_whole
-from compat.gate.moves import Move
+from compat.gate.bump.moves import Move
 from compat.matrix.loading import Matrix
 from compat_harness.versions import is_version
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 from compat.gate import search
 from compat.gate.bisection import versions_between
+from compat.gate.bump.experiment import Experiment, moved_pins
+from compat.gate.bump.moves import Move
 from compat.gate.changes import Change
 from compat.gate.compare import Comparison, Verdict
-from compat.gate.experiment import Experiment, moved_pins
-from compat.gate.moves import Move
 from compat.gate.search import Boundary, Mark, Step
 from compat.gate.trials import RegressionTest, bad_step
 from compat.releases.index import Index

@@ -9,10 +9,10 @@ and if it then passes it is flaky, and does not count.
 from collections.abc import Callable, Iterable, Sequence
 
 from compat.errors import UnavailableError
-from compat.gate import flakes
+from compat.gate.bump.flakes import try_again
+from compat.gate.bump.moves import Move, applied
 from compat.gate.changes import Change, Kind
 from compat.gate.compare import Comparison, Verdict, compare
-from compat.gate.moves import Move, applied
 from compat.gate.pairing import MovedPins
 from compat.gate.trials import Sweep, part_of
 from compat.matrix.loading import Matrix
@@ -89,7 +89,7 @@ class Experiment:
         if not suspects:
             return comparison
         self.say(f"Running {len(suspects)} red or changed cells again, to rule out flakes")
-        second_try = flakes.try_again(suspects, comparison.candidate, plans, self.sweep)
+        second_try = try_again(suspects, comparison.candidate, plans, self.sweep)
         self.flaky += second_try.flaky
         return compare(comparison.baseline, second_try.results, comparison.moved)
 
@@ -105,7 +105,7 @@ class Experiment:
         if not excuses:
             return comparison
         self.say(f"Running {len(excuses)} red cells of the current pins again, to rule out flakes")
-        second_try = flakes.try_again(excuses, comparison.baseline, plans, self.sweep)
+        second_try = try_again(excuses, comparison.baseline, plans, self.sweep)
         self.flaky += second_try.flaky
         return compare(second_try.results, comparison.candidate, comparison.moved)
 

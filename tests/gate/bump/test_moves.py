@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from compat.gate import moves
-from compat.gate.moves import Move
+from compat.gate.bump import moves
+from compat.gate.bump.moves import Move
 from compat.matrix.loading import load
 from compat.releases.index import Index
 from tests.support.toy_stack import publish

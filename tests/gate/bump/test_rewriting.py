@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from compat.errors import InputError, UnavailableError
-from compat.gate.moves import Move
-from compat.gate.rewriting import MatrixFile
+from compat.gate.bump.moves import Move
+from compat.gate.bump.rewriting import MatrixFile
 from compat.matrix.loading import load
 
 
