@@ -1,7 +1,8 @@
 """Carries out `compat bisect`: finds the first bad release of one package.
 
 The user names a good release and a later bad one, and the package index gives those between.
-The test of a release is a command of the user's, or else the checks and tests of the matrix.
+The test of a release is a command of the user's (`bisect_command`), or else the checks and tests
+that the *matrix*, the user's file of what to test, lists (`bisect_cells`).
 """
 
 from collections.abc import Callable, Sequence
@@ -49,7 +50,7 @@ class BisectOutcome:
 def run_bisect(
     matrix: Matrix, request: BisectRequest, sweep: Sweep, say: Callable[[str], None]
 ) -> BisectOutcome:
-    """Search for the first bad release, and report each step through `say`."""
+    """Search for the first bad release. `sweep` runs the checks, and `say` reports each step."""
     package = canonicalize_name(request.package)
     index = Index(matrix.sources)
     versions = versions_between(request.good, request.bad, package, index)

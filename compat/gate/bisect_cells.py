@@ -1,9 +1,12 @@
-"""Bisects a package's releases, with a matrix's own cells as the test.
+"""Bisects a package's releases for `compat bisect`, with compat's checks as the test.
 
-A cell is the result of one check on one model, or of one of the project's tests. Both ends are
-swept in full. The cells that pass at the good end, and at the bad end fail or give other outputs,
-are then the only ones that count on the releases between. They run after the same cells as they
-did at the ends.
+The *matrix* is the user's file of what to test, and to *sweep* is to run it. A *cell* is the result
+of one check on one model, or of one of the project's tests.
+
+The good and the bad release, the two *ends*, are swept in full, and the *gate* (`compare`) says
+what changed. The cells that pass at the good end, and at the bad end fail or give other outputs,
+are the only ones that count on the releases between. The cells that ran before them at the ends run
+before them again, since a fault may depend on that.
 """
 
 from collections.abc import Sequence
@@ -32,7 +35,7 @@ def bisect_cells(
     if package == FLASH_ATTN and FLASH_2 not in matrix.settings.attention:
         raise InputError(f"no cell uses {FLASH_ATTN}; add --attention {FLASH_2}")
     matrix = bisection.one_environment(matrix)
-    sweep = partial(_sweep_without_excuses, sweep)
+    sweep = partial(_sweep_ignoring_known, sweep)
 
     evidence = _regressions_between_ends(bisection, matrix, sweep, tests)
     first = evidence.changes[0]
@@ -50,8 +53,8 @@ def bisect_cells(
     return bisection.search_between(ends, judge)
 
 
-def _sweep_without_excuses(sweep: Sweep, plans: list[SessionPlan]) -> Results:
-    """Sweep, and forget which failures a `[[known]]` entry covers.
+def _sweep_ignoring_known(sweep: Sweep, plans: list[SessionPlan]) -> Results:
+    """Sweep, and forget which failures a `[[known]]` entry of the matrix marks as expected.
 
     The gate lets such a failure through, but here it may be the very thing being looked for.
     """
@@ -86,6 +89,7 @@ def _changes_to_follow(ends: Comparison) -> list[Change]:
     stopped_passing = [
         change for change in ends.blocking if change.before and change.before.status is Status.PASS
     ]
+    # `PROCESS_END` is a crash after the last test. Where all went well, it has no cell to pass.
     return stopped_passing or [
         change for change in ends.blocking if change.new_way or change.case == PROCESS_END
     ]

@@ -1,8 +1,11 @@
 """Bisects a package's releases, with a command of the user's as the test.
 
-Each release gets an environment of its own, which is first on the command's PATH. The matrix
-gives the other packages in it. The command's exit code means what it does to `git bisect run`:
-0 is good, 125 says that the release cannot be tested, and any other is bad.
+This is `compat bisect PACKAGE -- COMMAND`. Each release gets an environment of its own, which is
+first on the command's PATH. Its other packages come from the *matrix*, the user's file of what to
+test, in which each has an *axis*: a list of versions.
+
+The command's exit code means what it does to `git bisect run`: 0 is good, 125 says that the
+release cannot be tested, and any other is bad.
 """
 
 import os

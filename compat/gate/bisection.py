@@ -1,8 +1,10 @@
 """Holds what every search for a package's first bad release needs, whatever it tests.
 
-A bisection searches the releases between a good one and a bad one. Only that package may vary,
-so the matrix, which gives each package an axis of versions, is cut down to one environment.
-`bisect_cells` and `bisect_command` are the two ways to test a release.
+A *bisection* searches the releases between a good one and a bad one, its two *ends*. The *matrix*,
+the user's file of what to test, gives each package an *axis*: a list of versions. Here only one
+package may vary, so the matrix is cut down to one environment.
+
+`search` is the binary search itself. `bisect_cells` and `bisect_command` each test a release.
 """
 
 from collections.abc import Callable, Sequence

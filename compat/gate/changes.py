@@ -1,8 +1,12 @@
 """Judges what became of one cell between two sweeps, and groups such changes by their cause.
 
-A cell is the result of one check on one model in one environment. It is red if it gave wrong
-numbers (`mismatch`) or raised (`error`). The baseline is the sweep to keep up with, and the
-candidate is the sweep on trial. `transition` is the table of docs/gate.md, as code.
+A *sweep* runs checks on some combinations of versions. The *gate* (`compare`) holds a *candidate*
+sweep against a *baseline*, and calls this module for each pair of cells. `transition` is the table
+of docs/gate.md, as code.
+
+A *cell* is the result of one *case* in one environment: a check, on a model family, with an
+attention path such as `sdpa`. It is *red* if it gave wrong numbers (`mismatch`) or raised
+(`error`). Its *fingerprint* is a few dozen numbers that sum up the model's outputs.
 """
 
 import math
@@ -151,7 +155,7 @@ def in_new_check(after: Cell) -> Change:
 
 def absence(before: Cell, *, is_shard_missing: bool) -> Change:
     """Judge a cell that passed in the baseline, and that the candidate does not have."""
-    if is_shard_missing:  # the cell may be in that part of the candidate's sweep
+    if is_shard_missing:  # the sweep was split among machines, and the lost part may have it
         return Change(Kind.LOST, before, None, ExitCode.COULD_NOT_TELL, "a shard is missing")
     note = "passed in the baseline, and is absent from the candidate"
     return Change(Kind.LOST, before, None, ExitCode.PROBLEM_FOUND, note)
@@ -172,6 +176,7 @@ def _is_fixed(red: Cell, after: Cell) -> bool:
 
 
 def _has_weaker_evidence(before: Cell, after: Cell) -> bool:
+    """Say whether a cell that ran on real kernels now ran on their stand-in for a CPU."""
     return before.evidence == "measured" and after.evidence == "emulated"
 
 

@@ -1,9 +1,12 @@
-"""The gate: compares the results of two sweeps, and says whether the second is acceptable.
+"""Compares the results of two sweeps, and says whether the second is acceptable: the *gate*.
 
-The baseline is the sweep to keep up with, and the candidate is the sweep on trial. Each is made
-of cells: the result of one check on one model in one environment. `pairing` finds the baseline's
-partner for each of the candidate's cells, and `changes` judges each pair. This module walks both
-sweeps, so that a cell that only the baseline has is noticed too, and gives the verdict.
+A *sweep* runs checks in several environments, each with its own *pins*, or exact versions. A *cell*
+is the result of one check on one model in one environment. The *baseline* is the sweep to keep up
+with, and the *candidate* is the sweep on trial, often with newer pins: a *bump*.
+
+`pairing` finds the baseline's partner for each of the candidate's cells, and `changes` judges each
+pair. This module walks both sweeps, so that a cell that only the baseline has is noticed too, and
+gives the verdict. `compat gate`, `bump`, `bisect` and `report --baseline` all call `compare`.
 """
 
 from collections.abc import Iterator
@@ -33,7 +36,7 @@ class Verdict(Enum):
 
     PASSES = auto()
     FAILS = auto()
-    NO_PAIRS = auto()
+    NO_PAIRS = auto()  # no cell of the candidate has a partner in the baseline
     SHARD_MISSING = auto()  # a sweep can be split into shards, and the candidate lacks one
     CELLS_NOT_RUN = auto()
     NOTHING_RAN = auto()
@@ -82,7 +85,8 @@ class Comparison:
     def baseline_gaps(self) -> list[Cell]:
         """Return the baseline's cells that leave it unknown what worked before."""
         cells = self.baseline.cells
-        # That some pins do not install, or some tests skip, is a result. That all do is none.
+        # Some pins that do not install, or some tests that skip, are a result. But if nothing ran
+        # at all, or nothing with a pin that a bump moves, there is nothing to compare with.
         groups = [list(cells)]
         for (package, _), old in self.moved.items():
             groups.append([cell for cell in cells if cell.pins.get(package) == old])
@@ -162,19 +166,19 @@ def compare(baseline: Results, candidate: Results, moved: MovedPins | None = Non
     for change in vanished:
         if change.before and change.after:
             pairs.append(EnvironmentPair(change.before.environment, change.after.environment))
-    changes = _without_stand_ins(changes, vanished) + vanished
+    changes = _without_double_reports(changes, vanished) + vanished
     return Comparison(
         baseline, candidate, changes, unchanged, list(dict.fromkeys(pairs)), moved or {}
     )
 
 
-def _without_stand_ins(changes: list[Change], vanished: list[Change]) -> list[Change]:
+def _without_double_reports(changes: list[Change], vanished: list[Change]) -> list[Change]:
     """Drop a new failure, such as a file that cannot be imported, that is already reported.
 
     It is reported through each of the tests that it took with it.
     """
-    stand_ins = {id(change.cell) for change in vanished}
-    return [change for change in changes if change.before or id(change.cell) not in stand_ins]
+    reported = {id(change.cell) for change in vanished}
+    return [change for change in changes if change.before or id(change.cell) not in reported]
 
 
 def _vanished(

@@ -1,8 +1,11 @@
 """Says whether two red cells failed in the same way, and if they did not, what differs.
 
-A cell is the result of one check on one model in one environment. It is red if it gave wrong
-numbers (`mismatch`) or raised (`error`). A failure is told by its status, its exception and its
-size. Its message does not count, since releases reword those freely.
+A *cell* is the result of one check on one model in one environment. It is *red* if it gave wrong
+numbers (`mismatch`) or raised (`error`). When two runs are compared, an old failure is excused, and
+`changes` asks here so that a new fault cannot hide behind it.
+
+Failures are told apart by their status, their exception and how far off the numbers are. The
+message does not count, since releases reword those freely.
 """
 
 import math

@@ -1,9 +1,12 @@
 """Finds which cell of one sweep a cell of another sweep should be compared with.
 
-A cell is the result of one case (a family, attention path, dtype and check) in one environment.
-An environment is told by its pins: the exact version of each package that the matrix varies.
-Two sweeps seldom have the same pins, because the point of the second is to try newer ones. So a
-cell is paired with the same case at the same pins, or else at the nearest lower pins.
+A *sweep* runs checks in several environments. Each environment is identified by its *pins*: the
+exact version of each package that varies. A *cell* is the result of one *case* (a model family,
+attention path, dtype and check) in one environment.
+
+`compare` holds a *candidate* sweep against an earlier *baseline*. They seldom have the same pins,
+because the point of the candidate is to try newer ones. So a cell is paired with the same case at
+the same pins, or else at the nearest lower pins.
 """
 
 from collections.abc import Iterator, Mapping
@@ -30,7 +33,7 @@ def pins_of(cell: Cell) -> Pins:
 
 
 class CellIndex:
-    """The cells of one sweep, arranged so that they can be looked up by pins and case.
+    """An index holds the cells of one sweep, so that they can be looked up by pins and case.
 
     With `moved`, a new version is compared with the one that it replaces, and with none between.
     """
@@ -96,10 +99,10 @@ class CellIndex:
 
 
 class NewChecks:
-    """These are the checks that the baseline's compat did not have, so their cells lack partners.
+    """These are the checks that were added to compat after the baseline was made.
 
-    Such a check can show a fault that the baseline had too, which is not the candidate's doing.
-    That excuse must not reach a cell that the baseline could have had, so it is given narrowly.
+    Their cells lack partners, and can show a fault that the baseline had too. So they do not fail
+    the comparison. That excuse is given only where the baseline ran the same model.
     """
 
     def __init__(self, baseline: CellIndex) -> None:

@@ -1,8 +1,11 @@
-"""Tests one release for a regression that is already known, by watching the cells it broke.
+"""Tests one release for a regression that was already found, by watching the cells it broke.
 
-A cell is the result of one case (a check on a model, or a project's test) in one environment.
-A session plan says which cases to run in one environment. `bump` and `bisect` both start from a
-comparison that failed the gate, and then ask of release after release: is the fault here too?
+`bump` and `bisect` both start from a comparison that failed the *gate*: some cell is worse than in
+the *baseline*. Then they ask of release after release whether the fault is there too. Each such run
+is a *trial*. The helpers at the top cut plans and results down to what a trial needs.
+
+A *cell* is the result of one *case* (a check on a model, or a project's test) in one environment.
+A *session plan* says which cases to run in one environment, and to *sweep* is to run some plans.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -74,7 +77,7 @@ class RegressionTest:
         if not plans:
             return Step(version, Mark.BAD, "the matrix excludes these cells")
         results = self.sweep(plans)
-        # The other cells ran only to give these their setting, and may have faults of their own.
+        # The other cells ran only in case the fault depends on them, and may fail for other causes.
         watched = cases.union(*map(containers_of, cases))
         trial = compare(_only(watched, self.evidence.baseline), _only(watched, results), moved)
         step = self._mark(version, trial)
@@ -96,12 +99,7 @@ class RegressionTest:
     def _mark(self, version: str, trial: Comparison) -> Step:
         """Turn the comparison of one trial with the baseline into a step of the search."""
         failures = [change for change in trial.blocking if not _ran_elsewhere(change, trial)]
-        # A release can be unusable in a way that says nothing of the fault, such as not
-        # installing. That makes it bad only if it is how the fault first showed itself.
-        # Where the fault is only other outputs, even a crash says nothing of it.
-        broken = [change for change in self.evidence.blocking if change.kind is not Kind.CHANGED]
-        signs_of_fault = {Status.MISMATCH, Status.ERROR} if broken else set()
-        signs_of_fault.update(change.cell.status for change in broken)
+        signs_of_fault = self._signs_of_fault()
         for change in failures:
             if change.kind is Kind.CHANGED or change.cell.status in signs_of_fault:
                 return bad_step(version, change.case, change.cause)
@@ -112,6 +110,17 @@ class RegressionTest:
         if inconclusive:
             return Step(version, Mark.SKIPPED, inconclusive[0].cause)
         return Step(version, Mark.GOOD)
+
+    def _signs_of_fault(self) -> set[Status]:
+        """Return the statuses by which a watched cell shows that a release has the fault.
+
+        A release can be unusable in a way that says nothing of the fault, such as not installing.
+        That makes it bad only if it is how the fault first showed itself.
+        """
+        broken = [change for change in self.evidence.blocking if change.kind is not Kind.CHANGED]
+        if not broken:  # the fault is only other outputs, so even a crash says nothing of it
+            return set()
+        return {Status.MISMATCH, Status.ERROR, *(change.cell.status for change in broken)}
 
 
 def _only(cases: Collection[Case], results: Results) -> Results:

@@ -4,7 +4,7 @@ The matrix is the file that says what to test, and a pin is an exact version in 
 one pin to a newer version. `run_bump` has four stages:
 
 1. `moves` chooses the moves.
-2. `experiment` runs the checks and tests with and without them, and the gate compares the two.
+2. `experiment` runs the checks and tests with and without them, and the *gate* compares the two.
 3. If they fail the gate, `blame` finds the releases at fault.
 4. If they pass, `rewriting` puts them in the matrix file, when `--write` asks for that.
 """
@@ -62,7 +62,8 @@ def run_bump(
 ) -> Bump:
     """Try the moves that the request asks for, and return what came of them.
 
-    `say` reports progress. `save` stores the gate's answer as soon as there is one.
+    `sweep` runs the checks and tests, and `say` reports progress. `save` stores the gate's answer
+    as soon as there is one, because the search for what is to blame can take long.
     """
     matrix_file = None
     if request.write:

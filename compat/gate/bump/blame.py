@@ -1,8 +1,10 @@
-"""Finds which releases made a bump fail, and the newest versions that are still safe.
+"""Finds which releases made `compat bump` fail, and the newest versions that are still safe.
 
-A bump is a set of moves, each of which takes one package's pin to a newer version. When the set
-fails the gate, the moves that do no harm are kept. Each of the others is bisected, which names
-its first bad release, and is cut back to the release before that.
+A bump is a set of *moves*, each of which takes one package's pinned version to a newer one. It
+fails the *gate* if some *cell*, the result of one check or test, is worse than it was before.
+
+Then the moves that do no harm are kept. Each of the others is bisected, which names its first bad
+release, and is cut back to the release before that.
 """
 
 from dataclasses import dataclass, replace

@@ -1,9 +1,12 @@
-"""Passes a set of moves through the gate, by sweeping the matrix with and without them.
+"""Tests the moves of `compat bump`, by running the checks with and without them.
 
-A move takes one package's pin to a newer version. The environments that hold a pin that moves are
-the control, and those that hold its new version are the candidate. The gate compares the cells of
-the two: the result of each check or test. A red cell that the answer rests on is run once more,
-and if it then passes it is flaky, and does not count.
+The *matrix* is the user's file of what to test. To *sweep* is to run it, with one *session* for
+each environment. A *move* takes one package's *pin*, its exact version, to a newer one.
+
+The environments that hold a pin that moves are the *control*, and those that hold its new version
+are the *candidate*. The *gate* compares their *cells*: the result of each check or test. A *red*
+(failed) cell that the answer rests on is run once more. If it then passes it is flaky, and does
+not count.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -54,8 +57,9 @@ class Experiment:
         comparison = self._without_candidate_flakes(comparison, candidate)
         if comparison.verdict is not Verdict.PASSES:
             return comparison
+        # The gate excuses a failure that the control has too, so the control's must be real.
         comparison = self._without_control_flakes(comparison, control)
-        # A failure that has just lost its excuse may be the same flake, on the other side.
+        # If it was not, the candidate's failure now counts, and may be a flake in its turn.
         return self._without_candidate_flakes(comparison, candidate)
 
     def candidate_plans(self, moves: Sequence[Move]) -> list[SessionPlan]:
@@ -96,7 +100,7 @@ class Experiment:
     def _without_control_flakes(
         self, comparison: Comparison, plans: list[SessionPlan]
     ) -> Comparison:
-        """Make sure that a failure which the control excuses was no flake of the control's."""
+        """Run the control's side of each cell that is red on both sides again."""
         excuses = [
             Change(Kind.STILL_FAILING, None, change.before)
             for change in comparison.changes

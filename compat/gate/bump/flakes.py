@@ -1,8 +1,10 @@
 """Tells a flaky cell from one that really fails, by running it again in the same setting.
 
-A cell is the result of one check or test in one environment. A release can leak state from one
-call into the next, and then a cell fails after others and passes alone. So a cell is never rerun
-alone: all that ran before it in its session runs again too, in the same order.
+`compat bump` does this before it blames a release. A *cell* is the result of one check or test in
+one environment, and is *red* if it failed. A *session* runs one environment's cells in order.
+
+A release can leak state from one call into the next, and then a cell fails after others and passes
+alone. So a cell is never rerun alone: all that ran before it, its *setting*, runs again too.
 """
 
 from collections.abc import Sequence
@@ -73,7 +75,7 @@ class _Session:
         for case in outdated & self.second.keys():
             cells[case] = self.second[case]
         for case in outdated - self.second.keys():
-            del cells[case]
+            del cells[case]  # a crash at the end of the process has no cell when it does not recur
         return list(cells.values())
 
     def _was_repeated(self) -> bool:
@@ -89,7 +91,7 @@ class _Session:
         return bool(self.second)
 
     def _is_gone(self, suspect: Change) -> bool:
-        """Say whether a suspect's cell now passes, or else fails only as its partner does."""
+        """Say whether a suspect's cell now passes, or fails only as it did before the bump."""
         again = self.second.get(suspect.cell.case)
         if again is None:
             return suspect.cell.case == PROCESS_END  # which has a cell only if it goes wrong

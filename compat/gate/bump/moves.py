@@ -1,9 +1,9 @@
-"""Chooses the moves that a bump tries. A move takes one package's pin to a newer version.
+"""Chooses the moves that `compat bump` tries. A move takes a package's pin to a newer version.
 
-A matrix gives each package an axis: a list of entries. An entry is an exact version (a pin), a
-range, or a word such as `latest`. Only the highest pin of an axis moves, since the lower ones are
-there to keep old releases tested. The new version is either named by the user, with `--to`, or
-is the newest suitable release on the package index.
+The *matrix*, the user's file of what to test, gives each package an *axis*: a list of entries. An
+entry is an exact version (a *pin*), a range, or a word such as `latest`. Only the highest pin of an
+axis moves, since the lower ones are there to keep old releases tested. The new version is either
+named by the user, with `--to`, or is the newest suitable release on the package index.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -48,7 +48,7 @@ def applied(matrix: Matrix, moves: Sequence[Move]) -> Matrix:
 
 
 def requested(matrix: Matrix, targets: Sequence[str]) -> tuple[Matrix, list[Move]]:
-    """Return the moves that `--to` names, after a matrix that knows where their git refs are.
+    """Return the matrix with the addresses of any git refs added, and the moves that `--to` names.
 
     A target is `PACKAGE==VERSION` or `PACKAGE @ git+URL@REF`.
     """
@@ -115,17 +115,16 @@ def _newest_suitable(
         for release in selection.eligible(releases, pre=pre)
         if release.version > Version(pin.public) and not _is_excluded(matrix, package, release)
     ]
-    can_install = selection.installable(newer)
-    ceiling = can_install[-1].version if can_install else pin
-    beyond = [release for release in newer if release.version > ceiling]
-    for sentence in selection.describe_passed_over(package, beyond):
+    installable = selection.installable(newer)
+    ceiling = installable[-1].version if installable else pin
+    out_of_reach = [release for release in newer if release.version > ceiling]
+    for sentence in selection.describe_passed_over(package, out_of_reach):
         say(sentence)
-    newer = can_install
     # A change from torch's CPU build to its CUDA one is gigabytes, and no mere bump.
     builds = _builds_of(pin, releases)
-    suitable = [release for release in newer if not builds or builds & release.builds]
-    if newer and newer[-1] not in suitable:
-        say(f"{package} {newer[-1].version} is passed over: it has no +{min(builds)} build.")
+    suitable = [release for release in installable if not builds or builds & release.builds]
+    if installable and installable[-1] not in suitable:
+        say(f"{package} {installable[-1].version} is passed over: it has no +{min(builds)} build.")
     return suitable[-1] if suitable else None
 
 

@@ -1,8 +1,10 @@
 """Writes a bump's moves into the user's matrix file, for `compat bump --write`.
 
-A move replaces one exact version of a package in the file's `[packages]` table. The file is the
-user's own and is under version control, so no other byte may change. A TOML writer cannot promise
-that, since it regroups tables. So the text is edited in place, and parsed to check each edit.
+The *matrix* is the TOML file that says what to test. Its `[packages]` table gives each package an
+*axis*, a list of versions, and a *move* replaces one exact version there with a newer one.
+
+The file is under the user's version control, so no other byte may change. A TOML writer cannot
+promise that, since it regroups tables. So the text is edited in place, and parsed after each edit.
 """
 
 import re
@@ -24,7 +26,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 class MatrixFile:
-    """This is the file that a matrix was read from. Make it before the sweep starts."""
+    """This is the file that a matrix was read from. Create it early, to notice later edits."""
 
     def __init__(self, matrix: Matrix) -> None:
         self._name = matrix.name
