@@ -1,8 +1,11 @@
-"""Borrows packages from the user's own environment, for the matrix entry `"installed"`.
+"""Borrows packages from the user's own environment, for a version that is given as "installed".
 
 That environment is the *host*. Its build of a package may be on no index, as with a vendor's torch,
-so the files are linked into the new environment instead of downloaded. Windows lets few users
-make symbolic links. Without them the files are *mirrored*: hard-linked, or else copied.
+so the files are linked into the new environment instead of downloaded. `resolving` first tells uv
+of each such package with `write_stand_in`, and `building` then calls `link`.
+
+Windows lets few users make symbolic links. Without them the files are *mirrored*: hard-linked, or
+else copied. A mirror does not follow the host, so it is checked before each reuse.
 """
 
 import json
@@ -86,7 +89,7 @@ def files_of(distribution: Distribution) -> list[Path]:
 def link(distribution: Distribution, site_packages: Path, *, as_copy: bool = False) -> None:
     """Make a distribution of the host importable from another environment's `site_packages`."""
     for original in _top_paths(distribution):
-        for source, target in _gaps(original, site_packages / original.name):
+        for source, target in _missing_from_target(original, site_packages / original.name):
             if not as_copy:
                 with suppress(OSError):
                     target.symlink_to(source, target_is_directory=source.is_dir())
@@ -119,7 +122,7 @@ def _top_paths(distribution: Distribution) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
-def _gaps(source: Path, target: Path) -> Iterator[tuple[Path, Path]]:
+def _missing_from_target(source: Path, target: Path) -> Iterator[tuple[Path, Path]]:
     """Yield each file or whole folder of `source` that `target` lacks, with where it belongs."""
     if not target.exists():
         if source.exists():
@@ -127,7 +130,7 @@ def _gaps(source: Path, target: Path) -> Iterator[tuple[Path, Path]]:
     elif source.is_dir() and not target.is_symlink():
         # Several distributions share a namespace package, such as nvidia/.
         for child in source.iterdir():
-            yield from _gaps(child, target / child.name)
+            yield from _missing_from_target(child, target / child.name)
 
 
 def _mirror(source: Path, target: Path, record: Path) -> None:

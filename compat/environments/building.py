@@ -1,7 +1,9 @@
-"""Gives a session its environment: the cached one if that is sound, and otherwise a new one.
+"""Provides an environment to test in: the cached one if that is sound, and otherwise a new one.
 
-An environment is *sealed* once it is complete. One with no seal, one that no longer matches its
-seal, and one whose local wheels have been rebuilt, is built again.
+`provide` resolves a *recipe*, the versions that are wanted, into a *lock*, the exact version of
+every package. The cache has one *entry* for each lock. An environment is *sealed* once it is
+complete: a hash of its files' sizes and times is stored in it. One with no seal, one that no longer
+matches its seal, and one whose local wheels have been rebuilt, is built again.
 
 A user's code may write to an installed library, and a hard link would carry that to uv's cache and
 every other environment. So such code gets copies of all but the large files, which are watched.
@@ -72,26 +74,27 @@ def provide(
             entry.remove()
             shutil.rmtree(cache.bytecode_store(), ignore_errors=True)
             raise
-        _take_back(entry, environment, lock, installer)
+        _check_after_use(entry, environment, lock, installer)
 
 
 def install_sound(
     install: Callable[[], Contents], folder: Path, copies: Copies, installer: Installer
 ) -> Contents:
-    """Fill a folder from uv's cache, get again what is damaged there, and make the copies.
+    """Fill a folder with undamaged packages, and replace the hard links that `copies` names.
 
-    `install` must start from an empty folder each time, and return what it installed.
+    A package that is damaged in uv's cache is downloaded again. So `install` may be called twice:
+    it must start from an empty folder each time, and return what it installed.
     """
     contents = install()
     incomplete, rewritten = contents.inspect()
     if incomplete or rewritten:
         installer.forget([*incomplete, *rewritten])
         contents = install()
-        # A wheel that still differs from its own list of files was published that way.
+        # A wheel that is still incomplete was published that way, so that no longer counts.
         _, rewritten = contents.inspect()
     if copies is not Copies.NONE and not rewritten:
         sealing.unshare(folder, copies)
-        _, rewritten = contents.inspect()  # another session's test may have run meanwhile
+        _, rewritten = contents.inspect()  # a test in another environment may have written to one
     if rewritten:
         raise SharedFileChangedError
     return contents
@@ -146,7 +149,7 @@ def _build(
     return interpreter.inspect(entry.folder, isolated=True)
 
 
-def _take_back(
+def _check_after_use(
     entry: cache.Entry, environment: Interpreter, lock: Lock, installer: Installer
 ) -> None:
     """Check an environment after its use, and share its new bytecode if that can be trusted."""

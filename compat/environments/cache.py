@@ -1,7 +1,8 @@
-"""The cache of built environments: where things are kept, who may use them, and pruning.
+"""Says where built environments are cached, lends each to one user at a time, and prunes them.
 
-Each environment is an `Entry`, in a folder named after the hash of its lock. A *store* is a folder
-that all the environments share.
+Each environment is an `Entry`. Its folder is named by a hash of the exact versions in it, so equal
+requests share it. It is trusted only if it has a *seal*: a file that is written when the build is
+complete. A *store* is a folder that all environments share. `compat cache` shows and prunes both.
 """
 
 import os
@@ -28,7 +29,7 @@ def wheel_store() -> Path:
 
 
 def flash_store() -> Path:
-    """Return the folder with the Python files of each flash-attn release that was emulated."""
+    """Return the folder with flash-attn's Python files, for runs without its CUDA kernels."""
     return cache_root() / "compat-flash-attn"
 
 
@@ -46,7 +47,7 @@ def originals_store() -> Path:
 
 
 def progress_store() -> Path:
-    """Return the folder with the journals of recent sweeps, which `--resume` reads."""
+    """Return the folder with the progress of recent runs, which `compat run --resume` reads."""
     return cache_root() / "compat-progress"
 
 
@@ -78,7 +79,7 @@ class Entry:
 
     @property
     def pins(self) -> dict[str, str] | None:
-        """Return the pins that it was built for, or None if it has no sound seal."""
+        """Return the versions that it was built for, or None if its seal is absent or damaged."""
         seal = sealing.read(self.folder)
         return seal.pins if seal else None
 

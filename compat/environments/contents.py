@@ -1,8 +1,12 @@
 """Checks that a built environment's files are whole, and shares their bytecode with others.
 
-Compiling torch and transformers is most of a first import. Environments hold hard links to the same
-source files, so one's bytecode is valid in another. Sharing it is safe: Python checks each `.pyc`
-against its source, and replaces a stale one without writing through the link.
+Environments hold hard links into uv's cache, so damage in one is damage in all. `building` calls
+`inspect` after an install, to find it.
+
+Compiling torch and transformers is most of a first import. Since environments have the same source
+files, one's bytecode is valid in another, and is passed on through a folder called the *store*.
+That is safe: Python checks each `.pyc` against its source, and replaces a stale one without writing
+through the link.
 """
 
 import csv
@@ -131,7 +135,8 @@ def _is_whole(status: os.stat_result | None, right_sizes: list[str]) -> bool:
 def _was_rewritten(identity: str, statuses: dict[str, os.stat_result | None]) -> bool:
     """Say whether a package's files have changed since compat first saw them, in any environment.
 
-    That first sight is written down before a user's code can run, so a killed sweep hides nothing.
+    The first call records their times. It comes before a user's code can run, so a write is seen
+    later even if compat is killed before it checks.
     """
     # uv writes some of a `.dist-info` folder anew at each install.
     now = {

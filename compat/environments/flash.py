@@ -1,8 +1,13 @@
-"""Gives a session flash-attn: its real build where a GPU can run that, else its Python half.
+"""Supplies flash-attn for a test: its real build if a GPU can run that, else its Python half.
 
-The *Python half* is the package without its compiled kernels, which the harness's emulator stands
-in for. Either form is kept in a folder that is not on the environment's path. So a half with no
-kernels is never where an installer, or a process that is not emulating, could take it for real.
+The *Python half* is the package without its compiled kernels. It is *emulated*: while the checks
+run, `compat_harness.emulator` stands in for the kernels with plain torch.
+
+Either form is kept in a folder that is not on the environment's path. So a half with no kernels is
+never where an installer, or a process that is not emulating, could take it for real.
+
+The *recipe* says which version is wanted. The environment's *seal* is a hash of its files, which
+is renewed after each addition here, or the cache would take the environment for damaged.
 """
 
 import io
@@ -27,7 +32,7 @@ from compat.machine.snapshot import Gpu
 from compat.releases.index import Index
 from compat_harness.versions import minor, release, within
 
-_RELEASES = flash_wheels.RELEASES
+_RELEASES = flash_wheels.RELEASES  # the address under which the official wheels are published
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def provide(
     version = recipe.pins[FLASH_ATTN]
     # The version "0" is a stand-in, used only if torch's own files cannot be read.
     torch = binaries.read_torch(environment.package_folder("torch"), "0", environment.system)
-    # A session may be given any of the GPUs, so all of them must be able to run it.
+    # The checks may be given any of the GPUs, so all of them must be able to run it.
     if torch.cuda and gpus and all(map(_runs_flash_attn, gpus)):
         folder = Path(environment.prefix, f"flash-attn-{version}")
         if folder.exists() or _install_real(recipe, environment, torch, folder, log):
@@ -130,6 +135,7 @@ def _candidate_wheels(recipe: Recipe, environment: Interpreter, torch: TorchBuil
     yield from _fitting_wheels(listed, torch, environment.system)
 
     if recipe.sources.locations.indexes:  # with no index, the user wants nothing downloaded
+        # The official wheels are on GitHub and on no index, so this one's name is worked out.
         abi = "TRUE" if _has_cxx11_abi(torch) else "FALSE"
         build = f"{_cuda_tag(version, torch.cuda_major)}torch{minor(torch.version)}cxx11abi{abi}"
         python = "cp{}{}".format(*release(environment.version))
@@ -181,7 +187,7 @@ def _install_python_half(sdist: bytes, version: str, folder: Path) -> None:
         try:
             draft.rename(folder)
         except OSError:
-            if not folder.exists():  # otherwise another session got there first
+            if not folder.exists():  # otherwise another process got there first
                 raise
 
 

@@ -1,6 +1,7 @@
-"""Runs uv, and tells a conflict between pins from a failure of the network or of this machine.
+"""Runs uv to resolve and install packages, and says whose fault it is when that fails.
 
-A conflict is a finding about the releases, and raises `UnresolvableError`. Any other failure says
+A conflict between *pins*, the exact versions asked for, is a finding about those releases, and
+raises `UnresolvableError`. Any other failure, such as of the network or of this machine, says
 nothing about them, and raises `UnavailableError`.
 """
 

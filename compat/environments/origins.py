@@ -2,6 +2,10 @@
 
 A developer rebuilds a wheel many times under one version. Such files are told apart by their size
 and times, since to hash a wheel of torch on every run would be slow.
+
+`building` stores the fingerprint from here with each cached environment, as its *origin*, and
+builds it again when that changes. `compat run --resume` uses it in the same way. A *recipe* says
+what an environment is to hold, and its *pins* are the exact versions asked for.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""The recipe: what an environment must hold, before the resolver has chosen the rest."""
+"""Defines the recipe: what an environment must hold, before the resolver has chosen the rest.
+
+A recipe is made for each combination of versions in the *matrix*, the user's file of what to test.
+`building.provide` turns it into an environment. A *pin* is one package's exact version.
+"""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,7 +20,7 @@ class Copies(str, Enum):
     """Which of an environment's files are its own. The rest are hard links into uv's cache."""
 
     NONE = "none"  # enough where only compat's code runs, which writes to no library
-    SMALL = "small"  # for a user's code, which may
+    SMALL = "small"  # for a user's code, which may write to one
     ALL = "all"  # for when a large file has been written to
 
     def includes(self, path: str, size: int) -> bool:
@@ -30,7 +34,7 @@ class Copies(str, Enum):
 class Recipe:
     """The description of one environment. Packages go by their canonical names."""
 
-    pins: dict[str, str]  # the exact version of each axis of the matrix
+    pins: dict[str, str]  # one for each package that the matrix lists
     unpinned: tuple[str, ...] = ()  # further requirements, whose versions the resolver chooses
     # The pins to link from the user's own environment, in place of a download.
     borrowed: tuple[str, ...] = ()
@@ -40,7 +44,7 @@ class Recipe:
     project: tuple[str, ...] = ()  # the requirements in the matrix's `[project] install`
     compile: bool = False  # whether flash-attn may be compiled when no wheel fits
     addresses: dict[str, str] = field(default_factory=dict)  # for pins that come from a git ref
-    preferred: dict[str, str] = field(default_factory=dict)  # versions that a saved plan chose
+    preferred: dict[str, str] = field(default_factory=dict)  # an earlier choice, kept if it fits
     copies: Copies = Copies.NONE
 
     @property

@@ -1,7 +1,8 @@
 """Takes a package from a git ref or another address, in place of a release.
 
-A branch can move during a sweep, and its version is known only once it is built. So an address is
-*settled* once, before planning, into a version and an address that names one commit.
+This serves an option such as `--with "transformers @ git+URL@main"`. A branch can move while many
+environments are built from it, and its version is known only once it is built. So an address is
+*settled* once, at the start, into a version and an address that names one commit.
 """
 
 import json

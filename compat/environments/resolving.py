@@ -1,6 +1,12 @@
 """Turns a recipe into a lock, which names the exact version of every package to install.
 
-Resolving installs nothing, so it also answers whether some pins can be installed together.
+A *recipe* has *pins*, which are the exact versions under test, and perhaps the user's own project.
+uv chooses all the rest. Resolving installs nothing, so it also answers whether some pins can be
+installed together.
+
+Two kinds of pin are not left to uv. A *borrowed* one is linked from the user's own environment, so
+uv sees only a *stand-in*: a wheel with nothing but its metadata. flash-attn is supplied by
+`flash.py`, so uv sees only what it depends on.
 """
 
 import hashlib
@@ -61,7 +67,8 @@ def resolve(recipe: Recipe, installer: Installer) -> Lock:
     """Return the recipe's lock. Raise `UnresolvableError` if its requirements conflict."""
     with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
         resolver = _Resolver(recipe, installer, Path(scratch))
-        # The pins go first and alone, because overriding would hide a conflict between them.
+        # The pins go first and alone. Beside a project they become uv's overrides, which would
+        # hide a conflict between them.
         packages = resolver.resolve()
         if recipe.project:
             packages = resolver.resolve_with_project()
@@ -107,7 +114,7 @@ class _Resolver:
         return self._installer.resolve(wanted, self.python, lock_file, stand_in_folder, overrides)
 
     def resolve_with_project(self) -> dict[str, str]:
-        """Add the user's project. The pins override its bounds, as those are what is on trial."""
+        """Add the user's project. The pins override its bounds, since the pins are under test."""
         project = self._recipe.project
         # flash-attn's line names einops, which is no pin and so overrides nothing.
         overrides = [line for name, line in self._requirements.items() if line.startswith(name)]
@@ -140,7 +147,7 @@ def _pinned_requirements(recipe: Recipe, stand_ins: dict[str, Path]) -> dict[str
 
 
 def _stated_bounds(recipe: Recipe) -> list[str]:
-    """Return the bounds that the matrix's `[project] install` puts on packages that are no axis.
+    """Return the bounds that the user's `[project] install` puts on packages with no pin.
 
     An old project may need `setuptools<70`, for instance, which torch's own bound would rule out.
     """

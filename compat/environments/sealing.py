@@ -1,8 +1,12 @@
 """Seals a built environment, so that any later change to its files is seen.
 
-The seal is a file in the environment, with a hash of every file's name, size and times. No file is
-read, so checking a seal takes about as long as listing the folder. Bytecode is left out, because
-every import adds some.
+The *seal* is a file in the environment, with a hash of every file's name, size and times.
+`building` writes it, and reuses a cached environment only while it matches. No file is read, so
+checking a seal takes about as long as listing the folder. Bytecode is left out, because every
+import adds some.
+
+An installed file is a hard link that other environments share. Where a user's code may write to
+such files, `unshare` replaces them with copies, and the seal lists the large ones still shared.
 """
 
 import hashlib
@@ -30,11 +34,11 @@ SharedFile = tuple[str, int, int, int]
 class Seal:
     """What an environment held when it was complete."""
 
-    pins: dict[str, str]
+    pins: dict[str, str]  # the exact versions that it was built for
     copies: Copies
     origin: str  # a fingerprint of the files on this machine that it was installed from
     files: str = ""  # a fingerprint of its own files
-    shared: tuple[SharedFile, ...] = ()
+    shared: tuple[SharedFile, ...] = ()  # its large files that are still hard links
 
     def write(self, folder: Path) -> None:
         """Seal the folder with the files that it holds now."""
@@ -105,7 +109,7 @@ def _replace_by_copy(file: Path) -> None:
         status = os.fstat(original.fileno())
     link.unlink()
     file.chmod(stat.S_IMODE(status.st_mode))
-    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))  # shared bytecode needs it
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))  # or its .pyc would be stale
 
 
 def walk(roots: Iterable[Path]) -> Iterator[tuple[str, os.stat_result]]:

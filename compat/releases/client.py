@@ -1,4 +1,7 @@
-"""Fetches pages and files from an index, with the logins and certificates that uv would use.
+"""Fetches pages and files from a package index, with uv's logins and certificates.
+
+compat installs with uv, but `index.py` lists and downloads releases itself, through this client. A
+private index that works for uv has to work here too, so uv's settings are followed throughout.
 
 A login belongs to one index, and is sent only to that index's own scheme, host and port.
 """
@@ -30,7 +33,7 @@ _STATUSES_TO_RETRY = (429, 500, 502, 503, 504)
 
 
 class Client:
-    """Makes the requests for one index, or for one page of find-links."""
+    """Makes the requests for one index, or for one web page of wheels (`--find-links`)."""
 
     def __init__(self, sources: Sources, location: str) -> None:
         self._sources = sources

@@ -1,7 +1,8 @@
 """Lists and downloads a package's releases, from the places that uv would install it from.
 
 uv has no command to list releases or to download a file, so that is done here, with the settings
-that uv reports. Each place may be an address or a local path.
+that uv reports. Each place may be an address or a local path. It is an index, or *find-links*: a
+folder or a web page of wheels. `Index` joins them all, and is what the rest of compat calls.
 """
 
 import hashlib
@@ -61,7 +62,7 @@ class Index:
         return self._releases[package]
 
     def judged(self, package: str) -> list[Release]:
-        """Return a package's releases, each with its obstacle if it cannot be installed."""
+        """Return a package's releases, each with the reason if it cannot be installed here."""
         if package not in self._judged:
             listed = self.releases(package)
             files = _by_version(self._all_files(package))
@@ -103,7 +104,7 @@ class Index:
                 for name in versions:
                     files += self._read_index(index, name)
             for location in filter(_local_path, locations.find_links):
-                with suppress(FileNotFoundError):  # uv has its own say on a missing folder
+                with suppress(FileNotFoundError):  # uv will report a missing folder itself
                     files += map(DistributionPackage.from_link, self._read_links(location))
         return [
             path
@@ -127,10 +128,10 @@ class Index:
         refusal = self._target.ask_uv(package, newest.version, pure[newest.version])
         if refusal is None:
             return releases
-        instead, reason = refusal
+        version_uv_takes, reason = refusal
         return [
             replace(release, obstacle=release.obstacle or reason)
-            if release.version > instead and release.version in pure
+            if release.version > version_uv_takes and release.version in pure
             else release
             for release in releases
         ]
@@ -154,7 +155,7 @@ class Index:
         return [file for file in of_release if file.listed.package_type == kind]
 
     def _all_files(self, package: str) -> list[File]:
-        """Return a package's files from every source. A refusal counts only if there are none."""
+        """Return a package's files from every source. A 401 or 403 is raised if there are none."""
         if package not in self._files:
             files, refusal = self._indexed_files(package)
             for location in self._sources.locations.find_links:

@@ -1,7 +1,9 @@
 """Judges which releases can be installed, for one Python on this machine.
 
-uv cannot say that of a whole list, and asking it about each release would take too long. So each is
-judged by what the index says of its files, and then uv is asked about the newest.
+`Index.judged` asks, so that "latest" or a range of versions passes over the releases that cannot.
+
+uv, the installer, cannot say that of a whole list, and asking it about each release would take too
+long. So each is judged by what the index says of its files, and then uv is asked about the newest.
 """
 
 import re
@@ -23,7 +25,7 @@ from pypi_simple import DistributionPackage
 from compat.releases.sources import Sources, run_uv
 
 _PLAIN_VERSION = re.compile(r"3\.\d+(\.\d+)?")
-_ANY_LATE_PATCH = 99
+_ANY_LATE_PATCH = 99  # so that "3.11" meets a bound such as >=3.11.4
 _NEEDS_ANOTHER_PYTHON = re.compile(r"(requires|depends on) Python")
 # No platform meets this marker, so as an override it keeps uv away from torch's huge wheels.
 _WITHOUT_TORCH = "torch; sys_platform == 'none'"
@@ -34,7 +36,7 @@ class File:
     """One file of a release, and where it was listed."""
 
     listed: DistributionPackage
-    location: str  # the index, or the find-links
+    location: str  # an index, or a folder or page of wheels (`--find-links`)
     is_on_index: bool = True  # `exclude-newer` does not apply to find-links
 
     @property
@@ -55,6 +57,7 @@ class Target:
         """Return why none of a release's files can be installed, or None if one can."""
         settings = self._sources.settings
         kinds = [kind for kind in ("wheel", "sdist") if not settings.forbids(package, kind)]
+        # A release that is wholly yanked is still judged: `selection` is what leaves it out.
         files = [file for file in files if not file.listed.is_yanked] or files
         files = [file for file in files if file.listed.package_type in kinds]
         if not files:
@@ -109,7 +112,7 @@ class Target:
         return Version(pin[1]) if pin else None, ""
 
     def _exclusion(self, package: str, file: File) -> str | None:
-        """Return why `exclude-newer` hides a file from uv, if it does."""
+        """Return why `exclude-newer`, uv's limit on upload dates, hides a file, if it does."""
         key = package, file.location
         if key not in self._cutoffs:
             settings = self._sources.settings

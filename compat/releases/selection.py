@@ -1,4 +1,6 @@
-"""Picks releases from a package's list of them.
+"""Defines a release, and picks some from a package's list of them, such as the latest.
+
+The list comes from `index.py`. Nothing here asks the network.
 
 A *yanked* release is one that its authors withdrew. It is never picked, and a pre-release is picked
 only when asked for.

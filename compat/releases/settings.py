@@ -1,7 +1,10 @@
 """Reads the settings that uv arrives at, once it has merged its variables and config files.
 
-uv prints them for `--show-settings`, as an indented tree of `name: value` lines. That form is no
-promise of uv's, so only a few values are picked out, and one that is not found counts as unset.
+compat lists releases itself, and needs these to see the same ones as uv, which installs them.
+
+`sources.py` has uv print them with `--show-settings`, as an indented *tree* of `name: value,` lines
+(Rust's debug form, which is why values below end in a comma). That form is no promise of uv's, so
+only a few values are picked out, and one that is not found counts as unset.
 """
 
 import re
@@ -20,7 +23,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 class IndexSettings:
     """What uv was told about one index, beyond its address."""
 
-    tree: str = ""
+    tree: str = ""  # this index's part of what uv printed; empty if it has no settings
 
     @property
     def name(self) -> str:

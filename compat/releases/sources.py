@@ -1,5 +1,8 @@
 """Works out where packages come from: the matrix's settings, else uv's, else pip's variables.
 
+The *matrix* is the user's file of what to test. `Sources` holds its `[install]` table, and every
+run of uv and every listing of releases goes by it.
+
 compat installs with uv, which ignores pip's settings. Many machines name their mirror only there,
 so they are translated here. *Find-links* are folders or web pages of wheels, used beside an index.
 """
@@ -143,14 +146,18 @@ def _ask_uv(variables: Mapping[str, str], options: Sequence[str] = ()) -> Locati
     def values_of(option: str) -> tuple[str, ...]:
         return tuple(value.rstrip("/") for key, _, value in lines if key == option)
 
+    links = values_of("--find-links")
     return Locations(
         indexes=values_of("--extra-index-url") + values_of("--index-url"),
-        find_links=tuple(_anchored(link, variables) for link in values_of("--find-links")),
+        find_links=tuple(_findable_from_here(link, variables) for link in links),
     )
 
 
-def _anchored(link: str, variables: Mapping[str, str]) -> str:
-    """Return a link that leads from here. uv prints a config file's relative path as written."""
+def _findable_from_here(link: str, variables: Mapping[str, str]) -> str:
+    """Return a link that works from the current folder.
+
+    uv prints a config file's relative path as written, and does not say which file it was in.
+    """
     if "://" in link or link in variables.get("UV_FIND_LINKS", "").split(","):
         return link
     here = Path.cwd()
