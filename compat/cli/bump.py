@@ -1,5 +1,9 @@
 """Parses `compat bump`, which tries newer releases of a matrix's pins, and shows its answer.
 
+The *matrix* is the user's file of what to test, and a *pin* is an exact version in it. The checks
+run on the current pins (the *control*) and on the newer ones (the *candidate*). The *gate* then
+passes if the candidate is no worse.
+
 The work is done in `compat.gate.bump`. Imports wait until the command runs, so that every other
 command starts quickly.
 """
@@ -47,7 +51,7 @@ def bump(
     from compat.gate.bump import BumpRequest, run_bump
     from compat.matrix.loading import load
 
-    with superseding(_files_in(out)):
+    with superseding(_files_in(out)):  # so that an earlier bump's files never pass for this one's
         matrix = load(matrix_name)
 
         def save_early(gated: "Bump") -> None:

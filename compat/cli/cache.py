@@ -1,5 +1,8 @@
 """The `compat cache` command, which shows or frees the disk space that compat uses.
 
+That is the environments in which releases are tested, and the *release history*: what `compat scan`
+and `compat explain` have read from downloaded releases.
+
 Imports are inside the functions, so that other commands do not pay for them at start-up.
 """
 

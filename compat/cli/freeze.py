@@ -1,8 +1,9 @@
-"""The `compat freeze` command, which adds a family of models to test.
+"""The `compat freeze` command, which adds a model family to those that the checks can run on.
 
-Freezing writes a tiny checkpoint, and its *goldens*: the outputs that every release must give.
-The *witnesses* are the transformers releases that have to agree on them. A *trait* is a feature of
-the family, such as a sliding window, that has to show in them.
+A *family* is a folder with a model's config and weights. Freezing writes a tiny checkpoint into it,
+and its *goldens*: the outputs that every release must give. The *witnesses* are the transformers
+releases that have to agree on them. A *trait* is a feature of the family, such as a sliding window,
+that has to show in them. The work is done in `compat.sweep.freeze`.
 """
 
 from pathlib import Path

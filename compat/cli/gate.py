@@ -1,5 +1,7 @@
 """Parses `compat gate`, which compares the results of two sweeps, and shows its answer.
 
+A *sweep* is what `compat run` does: it runs checks on several combinations of versions.
+
 The comparing is done in `compat.gate.compare`. Imports wait until the command runs, so that every
 other command starts quickly.
 """
@@ -35,6 +37,7 @@ def gate(
     from compat.report.text import changes
     from compat.results import store
 
+    # An earlier answer is set aside, so that it cannot pass for this one if the gate fails to run.
     with superseding(answer_files(out, _JSON_NAME) if out else []):
         comparison = compare(store.read_merged([baseline]), store.read_merged([candidate]))
         outline, document = changes.of_gate(comparison), changes_json.of_gate(comparison)

@@ -1,4 +1,4 @@
-"""The `compat init` command, which gives a new user a matrix to edit."""
+"""The `compat init` command, which gives a new user a *matrix*, the file of what to test."""
 
 
 def init() -> None:

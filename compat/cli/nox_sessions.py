@@ -1,7 +1,10 @@
 """Offers a matrix's environments as sessions in the user's own noxfile.
 
-Each session runs its environment through the same pool as `compat run`, and is finished in the
-same way, so the two give the same results.
+This is behind the public `compat.add_sessions`. The *matrix* is the user's file of what to test.
+Each combination of versions in it becomes one nox session, whose *cells* are its checks' results.
+
+A session runs its environment through the same process pool as `compat run`, and adds the same
+predictions and diagnoses (`finish`), so the two give the same results.
 """
 
 import re
@@ -41,7 +44,7 @@ def _register(planned: SessionPlan, out: Path) -> None:
         _run(planned, out, nox_session)
 
     body.__doc__ = f"Cells: {len(planned.cases)}."  # which `nox -l` shows
-    # compat builds the environment itself, to cache it by its lock and not by the session's name.
+    # compat builds the environment itself, to cache it by its versions and not by its name.
     nox.session(name=planned.name, venv_backend="none", tags=_tags_of(planned))(body)
 
 
@@ -57,7 +60,7 @@ def _tags_of(planned: SessionPlan) -> list[str]:
 
 def _run(planned: SessionPlan, out: Path, nox_session: nox.Session) -> None:
     """Run one environment, save its results, and fail the session unless they are fine."""
-    plans = with_weights([planned])
+    plans = with_weights([planned])  # finds each model's weights, and downloads those on the Hub
     results = pool.run(plans, out / "logs", 1, pool.Events(output=_echo))
     results = finish(results, plans, nox_session.log, offline=False)
     path = out / store.FILE_NAME

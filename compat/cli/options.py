@@ -1,4 +1,8 @@
-"""Declares the arguments and options that several commands share, and reads them."""
+"""Declares the arguments and options that several commands share, and reads them.
+
+Most of them stand in for a part of the *matrix*, the user's file of what to test. There each
+package has an *axis*, a list of versions, and each combination of versions is one *session*.
+"""
 
 from enum import Enum
 from pathlib import Path
@@ -72,7 +76,7 @@ AnswerFormat = Annotated[
 def overrides(
     pins: list[str] | None, timeout: float | None = None, **lists: list[str] | None
 ) -> "Overrides":
-    """Return what the command line changes in the matrix. `lists` have the matrix's keys."""
+    """Return what the command line changes in the matrix. `lists` are named as its keys are."""
     from compat.matrix.loading import Overrides
 
     # An option may be repeated, and each use of it may hold several values.

@@ -1,4 +1,9 @@
-"""The `compat plan` command, which shows or saves what a sweep would run."""
+"""The `compat plan` command, which shows or saves what `compat run` would run.
+
+The *matrix* is the user's file of what to test. Its plan has one *session* for each environment,
+which is a combination of exact versions, or *pins*. A session's *cells* are its checks, each on one
+model. A *shard* is the part of the sessions that one CI job runs.
+"""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -1,6 +1,7 @@
 """Parses `compat report`, which renders saved results as a page, Markdown or JUnit XML.
 
-Imports wait until the command runs, so that every other command starts quickly.
+The results are those of `compat run`. Several files are merged, as when a run was split among
+machines. Imports wait until the command runs, so that every other command starts quickly.
 """
 
 from enum import Enum

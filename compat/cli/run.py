@@ -1,4 +1,11 @@
-"""The `compat run` command, which sweeps a matrix and writes its results and report."""
+"""The `compat run` command, which sweeps a matrix and writes its results and report.
+
+The *matrix* is the user's file of what to test. To *sweep* it is to build an environment for each
+combination of versions, and run the checks there. Each environment's *plan* says what to install
+and run. A *shard* is the part of the plans that this machine runs, when several share the work.
+
+The stages are: plan, choose the shard, sweep, add predictions and diagnoses, save, and show.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -53,6 +60,7 @@ def run(
     changes = options.overrides(
         pins, timeout, families=families, attention=attention, dtypes=dtypes, checks=checks
     )
+    # The last run's files are set aside, so that they cannot pass for this one's if it is killed.
     with superseding([out / store.FILE_NAME, out / page.FILE_NAME], undo_on_bad_input=True):
         if saved is None:
             loaded, plans = options.planned(matrix, python, changes, tests)
@@ -63,10 +71,11 @@ def run(
 
         plans, this_shard = shards.select(loaded, plans, part, runner)
         plans = sweeping.with_weights(plans)
+        # Progress is written to journals in the cache, which `--resume` goes on from.
         with resuming.journals(plans, out, resume=resume, say=say) as journals:
             results = sweeping.sweep(plans, out / "logs", jobs, journals=journals)
         as_shard = this_shard if shard or runner else None
-        # Finishing may download releases, and what was measured must not depend on how that goes.
+        # Saved once now, because diagnosing may download releases, and may fail or be cut short.
         store.write(shards.finish(results, as_shard).results, out / store.FILE_NAME)
         results = finish(results, plans, say, offline=bool(python))
         finished = shards.finish(results, as_shard)

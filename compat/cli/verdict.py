@@ -1,4 +1,8 @@
-"""Prints and saves the answer of `compat gate` or `compat bump`, which offer the same formats."""
+"""Prints and saves the answer of `compat gate` or `compat bump`, which offer the same formats.
+
+Both compare two runs of the checks, and say whether the second is worse. `compat.report` does the
+wording, and this module chooses the format and where it goes.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Describes several cells at once: what they are about, and the command that runs them again.
+"""Describes a group of cells for a report: what they are about, and how to run them again.
 
 A cell is the result of one check on one model (a family, attention path and dtype) in one
 environment. A project's own test is a cell too. Its check is its pytest node id, and its family,
@@ -34,7 +34,7 @@ def subject_of(cells: Sequence[Cell]) -> str:
 def rerun_command(environment: Environment, cells: Sequence[Cell]) -> str:
     """Return a shell command that runs these cells of one environment again."""
     words = ["compat", "run", *environment.rerun]
-    # Any cell may be why a process ended badly, so that takes the whole session.
+    # Any cell may be why a process crashed at its end, so that takes all of the environment's.
     if all(cell.case != PROCESS_END for cell in cells):
         words += _list_option("--family", [cell.family for cell in cells])
         words += _list_option("--attention", [cell.attention for cell in cells])

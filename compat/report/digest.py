@@ -1,9 +1,12 @@
 """Arranges a sweep's results for reading: a headline, what needs attention, and a grid.
 
-The terminal summary, the Markdown summary and the HTML page all render from this one digest.
-A cell is the result of one check on one model (a family, attention path and dtype) in one
-environment. It is red if it raised or gave wrong numbers. A sweep has too many cells to show one
-by one, so they are shown in groups, and the worst cell of a group speaks for it.
+A *sweep* runs checks on several combinations of versions. The terminal summary, the Markdown
+summary and the HTML page all render its results from this one *digest*.
+
+A *cell* is the result of one check on one model (a family, attention path and dtype) in one
+environment. It is *red* if it raised or gave wrong numbers, and *declined* (`unsupported`) if the
+release says that it does not do this. A sweep has too many cells to show one by one, so they are
+shown in groups, and the worst cell of a group speaks for it.
 """
 
 from collections import Counter, defaultdict
@@ -126,7 +129,7 @@ class Digest:
     def problems(self) -> list[Group]:
         """Return the cells that neither passed nor were declined, by cause, the worst first.
 
-        Those that lack a tiny checkpoint are left to `missing_checkpoints`.
+        Those for which compat has no small test model are left to `missing_checkpoints`.
         """
         by_cause: dict[Hashable, list[Cell]] = defaultdict(list)
         for cell in self.results.cells:
@@ -167,7 +170,7 @@ class Digest:
         for cell in self.results.cells:
             if cell.family in self.folded:
                 statuses[cell.family].add(cell.status)
-        counts = Counter(map(_standing, statuses.values()))
+        counts = Counter(map(_folded_label, statuses.values()))
         return ", ".join(f"{_families(count)} {words}" for words, count in counts.most_common())
 
     @property
@@ -206,13 +209,13 @@ class Digest:
 
     @property
     def overridden(self) -> list[str]:
-        """Return a note for each of a project's version bounds that the matrix went beyond."""
+        """Return a note for each version bound of the user's project that the sweep overrode."""
         environments = self.results.environments
         return distinct(note for environment in environments for note in environment.overridden)
 
     @cached_property
     def outlooks(self) -> list[Outlook]:
-        """Return each prediction for a GPU, with whatever was measured on that GPU."""
+        """Return what `compat doctor` predicts for each GPU, with whatever was measured on it."""
         return outlooks_of(self.results)
 
     @property
@@ -239,7 +242,7 @@ def _lacks_checkpoint(cell: Cell) -> bool:
     return cell.status is Status.NOT_RUN and cell.detail.startswith(NO_TINY_CHECKPOINT)
 
 
-def _standing(statuses: set[Status]) -> str:
+def _folded_label(statuses: set[Status]) -> str:
     """Return the words for a folded family whose cells have these statuses."""
     if Status.NOT_RUN in statuses:
         return "with no tiny checkpoint"
@@ -275,8 +278,8 @@ def _columns(environments: Sequence[Environment]) -> list[Column]:
         {**environment.pins, "device": environment.device} for environment in environments
     ]
     names = distinct(name for traits in all_traits for name in traits)
-    telling = [name for name in names if name == "transformers" or _varies(name, all_traits)]
-    shown = sorted(telling or names, key=lambda name: name != "transformers")
+    needed = [name for name in names if name == "transformers" or _varies(name, all_traits)]
+    shown = sorted(needed or names, key=lambda name: name != "transformers")
     return [
         Column(environment, {name: traits.get(name, "-") for name in shown})
         for environment, traits in zip(environments, all_traits, strict=True)

@@ -1,4 +1,7 @@
-"""Gives the mark and the meaning that every report shows for each state of a check's result."""
+"""Gives the mark and the meaning that every report shows for each state of a check's result.
+
+A *mark* is the short word in a report's grid. A result is *red* for `ERROR` or `WRONG`.
+"""
 
 from dataclasses import dataclass
 

@@ -1,8 +1,10 @@
 """Builds the JSON that `compat gate`, `compat bump` and `compat bisect` print.
 
-The keys are a public contract, which docs/results.md describes. A change is one cell (one check
-on one model in one environment) that differs between a baseline sweep and a candidate. A finding
-is all the changes with one cause.
+The keys are a public contract, which docs/results.md describes.
+
+The *gate* compares two runs of the checks: a *baseline*, and a *candidate* with newer versions. A
+*change* is one *cell* (one check on one model in one environment) that differs between them. A
+*finding* is all the changes with one cause.
 """
 
 import math
@@ -74,7 +76,7 @@ def _of_finding(finding: Finding) -> Json:
 def _of_change(change: Change) -> Json:
     """Return one cell on both sides. A side that lacks the cell has null for pins and status."""
     before, after = change.before, change.after
-    # The side that did not pass may stand for a whole file of tests, so a pass names the test.
+    # The candidate's cell may be a whole file that failed to import. The baseline's names the test.
     named = before if before and before.status is Status.PASS else change.cell
     return {
         **asdict(named.case),

@@ -2,6 +2,10 @@
 
 docs/doctor.md describes the keys, which are a public contract. `machine` holds the whole snapshot
 that was diagnosed, so that `compat doctor --from` can read the document back.
+
+A *snapshot* is a machine's GPUs and packages, and the *workload* is the model to run on it. The
+diagnosis has an *answer* for each GPU, with a *verdict* on each attention path (such as `sdpa`),
+and *findings* about the machine as a whole.
 """
 
 from dataclasses import asdict
@@ -77,7 +81,7 @@ def _machine(snapshot: Snapshot) -> JsonObject:
 
 
 def _gpu(gpu: Gpu) -> JsonObject:
-    """Return a GPU's fields. As in the tables, a GPU that names no vendor is the default one's."""
+    """Return a GPU's fields. `vendor` is left out where it is the default, NVIDIA."""
     fields = asdict(gpu)
     if gpu.vendor == DEFAULT_VENDOR.name:
         del fields["vendor"]

@@ -1,7 +1,10 @@
 """Renders a sweep's results, or the gate's comparison of two sweeps, as JUnit XML.
 
-Each cell (one check on one model in one environment) is a test case. A CI system reads only the
-XML, so whenever compat's exit code is not 0, the file holds at least one failure or error.
+A *sweep* runs checks on several combinations of versions, and the *gate* fails if a second sweep is
+worse than a first. Each *cell* (one check on one model in one environment) is a test case.
+
+A CI system reads only the XML, so whenever compat's exit code is not 0, the file holds at least one
+failure or error.
 """
 
 import re

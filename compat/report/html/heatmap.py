@@ -1,7 +1,8 @@
-"""Makes the tiles of the page's heat map, one for each spot of a sweep's timeline.
+"""Makes the tiles of the heat map, which `page.py` puts in the HTML report.
 
-A spot is the checks of one model family, in one lane (an attention path), at one release. Its tile
-is the mark in the heat map, which links to a panel with the details of those checks.
+The heat map draws a *timeline*: a column for each release that was tested, and a row for each model
+family and *lane* (an attention path, such as `sdpa`). A *spot* is the checks at one row and column.
+Its *tile* is the mark in the heat map, which links to a panel with the details of those checks.
 """
 
 import re

@@ -1,8 +1,10 @@
 """Renders a sweep's results as `index.html`, from the Jinja templates beside this module.
 
+A *sweep* runs checks on several combinations of versions. The input is its *digest*, in which the
+*cells*, each the result of one check, are gathered into *groups* that are shown as one.
+
 The page is one file that fetches nothing, so it can be mailed or opened from a CI artifact. It
-reads without its script, which only filters the rows and moves the keyboard's focus. The input is
-the sweep's digest. A cell is the result of one check, and a group is cells that are shown as one.
+reads without its script, which only filters the rows and moves the keyboard's focus.
 """
 
 import base64
@@ -39,7 +41,7 @@ _SIGNS = {
 
 
 def render(digest: Digest, changes: Outline | None = None) -> str:
-    """Return the page. `changes` is the gate's answer, if there is a baseline to compare with."""
+    """Return the page. `changes` says what changed since an earlier sweep, if one was given."""
     timeline = Timeline(digest.results)
     script = (_TEMPLATES / "page.js").read_text(encoding="utf-8")
     template = _template_engine().get_template(FILE_NAME)

@@ -1,8 +1,10 @@
-"""Words the answers of `compat bump` and `compat bisect`, as outlines for a terminal or Markdown.
+"""Words the answers of `compat bump` and `compat bisect`, for a terminal or Markdown.
 
-A bump tries moves, each of which takes one package's pin to a newer version. If they fail the
-gate, it bisects, as `compat bisect` does. A bisection ends at a boundary: the last good release
-of a package and its first bad one.
+Each answer is an *outline*: a headline, notes and sections, which `outline.py` renders.
+
+A bump tries *moves*, each of which takes one package's pinned version to a newer one. They fail the
+*gate* if a check or test gets worse, and then the bump bisects, as `compat bisect` does. A
+bisection ends at a *boundary*: the last good release of a package and its first bad one.
 """
 
 import shlex

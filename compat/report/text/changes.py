@@ -1,8 +1,11 @@
-"""Words the gate's answer, as an outline for a terminal, Markdown or the HTML page.
+"""Words the answer of `compat gate`, for a terminal, Markdown or the HTML page.
 
-The input is a comparison of two sweeps: a baseline, and a candidate that is on trial. A change is
-one cell (one check on one model in one environment) that the gate has something to say about.
-A finding is all the changes with one cause, and becomes one entry of the outline.
+The *gate* compares two *sweeps*, or runs of the checks: a *baseline*, and a *candidate* that is on
+trial. A *change* is one *cell* (one check on one model in one environment) that the gate has
+something to say about. An environment's *pins* are the exact versions that were asked for.
+
+The result is an *outline*: a headline, notes, and sections of entries. Each entry is one *finding*,
+which is all the changes with one cause.
 """
 
 from collections import Counter
@@ -142,7 +145,7 @@ def _title(finding: Finding) -> str:
 
 
 def _place(change: Change) -> str:
-    """Name a change's environment by the pins that moved, or else by those that tell most."""
+    """Name a change's environment by the pins that moved, or else by its transformers."""
     cell, before = change.cell, change.before
     packages = []
     if before:

@@ -1,8 +1,11 @@
 """Renders the doctor's diagnosis as text: one screen, everything, or a bug report.
 
-A diagnosis has an *answer* for each GPU, with a *verdict* on each attention path, and *findings*
-about the machine as a whole. Each form leads with what to type. Commands are never wrapped, so that
-they can be pasted; all other text fits 80 columns.
+`compat doctor` examines a *snapshot*: a machine's GPUs and packages. Its diagnosis has an *answer*
+for each GPU, with a *verdict* on each attention path (such as `sdpa`), and *findings* about the
+machine as a whole.
+
+Each form leads with what to type. Commands are never wrapped, so that they can be pasted; all other
+text fits 80 columns.
 """
 
 import math
@@ -59,7 +62,7 @@ def brief(diagnosis: Diagnosis) -> list[str]:
 def verbose(diagnosis: Diagnosis) -> list[str]:
     """Return the lines of the form that has every reason, every fix and every finding."""
     lines = []
-    for answer, gpu_count in Counter(diagnosis.answers).items():
+    for answer, gpu_count in Counter(diagnosis.answers).items():  # identical GPUs are shown once
         lines += _header(diagnosis, answer, gpu_count, max_lines=None)
         for verdict in answer.verdicts:
             lines += _verdict_in_full(verdict)

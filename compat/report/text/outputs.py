@@ -1,7 +1,11 @@
 """Words a finding about changed outputs, and the `[[known]]` entry that would accept it.
 
-Such a finding is about cells that pass in both of the gate's sweeps, but whose fingerprints show
-that the same weights and inputs gave other outputs. Its families changed on the same paths.
+`compat gate` compares two runs of the checks. A *cell*, one check's result, can pass in both while
+the same weights and inputs give other outputs. A *finding* here is such cells, for the model
+families that changed on the same attention paths. `changes.py` puts these words in its answer.
+
+Such a change fails the gate, until the user pastes a `[[known]]` entry into the *matrix*, the TOML
+file that says what to test.
 """
 
 import json
@@ -27,7 +31,7 @@ def lines_of(finding: Finding) -> list[str]:
         size = math.inf if math.isnan(distance) else distance
         furthest[change.cell.family] = max(size, furthest.get(change.cell.family, 0.0))
     families = sorted(furthest, key=lambda family: -furthest[family])
-    # With no space between them, wrapping cannot part a family from its number.
+    # With no space between them, wrapping cannot separate a family from its number.
     sizes = [f"{family}={as_percent(furthest[family])}" for family in families]
     moved = f"Same weights and inputs, outputs off by: {listed(sizes, _MOST_FAMILIES)}"
     if finding.first.blocks:

@@ -1,4 +1,10 @@
-"""Renders the result of `compat scan`, as an outline for the terminal and as JSON."""
+"""Renders the result of `compat scan`, as an outline for the terminal and as JSON.
+
+A scan reads what a code base uses of a library, and holds that against the library's releases. A
+*finding*, or *break*, is one thing that the code uses and some releases lack. A use is *guarded*,
+and left out, if a `try` or a version test protects it. The *declared* range is the versions that
+the project says it supports. An *outline* is a headline, notes, and sections of entries.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby

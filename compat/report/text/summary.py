@@ -1,7 +1,8 @@
 """Renders a sweep's results as Markdown, for a CI job's summary or an issue.
 
-The input is the sweep's digest. The summary has its headline, an entry for each group of checks
-that failed for one cause, and a table with a row for each model and a column for each environment.
+A *sweep* runs checks on several combinations of versions, and its *digest* is the results, grouped
+and worded. The summary has the headline, an entry for each group of checks that failed for one
+cause, and a table with a row for each model and a column for each environment.
 """
 
 from compat.report.digest import Digest, Group

@@ -1,9 +1,10 @@
 """Prints the summary that ends `compat run`.
 
-The input is the sweep's digest. The summary leads with the answer, then lists each problem (a
-group of checks that failed for one cause), and ends with a grid that has a row for each model and
-a column for each environment. Text that came from tests goes through `plain`, so that rich never
-reads it as markup.
+The input is the *digest*: the run's results, grouped and worded. The summary leads with the answer,
+then lists each *problem* (a group of checks that failed for one cause), and ends with a grid that
+has a row for each model and a column for each environment. A *cell* is one check's result.
+
+Text that came from tests goes through `plain`, so that rich never reads it as markup.
 """
 
 import textwrap
@@ -92,7 +93,7 @@ def _show_notes(digest: Digest, console: Console) -> None:
     """Print what the user should know though it fails nothing."""
     if digest.missing_checkpoints:
         console.print(plain(f"\n{digest.missing_checkpoints}"))
-    for reason in digest.results.stale:
+    for reason in digest.results.stale:  # each is a failure that the user expects, and is gone
         console.print(plain(f"\nStale known entry, whose cells all pass: {reason}"))
     for note in digest.contradictions:
         console.print(plain(f"\nA measurement contradicts a prediction: {note}", "bold"))
