@@ -1,8 +1,11 @@
-"""Makes a tiny checkpoint and its goldens from a family's recipe, `family.json`.
+"""Carries out `compat freeze`: makes a tiny checkpoint and its goldens from `family.json`.
 
-Goldens are the outputs that later releases are held to, so one release's word is not enough. The
-recipe names witnesses, which are releases of transformers. The first writes the weights and the
-goldens, and every other must reproduce them.
+A *family* is a folder with one model for compat's checks to run on. Its *goldens* are the outputs
+that later releases are held to, so one release's word is not enough. `family.json` names
+*witnesses*, which are releases of transformers. The first writes the weights and the goldens, and
+every other must reproduce them.
+
+This module builds each witness's environment. `compat_harness/freeze.py` does the work inside it.
 """
 
 import json
@@ -32,8 +35,9 @@ class FamilyFile(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     summary: str
-    witnesses: dict[str, OneOrMore[Attention]]  # each release, and the paths to ask it on
-    # For each trait, a change to the config that removes it, and so must change the outputs.
+    witnesses: dict[str, OneOrMore[Attention]]  # each release, and its attention paths
+    # A trait is a feature such as a sliding window. Each has a change to the config that removes
+    # it. That must change the outputs, or the goldens would not test the feature.
     traits: dict[str, dict[str, Any]] = {}
     norm_mean: float = 1.0  # around which the weights of normalisation layers are drawn
     config: dict[str, Any]
@@ -49,7 +53,7 @@ class FamilyFile(BaseModel):
 
 
 def read(folder: Path) -> FamilyFile:
-    """Read a folder's recipe, and report every problem in it at once."""
+    """Read a folder's `family.json`, and report every problem in it at once."""
     path = folder / RECIPE
     try:
         return FamilyFile.model_validate_json(read_text(path, 1))

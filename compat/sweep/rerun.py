@@ -1,7 +1,11 @@
 """Works out the command that runs one environment of a matrix again, on any later day.
 
-Results record it, so that a report can show how to reproduce a cell. It is published with them,
-so it holds no secret and no home folder.
+The *matrix* is the user's file of what to test. It gives each package an *axis*, a list of entries
+such as "4.57.6" or "latest", and a *combination* is one exact version from each. An entry may
+select another release tomorrow, so the command names the version with `--with`.
+
+`plan` asks for the command and the results record it, so that a report can show how to reproduce a
+failure. It is published with them, so it holds no secret and no home folder.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +21,10 @@ from compat_harness.versions import is_version
 def rerun_arguments(
     matrix: Matrix, axes: Mapping[str, Sequence[str]], combination: Combination, python: str | None
 ) -> tuple[str, ...]:
-    """Return the arguments of `compat run` that select this combination, and no other."""
+    """Return the arguments of `compat run` that select this combination, and no other.
+
+    `python` is the existing environment that `--python` named, if any.
+    """
     arguments = [publishable(matrix.name)]
     if "timeout" in matrix.overridden:
         arguments += ["--timeout", f"{matrix.settings.timeout:g}"]
@@ -25,6 +32,7 @@ def rerun_arguments(
         return (*arguments, "--python", publishable(python))
 
     for name, version in combination.pins.items():
+        # A git ref's version has a tag, as in "5.0.0.dev0+g1a2b3c4".
         is_git_ref = name in matrix.addresses and "+" in version
         if is_git_ref:
             arguments += ["--with", f"{name} @ {for_log(matrix.addresses[name])}"]
@@ -36,4 +44,5 @@ def rerun_arguments(
 
 def _selects_one_fixed_release(axis: Sequence[str]) -> bool:
     """Say whether the matrix alone will choose the same release tomorrow."""
+    # "contemporary" is the newest release on the day that this transformers came out.
     return len(axis) == 1 and (axis[0] == CONTEMPORARY or is_version(axis[0]))

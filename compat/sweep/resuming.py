@@ -1,9 +1,15 @@
-"""Keeps a sweep's workspaces, so that `--resume` can go on from them.
+"""Keeps the progress of `compat run`, so that `--resume` can go on after it was cut short.
 
-They lie in the cache and not beside the results, because they still hold this machine's paths.
-Beside them is a fingerprint of all that the sweep depends on. A sweep is resumed only while that is
-unchanged, or its results would mix two different tests. A single session starts over if its files
-are damaged, or if a wheel or a data file that it may have used has changed.
+A run, or *sweep*, has one *session* for each environment. A session writes each outcome at once to
+its own folder, its *workspace*. `journals` gives the sweep the folder that holds them all. That is
+in the cache and not beside the results, because workspaces still hold this machine's paths.
+
+Old outcomes are kept only if they would be the same today:
+
+- The whole sweep has *fingerprints*: of compat, the plans, and the source of the user's project. If
+  one has changed, `--resume` is refused, or the results would mix two different tests.
+- A single session starts over if its files are damaged, or if a wheel or a data file that it may
+  have used has changed.
 """
 
 import hashlib
@@ -119,11 +125,12 @@ def _why_unsound(workspace: Workspace, plan: SessionPlan) -> str | None:
     description = workspace.description()
     if description.python is None:
         return "it has no record of an environment"
-    if plan.existing:
+    if plan.existing:  # `--python` named it, and the sweep's fingerprints cover it
         return None
     if description.origin != origins.of_releases(plan.recipe, description.packages):
         return "a local wheel or sdist has changed"
-    # A session checks these files as it ends, which one that was cut off never did.
+    # These are large files that environments share. A session checks at its end that none was
+    # written to, but one that was cut off never did.
     if not workspace.is_closed and not all(map(sealing.is_unchanged, description.shared)):
         return "its environment has changed"
     return None
@@ -161,11 +168,11 @@ def _data_files(plans: list[SessionPlan], out: Path) -> list[Path]:
         tests_folder = path if path.is_dir() else path.parent
         if tests_folder != top:
             files += source_files(tests_folder, _ANY_SUFFIX)
-    ours = (out.resolve(), cache_root().resolve())
+    compat_folders = (out.resolve(), cache_root().resolve())
     return [
         file
         for file in files
-        if file.name != "results.json" and not any(map(file.is_relative_to, ours))
+        if file.name != "results.json" and not any(map(file.is_relative_to, compat_folders))
     ]
 
 

@@ -1,7 +1,11 @@
 """Saves a plan to a file, so that machines which start at different times run the same versions.
 
-The file holds the versions, and not the cells. Each machine reads the matrix again, so a plan is
-refused once the matrix has changed.
+`compat plan --out` writes the file, and `compat run --plan` reads it. The *matrix* is the user's
+file of what to test, and its *plan* has one *session* for each combination of exact versions, or
+*pins*. Without this file, "latest" could mean another release on each machine.
+
+The file holds the versions, and not the checks to run. Each machine reads those from the matrix
+again, so a plan is refused once the matrix has changed.
 """
 
 import hashlib
@@ -32,7 +36,7 @@ _RESOLUTIONS_AT_ONCE = 4
 @dataclass(frozen=True)
 class _SavedEnvironment:
     pins: dict[Package, Exact]
-    borrowed: tuple[Package, ...]
+    borrowed: tuple[Package, ...]  # the pins that come from the user's own environment
     packages: dict[Package, Exact]  # everything that the pins resolved to
 
 
@@ -95,7 +99,7 @@ def _resolve(session: SessionPlan) -> _SavedEnvironment:
     installer = Installer(recipe.sources, lambda message: None)
     try:
         packages = resolving.resolve(recipe, installer).downloads
-    except UnresolvableError:  # the shard will find that too, and record it
+    except UnresolvableError:  # the run will find that too, and record it
         packages = {}
     return _SavedEnvironment(recipe.pins, recipe.borrowed, packages)
 

@@ -1,7 +1,11 @@
-"""Splits one plan over many machines. Each machine's part of it is a shard.
+"""Splits one run over many machines. Each machine's part of it is a *shard*.
 
-A matrix can name runners, which are the labels of CI machines for each device. Then every device
-runs the whole plan, split into the same number of shards.
+The *matrix*, the user's file of what to test, gives one *session* for each environment. With
+`--shard 2/8`, `compat run` runs every eighth session and marks its results as that shard, so that a
+merge can tell if one is missing. `compat plan --github` lists a CI job for each shard.
+
+A matrix can name *runners*, which are the labels of CI machines for each device. Then every device
+runs all the sessions, split into the same number of shards.
 """
 
 import hashlib
@@ -44,6 +48,7 @@ def select(
 ) -> tuple[list[SessionPlan], Shard]:
     """Return the sessions of one shard, and the record of which shard of which plan it is."""
     index, count = part
+    # The id keeps shards of different plans from passing for parts of one.
     content = json.dumps([[plan.name, *map(str, plan.cases)] for plan in plans])
     plan_id = hashlib.sha256(content.encode()).hexdigest()[:12]
     shard = Shard(plan_id, index, count)

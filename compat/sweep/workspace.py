@@ -3,6 +3,9 @@
 A *sweep* tests many combinations of versions, and a *session* builds and tests one of them. A
 session is a process of its own, and may die at any moment. So all that it finds goes into these
 files at once, and the sweep reads them, while the session runs and after it has ended.
+
+The main file is the *journal*, with a line for the start and the outcome of each *cell*: one check
+on one model, or one of a project's tests.
 """
 
 import hashlib

@@ -1,4 +1,6 @@
-"""Runs planned sessions. Three kinds of process take part.
+"""Runs planned sessions, each of which builds one environment and runs checks in it.
+
+A *cell* is one check on one model there. Three kinds of process take part:
 
 1. The sweep, which is `compat run` itself. Its `pool` starts a few sessions at a time.
 2. A session, which is a nox process. It builds an environment (`session`), and starts workers in

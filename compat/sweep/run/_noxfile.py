@@ -1,6 +1,8 @@
-"""The noxfile that the pool starts each session with.
+"""This is the noxfile that `processes.py` starts each session with. It is run, and never imported.
 
-It defines one session. The plan is the first line of stdin, and the workspace is the last argument.
+A *session* is the process that builds one environment and runs the checks there. Its *plan*, which
+says what to install and run, is the first line of stdin. Its *workspace*, the folder through which
+it reports, is the last argument.
 """
 
 import os
@@ -16,11 +18,12 @@ from compat.sweep.workspace import Workspace
 from compat_harness import lifeline
 
 plan = TypeAdapter(SessionPlan).validate_json(sys.stdin.buffer.readline())
+# If `compat run` is killed, neither this process nor any that it started may live on.
 containment.adopt_orphans()
 lifeline.when_parent_ends(lambda: containment.end_session(os.getpid()))
 
 
-# compat builds the environment itself, to cache it by its lock and not by the session's name.
+# compat builds the environment itself, to cache it by its versions and not by its name.
 @nox.session(name=plan.name, venv_backend="none")
 def run_session(nox_session: nox.Session) -> None:
     """Run the planned cells."""

@@ -1,8 +1,11 @@
 """Finds and ends every process that a session started, however it tried to detach itself.
 
-A process group is not enough: `torchrun` gives each of its workers a new one. So there are two
-more ways to find them. On Linux a session adopts its orphans, which keeps them among its
-descendants. And everywhere, each worker passes on a variable that names its session.
+A *session* is the process that tests one environment. It starts *workers* there, which run checks
+and a user's own tests. Nothing that those start may outlive it, and hold on to memory or a GPU.
+
+A process group is not enough: `torchrun` puts each process that it starts in a new one. So there
+are two more ways to find them. On Linux a session adopts its orphans, which keeps them among its
+descendants. And everywhere, each worker passes on a variable that names its session: the *mark*.
 
 On Windows a session is a *job object*, whose processes the system ends together.
 """
@@ -41,7 +44,7 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     elif sys.platform == "win32":
         # The mark is not enough here. A virtualenv's python.exe starts the real one as its child,
-        # so the sweep knows this process by another number than the one in the mark.
+        # so `compat run` knows this process by another number than the one in the mark.
         kernel = ctypes.WinDLL("kernel32")
         job = kernel.CreateJobObjectW(None, None)  # it closes when this process ends
         limits = _JobLimits(flags=_KILL_ON_JOB_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION)

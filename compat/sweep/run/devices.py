@@ -1,4 +1,8 @@
-"""Lends each GPU to one session at a time, across every sweep that shares the cache."""
+"""Lends each GPU to one session at a time, across every run of compat that shares the cache.
+
+A *session* is the process that tests one environment, and several run at once. Two on one GPU could
+run it out of memory, which would look like a fault of the releases under test.
+"""
 
 import time
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,10 @@
 """Decides whether what went wrong in reading the GPUs should stop a session.
 
-Cells that ran on the CPU, or on the emulator, would look like results for this machine's GPU. So
-where that GPU cannot be used they do not run, unless the user asked for the CPU.
+A *session* is the process that tests one environment, and asks here before it runs any check. A
+*trouble* is one thing that went wrong in asking the driver, such as a version mismatch.
+
+Checks that fell back to the CPU would look like results for this machine's GPU. So where that GPU
+cannot be used they do not run, unless the user asked for the CPU.
 """
 
 from compat.facts import table
@@ -10,7 +13,7 @@ from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Driver, Trouble
 from compat_harness import stack
 
-_NO_DRIVER = "nvml-not-found"
+_NO_DRIVER = "nvml-not-found"  # the trouble of any machine without NVIDIA's driver, and no fault
 
 
 def wants_gpu(environment: Interpreter) -> bool:
@@ -38,5 +41,5 @@ def warning(driver: Driver) -> str | None:
 
 def _in_words(trouble: Trouble) -> str:
     message: str = table("gpu_troubles")[trouble.kind]["message"]
-    # What follows ", so" is the consequence for the doctor's answers, not for a sweep.
+    # The messages are `compat doctor`'s. What follows ", so" is the consequence for its answers.
     return message.partition(", so ")[0].format(trouble.detail)

@@ -1,7 +1,10 @@
 """Starts the harness in the environment under test.
 
-The harness is run by its path and is never installed, so compat's own dependencies cannot bend
-the environment's pins.
+The *harness* is `compat_harness`, the part of compat that imports torch and transformers. Its *job*
+is a JSON document that says what to do: run checks as a *worker*, or make a tiny checkpoint.
+
+The harness is run by its path and is never installed, so compat's own dependencies cannot change
+the versions in that environment.
 """
 
 import json

@@ -1,4 +1,9 @@
-"""Starts one session's nox process, copies its output to its log, and ends it."""
+"""Starts one session's nox process, copies its output to its log, and ends it.
+
+A *session* builds one environment and runs the checks there, and `pool.py` keeps several going. The
+process runs `_noxfile.py`. It gets its *plan*, which says what to install and run, on stdin. It
+reports through files in its *workspace*, a folder, so its output is only for the log.
+"""
 
 import os
 import subprocess
@@ -16,7 +21,9 @@ from compat.sweep.run import containment
 from compat.sweep.workspace import Workspace
 
 _NOXFILE = Path(__file__).with_name("_noxfile.py")
-# Not `-m nox`, which would let a compat.py or nox.py in the user's folder shadow ours.
+# Not `-m nox`, which would let a compat.py or nox.py in the user's folder shadow ours. For the same
+# reason, the empty entry that `-c` puts on the path is dropped. The collector is off for speed:
+# this process is mostly imports.
 _START_NOX = (
     "import gc, sys; gc.disable(); sys.path[:] = filter(None, sys.path); "
     "from nox.__main__ import main; main()"
@@ -39,10 +46,10 @@ class SessionProcess:
         on_output: Callable[[str], None],
         on_exit: Callable[[], None],
     ) -> None:
-        """Start the session. The two callbacks are called on other threads."""
+        """Start the session, with `threads` for torch. The callbacks come on other threads."""
         self.plan = plan
         self.workspace = workspace
-        self.ran_out_of_room = False
+        self.ran_out_of_room = False  # whether its output says that the disk is full
         self._on_output = on_output
         self._on_exit = on_exit
 
@@ -56,7 +63,7 @@ class SessionProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=_variables_for_session(threads),
-            # Ctrl-C must reach only the sweep, which then tidies up. Each system has its own way.
+            # Ctrl-C must reach only compat, which then tidies up. Each system has its own way.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
