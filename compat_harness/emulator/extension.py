@@ -1,11 +1,13 @@
-"""Builds the module that takes the place of `flash_attn_2_cuda`.
+"""Builds the module that takes the place of `flash_attn_2_cuda`, flash-attn's compiled kernels.
 
-It has the real module's functions, and gives results of the same shapes. The plain functions take
-a batch of equal sequences. The `varlen` ones take sequences end to end, with a tensor of where each
-starts. Either way the work is done one sequence at a time, by `kernel.py`, and only for
-the rows that `launch.py` says a GPU would reach.
+`setup.py` puts it in `sys.modules`, so that flash-attn's own Python code runs without a GPU. It has
+the real module's functions, and gives results of the same shapes. The plain functions take a batch
+of equal sequences. The `varlen` ones take sequences end to end, with a tensor of where each starts.
+Either way the work is done one sequence at a time, by `kernel.py`, and only for the rows that
+`launch.py` says a GPU would reach. A call that is wrong on a GPU is meant to be wrong here too.
 
-A call's arguments travel as one namespace, under the names that `signatures.py` explains.
+A call's arguments travel as one namespace, `call`. In it `starts_*` is flash-attn's `cu_seqlens_*`,
+`longest_*` is `max_seqlen_*`, and `totals` is the log-sum-exp. `signatures.py` has the rest.
 """
 
 from __future__ import annotations
@@ -61,7 +63,7 @@ def is_in_place() -> bool:
 
 
 def not_emulated(what: str, *arguments: Any, **options: Any) -> None:
-    """Stop the cell, because it needs a part of flash-attn that the emulator lacks."""
+    """End the running check as `not-run`, since it needs something that the emulator lacks."""
     raise Stop(Status.NOT_RUN, f"{what} is not emulated")
 
 
@@ -150,10 +152,10 @@ def _forward(call: SimpleNamespace, version: Version) -> list[Any]:
 
 
 def _assign_one_row_per_sequence(call: SimpleNamespace) -> None:
-    """Replace `cu_seqlens_q` with what the shortcut for decoding assumes."""
+    """Replace `cu_seqlens_q` as the real shortcut for decoding does: one query to a sequence."""
     batch, key_heads = len(call.starts_q) - 1, call.k.shape[-2]
     heads, head_dim = call.q.shape[-2:]
-    # The real module does this reshape, so torch's error for any other number of rows is its own.
+    # Done only for its error: the real module does this reshape, and fails so on other row counts.
     call.q.reshape(batch, key_heads, heads // key_heads, head_dim)
     call.starts_q = torch.arange(batch + 1)
     launch.stop_if_keys_may_be_cut(int(call.starts_k.diff().max()), call.longest_k, head_dim)
@@ -172,7 +174,7 @@ def _attend(call: SimpleNamespace, window: tuple[int, int], seed: int, totals: T
         reached = launch.rows_reached(rows, call.longest_q, head_dim, launch.FORWARD_QUERY_BLOCKS)
         output[queries][:reached] = own_output[:reached]
 
-        is_end_to_end = totals.dim() == 2
+        is_end_to_end = totals.dim() == 2  # see `_empty_totals` for the two layouts
         place = (totals[:, queries] if is_end_to_end else totals[number])[:, :reached]
         place.copy_(own_totals[:, : place.shape[1]])
     return output

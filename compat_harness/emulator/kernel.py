@@ -1,5 +1,8 @@
 """Computes, in plain torch, what flash-attn 2's kernels compute for one sequence.
 
+`extension.py` calls this in place of the CUDA code. A *score* is a query's scaled product with a
+key, and a *share* is its softmax: the attention weight.
+
 Queries, keys and values have the shape (position, head, head dim). Keys and values may have fewer
 heads than queries. In the einsum formulas, `q` and `k` are positions, `h` heads and `d` head dim.
 """
@@ -97,7 +100,7 @@ def _biased_and_masked(scores: Tensor, options: Options) -> Tensor:
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    """A query that sees no key gets zeros. A NaN that came in with the inputs stays."""
+    """Return the softmax, with zeros for a query that sees no key. A NaN in the inputs stays."""
     return scores.softmax(-1).masked_fill(scores.isneginf().all(-1, keepdim=True), 0.0)
 
 

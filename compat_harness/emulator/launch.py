@@ -1,11 +1,14 @@
-"""Works out what a real launch makes of a call: the window it applies, and the rows it reaches.
+"""Works out which window flash-attn's CUDA code would apply to a call, and which rows it reaches.
 
-The real module never measures a varlen call's sequences. It trusts `max_seqlen_q` and
-`max_seqlen_k`, drops causality and windows by them, and starts only as many blocks of rows as they
-ask for. So one that is too small is harmless in some calls, and gives garbage in others.
+`extension.py`, which stands in for that code on a CPU, asks here so that it goes wrong where a GPU
+would. A *varlen* call has sequences of different lengths, laid end to end, and the real module
+never measures them. It trusts `max_seqlen_q` and `max_seqlen_k`, drops causality and windows by
+them, and *launches* only as many blocks of rows as they ask for. So a value that is too small is
+harmless in some calls, and gives garbage in others.
 
 This follows flash_api.cpp and the launch templates of each release. A call's arguments come as one
-namespace, under the names that `signatures.py` explains.
+namespace. In it `longest_*` is `max_seqlen_*`, `starts_q` is `cu_seqlens_q`, `left` and `right` are
+the window, and `slopes` is ALiBi's.
 """
 
 from __future__ import annotations
@@ -19,8 +22,8 @@ from compat_harness.cells import Status, Stop
 from compat_harness.emulator.kernel import UNLIMITED
 
 _HAS_CAUSAL_KERNEL = Version("2.3.5")  # before it, causal calls went to the windowed kernel
-_DROPS_WIDE_WINDOWS = Version("2.4.1")
-_HAS_VARLEN_DECODING = Version("2.4.3")
+_DROPS_WIDE_WINDOWS = Version("2.4.1")  # from it, an edge of `max_seqlen_k` or more is dropped
+_HAS_VARLEN_DECODING = Version("2.4.3")  # from it, `max_seqlen_q == 1` takes a shortcut
 
 # The rows in one block. Each key is the largest head dim that its entry serves. An entry with
 # several sizes is one where the GPU, or an option such as dropout, chooses between them.
@@ -80,7 +83,7 @@ def takes_one_row_per_sequence(call: SimpleNamespace, version: Version) -> bool:
 
 
 def stop_if_keys_may_be_cut(keys: int, longest: int, head_dim: int) -> None:
-    """Stop the cell if the decoding shortcut might miss some of a sequence's keys.
+    """End the check as `not-run` if the decoding shortcut might miss some of a sequence's keys.
 
     It may share the keys out among the GPU's processors, and counts them by `max_seqlen_k`.
     """

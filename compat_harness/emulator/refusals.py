@@ -1,7 +1,11 @@
 """Refuses the calls that flash-attn's compiled module refuses.
 
-Where users would search for an error's text, the words are the real module's. A call's arguments
-come as one namespace, under the names that `signatures.py` explains.
+`extension.py` stands in for that module on a CPU. Plain torch would accept far more, and then a
+call that fails on a GPU would pass. Where users would search for an error's text, the words are the
+real module's.
+
+A call's arguments come as one namespace. In it `slopes` is ALiBi's, and `starts_*` is
+`cu_seqlens_*`, which only a *varlen* call has: one with its sequences laid end to end.
 """
 
 from __future__ import annotations

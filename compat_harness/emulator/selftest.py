@@ -1,4 +1,4 @@
-"""Tests the emulator each time it starts, before any cell relies on it.
+"""Tests the emulator each time it starts, before any check relies on it.
 
 The *emulator* stands in for flash-attn's CUDA kernels, in plain torch. It is reached through the
 installed release's own Python functions, so this also shows that its arguments are read rightly.
@@ -29,7 +29,7 @@ _TOLERANCE = 0.01  # as a share of the largest value
 
 
 def run(flash_attn: ModuleType) -> None:
-    """Stop the cells as `not-run` unless each option of this release gives right results."""
+    """End the checks as `not-run` unless each option of this release gives right results."""
     trials: list[dict[str, Any]] = [
         {},
         {"causal": True, "softmax_scale": 0.5},

@@ -1,4 +1,8 @@
-"""Puts the emulator in place of flash-attn's compiled module, for the rest of this process."""
+"""Puts the emulator in place of flash-attn's compiled module, for the rest of this process.
+
+The *emulator* is plain torch that stands in for the CUDA kernels, so that flash-attn's own Python
+code runs without a GPU. `worker.py` calls `install` before it runs any check that needs it.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ _TRITON_ROTARY = "flash_attn.ops.triton.rotary"
 def install() -> ModuleType:
     """Import `flash_attn` over the emulator, test the pair, and return the package.
 
-    Any failure here is the emulator's, so it stops the cells as `not-run`.
+    Any failure here is the emulator's, so the checks end as `not-run`, and not as failed.
     """
     try:
         sys.modules[extension.NAME] = extension.build(Version(metadata.version("flash-attn")))
@@ -39,7 +43,7 @@ def install() -> ModuleType:
 
 
 def _rotary_stand_in() -> ModuleType:
-    """Return a module that imports, and stops any cell that really calls it."""
+    """Return a module that imports, and stops any check that really calls it."""
     module = ModuleType(_TRITON_ROTARY)
     vars(module)["apply_rotary"] = partial(extension.not_emulated, "the rotary kernel")
     return module

@@ -1,4 +1,8 @@
-"""The hook that a project's conftest.py may implement."""
+"""Declares the pytest hook that a project's conftest.py may implement.
+
+Through it, compat's checks and the `compat_model` fixture get each model with the project's own
+wrappers or patches applied, and so test those too.
+"""
 
 from typing import Any
 

@@ -1,7 +1,10 @@
 """Makes pytest items of the built-in checks, with ids such as `compat::golden[llama-sdpa-float32]`.
 
-A red cell fails, a known upstream defect is an expected failure, and a cell that did not run is
-skipped.
+A *case* is one check on one model (a family, attention path and dtype), and `Runner` runs it. The
+items are added by `pytest --compat`, and by a *sweep* (`compat run`) that has a project's tests.
+
+A case that raises or gives wrong numbers (is *red*) fails. If a known upstream defect explains
+that, it is an expected failure. A case that did not run is skipped.
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.plugin.models import grid_from_options, id_of, models_of, wrap_of
 from compat_harness.runner import Runner
 
-_COULD_NOT_TELL = 3  # compat's exit code for it
+_COULD_NOT_TELL = 3  # compat's exit code for "nothing failed, but not all was checked"
 
 
 def checks_from_options(config: pytest.Config) -> BuiltInChecks:

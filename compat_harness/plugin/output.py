@@ -1,7 +1,8 @@
 """Keeps the secrets that a project sets for itself out of what pytest prints.
 
-compat filters a session's log, but knows only the variables that it started with. A conftest.py
-that loads a `.env` file adds others, which only the worker can see.
+`compat run` filters the logs that it keeps, but knows only the variables that it started with. A
+conftest.py that loads a `.env` file adds others, which only this process can see. So `project.py`
+puts a `FilteredOutput` in the place of stdout while it runs the project's tests.
 """
 
 from __future__ import annotations

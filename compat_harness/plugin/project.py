@@ -1,7 +1,11 @@
-"""Runs a sweep's job through pytest, for a matrix that has a `[project]`.
+"""Runs compat's checks and a project's own tests in one pytest session, for `compat run`.
 
-That way the project's own tests become cells, and its conftest.py can wrap the models of the
-built-in checks. A `Recorder` writes to the journal what pytest collects and how each test ends.
+`worker.py` comes here, inside the environment under test, when compat.toml has a `[project]`. Its
+*job* lists the *cases* to run. Each test then becomes a *cell*, one result in compat's report, and
+the project's conftest.py can wrap the models of the built-in checks.
+
+A `Recorder` writes what pytest collects and how each test ends to the *journal*, the file through
+which this process reports.
 """
 
 from __future__ import annotations
@@ -38,6 +42,7 @@ def run(job: WorkerJob, runner: Runner, journal: Journal) -> None:
     recorder = Recorder(
         project, job.cases, journal, runner.device, stack.installed_folders(job.pins)
     )
+    # `PROJECT_TESTS` is no check. It holds the place of the tests until they are collected.
     checks = [case for case in job.cases if case != PROJECT_TESTS]
     built_in = BuiltInChecks(runner, checks, sets_exit_code=False)
     output = sys.stdout = FilteredOutput(sys.stdout)

@@ -51,7 +51,7 @@ class Recorder:
         self._current_outcome: Outcome | None = None
         self._privacy = Filter()
         self._project_folder = str(Path.cwd())
-        self._only: set[str] = set()
+        self._only: set[str] = set()  # the node ids that the job is limited to, in both spellings
 
     def explained_exit_codes(self) -> list[int]:
         """Return the exit codes of pytest that say no more than the cells already do."""
@@ -129,7 +129,8 @@ class Recorder:
             return False
         if self._job.only is None:
             return True
-        # A name may stand for the tests inside it, and a broken file for a name inside it.
+        # A name that was asked for may be a file that holds this test. Or this case may be a file
+        # that failed to import, and holds the test that was asked for.
         return any(
             _contains(name, case.check) or _contains(case.check, name) for name in self._only
         )
@@ -191,6 +192,7 @@ class Recorder:
         return Case.of_plain_test(name)
 
     def _published_id(self, node_id: str) -> str:
+        """Return a node id as the results give it, without secrets or this machine's folders."""
         return self._privacy.test_id(node_id, self._project_folder)
 
 

@@ -1,8 +1,11 @@
-"""The one filter that text passes through before compat writes it or publishes it.
+"""Takes secrets and the home folder out of text, before compat writes it or publishes it.
 
-`variables` decides which values are secret, `pieces` finds them even when they are cut short, and
-`shapes` finds tokens by their look alone. The filter is part of the harness so that a worker can
-apply it before any text reaches the journal, or is cut to length.
+Results and logs quote errors and test names, which can hold a token. All such text passes through
+`Filter`. `variables` decides which values are secret, `pieces` finds them even when they are cut
+short, and `shapes` finds tokens by their look alone.
+
+The filter is in `compat_harness`, which runs inside the environment under test, so that text is
+clean before that process writes it to any file, or cuts it to length.
 """
 
 from __future__ import annotations
@@ -30,14 +33,15 @@ _first_environment: dict[str, str] = {}
 class Filter:
     """Takes the secrets and the home folder out of text, in time linear in its length.
 
-    The secrets come from the environment as it is now, and from `settings`, which are a matrix's
-    `[project] env` and its addresses.
+    The secrets come from the environment as it is now, and from `settings`: the variables
+    (`[project] env`) and the addresses that the user's compat.toml gives.
     """
 
     def __init__(
         self, settings: Mapping[str, str] = {}, environment: Mapping[str, str] = os.environ
     ) -> None:
         self.home = _first_environment.get("HOME", "").rstrip("/") or os.path.expanduser("~")
+        # Each spelling of each secret, with the name of the variable that it came from.
         self._labels = {
             **variables.secrets_in(environment, settings),
             **variables.secrets_in(_first_environment, _settings),
@@ -55,6 +59,7 @@ class Filter:
     def test_id(self, node_id: str, project: str | None = None) -> str:
         """Return the name under which a test is published. Different ids get different names.
 
+        So a secret in its parameters becomes a label of its own, such as `<HF_TOKEN>`.
         Given the project's folder, that and the home folder are replaced too.
         """
         file, separator, test = node_id.partition("::")
@@ -71,7 +76,8 @@ class Filter:
     def readings(self, text: str, project: str = "") -> Iterator[str]:
         """Yield a filtered text or id, and then what it may have been before it was filtered.
 
-        This is for matching the patterns that a user wrote. A reading must never be written.
+        A user's `[[known]]` pattern was written for the original, so it is tried on each of these.
+        They can hold secrets, and must never be written.
         """
         yield text
         restored = text.replace("~/", self.home + "/")
@@ -85,7 +91,7 @@ class Filter:
             yield restored
 
     def _label_in_id(self, secret: str) -> str:
-        # A variable's name stays the same when its token is renewed, so results still pair.
+        # A variable's name stays when its token is renewed, so two runs can still be compared.
         return f"<{self._labels.get(secret) or _hashed_label(secret)}>"
 
     def _replace_secrets(self, text: str, label_for: Callable[[str], str]) -> str:
@@ -128,7 +134,10 @@ def filtered(value: Any, hide: Callable[[str], str]) -> Any:
 
 
 def replace_folders(text: str, labels: Mapping[str, str], name_goes_on: str = r"[\w-]") -> str:
-    """Replace each folder with its label, inner folders before outer ones."""
+    """Replace each folder with its label, inner folders before outer ones.
+
+    `name_goes_on` matches a next character which shows that this is another, longer name.
+    """
     for folder in sorted(labels, key=len, reverse=True):
         is_root = not Path(folder).name  # it would match the start of every path
         # A repr doubles the backslashes of a Windows path, and an id escapes other letters too.

@@ -1,9 +1,11 @@
-"""Finds known secrets in text, whole or in pieces.
+"""Finds known secrets in text, whole or in pieces, so that the privacy `Filter` can hide them.
 
 pytest shortens a long value to its two ends, wraps it, and compares it line by line. So the text
-is searched for every *window* of a secret, which is any eight characters in a row. A password may
-contain an ordinary word, which must stay readable elsewhere. So a piece that is only words counts
-only if it is long, or stands beside an ellipsis.
+is searched for every *window* of a secret, which is any eight characters in a row. A *piece* is a
+run of such windows. Shorter *heads* and *tails*, a secret's ends, count where the text was cut.
+
+A password may contain an ordinary word, which must stay readable elsewhere. So a piece that is only
+words counts only if it is long, or stands beside an ellipsis.
 """
 
 from __future__ import annotations
@@ -13,11 +15,12 @@ from typing import Collection, Iterator
 
 _WINDOW = 8
 _SHORTEST_END = 3  # of a secret, beside an ellipsis
-_LONGEST_INNOCENT_PIECE = 23
+_LONGEST_INNOCENT_PIECE = 23  # a longer piece is hidden even if it is only words
 _FEWEST_RANDOM_CHARACTERS = 4  # in a window that cannot be ordinary text
 _ELLIPSES = ("...", "…")
 _ELLIPSIS = re.compile("|".join(map(re.escape, _ELLIPSES)))
 _SHORT_LAST_WORD = re.compile(r"(?<!\S)\S{4,7}$", re.MULTILINE)
+# The parts of a secret that could also be in ordinary text. `[^\W_]` is a letter or a digit.
 _ORDINARY = re.compile(
     r"(?<![^\W_])[A-Z]?[a-z]{2,14}\d{0,2}(?![^\W_])"  # a word on its own
     r"|(?<![a-z])[A-Z]?[a-z]{5,14}(?![a-z])"  # or among other characters
@@ -59,7 +62,7 @@ class PieceFinder:
         for start, end in self._pieces(text):
             if self._gives_something_away(text, start, end):
                 yield self._whole_secret_within(text, start, end)
-        for secret in self._short:
+        for secret in self._short:  # these have no window, and count only as whole words
             for match in re.finditer(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", text):
                 yield match.span()
         for ellipsis in _ELLIPSIS.finditer(text):
@@ -90,9 +93,10 @@ class PieceFinder:
         return is_cut_after or is_cut_before or not self._random_windows.isdisjoint(windows)
 
     def _whole_secret_within(self, text: str, start: int, end: int) -> tuple[int, int]:
-        """Drop a character that only happens to continue some spelling of a whole secret.
+        """Trim a piece to the whole secret in it, if only a character at either end is extra.
 
-        Whether it does changes when the token is renewed, and a test's name would change with it.
+        That character matched by chance, from another spelling of the secret. The chance differs
+        when the token is renewed, and a test's published name would change with it.
         """
         for left, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
             if text[start + left : end - right] in self._secrets:

@@ -1,5 +1,7 @@
 """Finds secrets by their look alone, such as a token that a test read from a file.
 
+These are in no variable, so the privacy `Filter` cannot know them by their value.
+
 Each pattern begins with fixed text, and can read only a bounded stretch before it fails. That
 keeps a search linear in the length of the text.
 """
@@ -9,9 +11,11 @@ from __future__ import annotations
 import re
 from typing import Iterator
 
-# Names in code, such as `hf_hub_download`, have neither capitals nor digits.
+# Asks for a capital or a digit ahead. Names in code, such as `hf_hub_download`, have neither.
 _RANDOM = r"(?=[a-z]{0,40}[A-Z\d])"
 _REST = r"(?:\.\.\.[\w-]*)?"  # the far end of a token that pytest shortened
+# The tokens of Hugging Face, GitHub, AWS and other services, each known by its prefix. A short one
+# counts only before an ellipsis.
 _TOKEN = re.compile(
     rf"hf_{_RANDOM}(?:[A-Za-z\d]{{20,}}|[A-Za-z\d]{{6,19}}(?=\.\.\.\w)){_REST}"
     rf"|gh[pousr]_(?:[A-Za-z\d]{{16,}}|[A-Za-z\d]{{4,15}}(?=\.\.\.\w)){_REST}"
@@ -21,6 +25,7 @@ _TOKEN = re.compile(
     rf"|sk-{_RANDOM}[A-Za-z\d]{{32,}}{_REST}"
     r"|eyJ[\w-]{10,200}\.eyJ[\w.-]{20,}"  # a JSON web token
 )
+# "Bearer TOKEN" or "Authorization: Basic TOKEN", unless what follows is an ordinary word.
 _AUTHORIZATION = re.compile(
     r"(?:[Bb]earer|[Aa]uthorization['\"]?[:=] ?b?['\"]?(?:[Bb]asic|[Tt]oken)) "
     r"(?=[a-z._-]{0,40}[A-Z\d])(?![A-Z][a-z]{1,20}\b(?![.-]\w))([\w.~+/-]{12,}=*)"
@@ -31,6 +36,7 @@ _LOGIN = re.compile(
 )
 # ://TOKEN@host. A short name there, such as "git", is a user's.
 _LONE_TOKEN = re.compile(r"://([^\s/:@'\"<>]{8,2048})(:?)@")
+# ?token=VALUE, and other parameters of an address that are named like a secret.
 _QUERY = re.compile(
     r"[?&](?:[\w-]{0,20}(?:token|secret|password|signature|credential|api_?key)|key|sig)="
     r"([^\s&#'\"<>\])]{8,})",
@@ -38,6 +44,8 @@ _QUERY = re.compile(
 )
 _WORDS = re.compile(r"[a-z]{1,14}(?:[_.-][a-z]{1,14})*")
 
+# A private key in PEM form. These are public because a log is filtered line by line, and so its
+# filter has to remember that it is inside a key.
 KEY_START = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----")
 KEY_END = "-----END "
 KEY_LINE = re.compile(

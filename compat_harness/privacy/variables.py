@@ -1,4 +1,14 @@
-"""Decides which values of variables are secret, and lists the ways that each may be spelled."""
+"""Decides which values of variables are secret, and lists the ways that each may be spelled.
+
+The privacy `Filter` hides what this module returns. There are two sources:
+
+- An environment variable is secret if its name says so, as `HF_TOKEN` does.
+- A *setting*, a variable that the user's compat.toml gives their tests, is secret whatever its
+  name, unless its value is short, plain or a path.
+
+The password or token in an address is secret in both. A *spelling* is a secret as some program
+would print it: quoted for a URL, escaped, or in base64.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +24,7 @@ from urllib.parse import quote, quote_plus, unquote
 from compat_harness.cells import ATTENTION_PATHS, DTYPES
 from compat_harness.privacy import shapes
 
-# The setting that holds a matrix's addresses, in which only the credentials are secret.
+# The setting that holds compat.toml's own addresses, in which only the credentials are secret.
 ADDRESSES = "addresses"
 
 _SECRET_NAME = re.compile(
@@ -31,6 +41,7 @@ _PLAIN_SETTING = re.compile(r"\d{1,4}(?:[.,;]\d{1,4})+[\w.+]{0,12}|[A-Z]?[a-z]{1
 _WORD_OR_NUMBER = re.compile(r"[A-Za-z_-]+|[\d.,]+")
 _CHECKPOINTS = Path(__file__).parents[1] / "checkpoints"
 _FAMILIES = [folder.name for folder in _CHECKPOINTS.iterdir()]
+# To hide one of these, such as "sdpa" or "llama", would garble compat's own results.
 _OWN_WORDS = {*ATTENTION_PATHS, *DTYPES, *_FAMILIES, "transformers"}
 _SHORTEST_SECRET = 8  # a shorter value, such as "true", would match ordinary words
 _SHORTEST_PASSWORD = 6  # for a value such as "pa55wd", which is neither a word nor a number
