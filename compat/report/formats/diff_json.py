@@ -1,0 +1,38 @@
+"""Turns the answer of `compat diff` into the JSON that docs/results.md describes."""
+
+from typing import Any
+
+from compat.gate.diff.command import Diff
+from compat.report.formats.changes_json import of_boundary
+from compat_harness.diffing.protocol import Finding, Verdict
+
+_CHANGED = {Verdict.CHANGED: True, Verdict.SAME: False}  # a stage that did not run is neither
+
+
+def of_diff(diff: Diff) -> dict[str, Any]:
+    """Return the whole answer."""
+    return {
+        "changed": diff.changed,
+        "first_changed": diff.first_changed,
+        "stages": [_of_finding(finding) for finding in diff.findings],
+        "model": diff.model,
+        "revision": diff.revision,
+        "package": diff.package,
+        "from": diff.before,
+        "to": diff.after,
+        "also_differs": diff.also_differs,
+        "notes": diff.notes,
+        "bisect": of_boundary(diff.boundary) if diff.boundary else None,
+    }
+
+
+def _of_finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "stage": finding.stage.value,
+        "changed": _CHANGED.get(finding.verdict),
+        "status": finding.verdict.value,
+        "detail": finding.detail,
+        "fix": finding.fix,
+        "fix_goes_to": finding.fix_goes_to,
+        "module": finding.module,
+    }

@@ -1,0 +1,155 @@
+"""Records and replays probes, which every stage is made of.
+
+A *probe* is one call: what it was given, and what was seen under the first release. A stage
+supplies a function that observes, and one that words the difference between two observations.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Any, Callable, Mapping, Optional, Sequence
+
+from compat_harness.cells import Status
+from compat_harness.diffing.protocol import Event, Finding, Stage, Verdict
+from compat_harness.failures import outcome_of
+
+Observe = Callable[[Any], Any]
+Differ = Callable[[Any, Any], Optional[str]]
+
+# What transformers asks for only when a model needs it, by the name to install and the name to
+# import. No other name is taken from an error, since a model's own files can word one.
+_OPTIONAL_PACKAGES = {
+    "timm": "timm",
+    "torchvision": "torchvision",
+    "torchaudio": "torchaudio",
+    "pillow": "PIL",
+    "sentencepiece": "sentencepiece",
+    "protobuf": "google",
+    "tiktoken": "tiktoken",
+    "sacremoses": "sacremoses",
+    "accelerate": "accelerate",
+    "einops": "einops",
+    "scipy": "scipy",
+    "librosa": "librosa",
+    "num2words": "num2words",
+}
+
+
+class StopJob(BaseException):
+    """Ends the job with one event. It is no `Exception`, so that no probe takes it for a result."""
+
+    def __init__(self, event: Event, text: str) -> None:
+        super().__init__(text)
+        self.event = event
+        self.text = text
+
+
+class NoEvidenceError(Exception):
+    """A call returned, but nothing that can be compared."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception that a call raised."""
+
+    message: str
+    is_ours: bool = False  # this machine or the harness is at fault, and not the release
+
+    def as_finding(self, stage: Stage, action: str) -> Finding:
+        """Return the finding for an action that worked when it was recorded."""
+        if self.is_ours:
+            return Finding(stage, Verdict.NOT_RUN, self.message)
+        return Finding(stage, Verdict.CHANGED, f"{action} raises {self.message}")
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One call of a stage."""
+
+    label: str
+    given: Any
+    # Whether the stage is incomplete without it. A model need not accept every awkward built-in.
+    required: bool = False
+    seen: Any = None  # the recorded observation, or a `Failure`
+
+    @property
+    def worked(self) -> bool:
+        """Say whether the first release gave something to compare with."""
+        return not isinstance(self.seen, Failure)
+
+
+def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Return what the function returns, or else a `Failure`."""
+    try:
+        return function(*arguments)
+    except NoEvidenceError as error:
+        return Failure(str(error))
+    except Exception as error:
+        package = _missing_package(error)
+        if package:
+            raise StopJob(Event.NEEDS, package) from error
+        outcome = outcome_of(error)
+        return Failure(outcome.detail, is_ours=outcome.status is not Status.ERROR)
+
+
+def _missing_package(error: Exception) -> str | None:
+    """Return the optional package whose absence the error complains of."""
+    message = f"{error} {error.__cause__ or ''}"
+    if not isinstance(error, ImportError) and "install" not in message:
+        return None
+    for package, module in _OPTIONAL_PACKAGES.items():
+        is_named = re.search(rf"\b{package}\b|'{module}'", message, re.IGNORECASE)
+        if is_named and find_spec(module) is None:
+            return package
+    return None
+
+
+def record(probes: Sequence[Probe], observe: Observe) -> list[Probe]:
+    """Return the probes with what is seen for each."""
+    return [replace(probe, seen=attempt(observe, probe.given)) for probe in probes]
+
+
+def judge(stage: Stage, probes: Sequence[Probe], observe: Observe, differ: Differ) -> Finding:
+    """Replay the probes, and return the stage's finding. It words the first difference."""
+    usable = [probe for probe in probes if probe.worked]
+    gaps = [
+        f"{probe.label} gave nothing to compare with: {probe.seen.message}"
+        for probe in probes
+        if not probe.worked and (probe.required or not usable)
+    ]
+    differences = []
+    for probe in usable:
+        seen = attempt(observe, probe.given)
+        if not isinstance(seen, Failure):
+            difference = differ(probe.seen, seen)
+        elif seen.is_ours:
+            gaps.append(f"{probe.label}: {seen.message}")
+            continue
+        else:
+            difference = f"now fails: {seen.message}"
+        if difference:
+            differences.append(f"{probe.label}: {difference}")
+
+    if differences:
+        detail = f"{differences[0]} ({len(differences)} of {len(usable)} calls differ)"
+        return Finding(stage, Verdict.CHANGED, detail)
+    if gaps or not usable:
+        return Finding(stage, Verdict.NOT_RUN, gaps[0] if gaps else "no input suits this stage")
+    return Finding(stage, Verdict.SAME)
+
+
+def restores(probes: Sequence[Probe], prepare: Callable[[], Observe], differ: Differ) -> bool:
+    """Say whether a remedy, which `prepare` applies, brings back all that was recorded."""
+    try:
+        observe = prepare()
+        usable = [probe for probe in probes if probe.worked]
+        return not any(differ(probe.seen, observe(probe.given)) for probe in usable)
+    except Exception:  # most remedies suit only some releases
+        return False
+
+
+def as_arguments(arguments: Mapping[str, Any]) -> str:
+    """Return keyword arguments as they are written in a call."""
+    return ", ".join(f"{name}={value!r}" for name, value in arguments.items())
