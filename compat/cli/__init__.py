@@ -17,6 +17,7 @@ from compat.cli import (
     bisect,
     bump,
     cache,
+    diff,
     doctor,
     explain,
     freeze,
@@ -42,6 +43,7 @@ _COMMANDS = (
     gate.gate,
     bump.bump,
     bisect.bisect,
+    diff.diff,
     cache.cache,
     freeze.freeze,
 )

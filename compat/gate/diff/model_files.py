@@ -24,7 +24,7 @@ _VOCABULARIES = ("tokenizer*.json", "vocab.*", "*.tiktoken", *_SENTENCEPIECE_FIL
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # What is downloaded beside the weights. Subfolders hold copies for other libraries.
 _SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.codes", "*.tiktoken", *_SENTENCEPIECE_FILES)
-_UNWANTED = ("*/*[!a]", "*.bin.index.json", "*.h5.index.json", "*.msgpack.index.json")
+_UNWANTED = ("*/*.json", "*/*.txt", "*/*.model", "*.bin.index.json", "*.h5.*", "*.msgpack.*")
 _JSON_LIMIT_MB = 64
 _LENGTH_BYTES = 8  # a safetensors file opens with the length of its header
 # Weights are compared in float32, and loading holds some of the stored ones beside those.
