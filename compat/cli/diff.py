@@ -14,7 +14,7 @@ from compat.cli import options
 
 
 def diff(
-    model: Annotated[str, typer.Argument(help="A Hub id, with an optional @revision, or a folder.")],
+    model: Annotated[str, typer.Argument(help="A folder, a Hub id, or ID@REVISION.")],
     before: Annotated[str, typer.Option("--from", metavar="V", help="The release that you use.")],
     after: Annotated[str, typer.Option("--to", metavar="V", help="The release to move to.")],
     package: Annotated[

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Mapping
 
 import torch
@@ -15,7 +16,7 @@ _STANDS_FOR_INFINITY = 1e30  # a mask's fill, which would dwarf every real value
 
 @dataclass(frozen=True)
 class Values:
-    """A tensor as it is recorded."""
+    """This is a tensor as it is recorded."""
 
     shape: tuple[int, ...]
     numbers: Any  # all of them, or a fold of them; those that are not finite count as zero
@@ -30,6 +31,9 @@ class Values:
         if not flat.is_floating_point():
             return cls(shape, flat.long().clone(), 0, is_exact=True)
         flat = flat.float()
+        # Logits can take gigabytes, so the usual case makes no copy. A NaN fails both comparisons.
+        if not len(flat) or -_STANDS_FOR_INFINITY < flat.min() <= flat.max() < _STANDS_FOR_INFINITY:
+            return cls(shape, fold(flat, most), 0, is_exact=False)
         finite = flat.abs() < _STANDS_FOR_INFINITY
         numbers = fold(flat.masked_fill(~finite, 0), most)
         return cls(shape, numbers, len(flat) - int(finite.sum()), is_exact=False)
@@ -38,13 +42,17 @@ class Values:
 def fold(flat: Any, width: int) -> Any:
     """Return weighted sums of every `width`-th value. An odd width mixes a tensor's columns."""
     if len(flat) <= width:
-        return flat
+        return flat.clone()  # the model may go on to write to it
     rows, rest = divmod(len(flat), width)
-    # These weights have no pattern, so that differences do not cancel out.
-    weights = torch.arange(rows, dtype=torch.float64).square().cos().float()
-    folded = weights @ flat[: rows * width].view(rows, width)
+    folded = _weights(rows) @ flat[: rows * width].view(rows, width)
     folded[:rest] += flat[rows * width :]
     return folded
+
+
+@lru_cache(maxsize=64)
+def _weights(count: int) -> Any:
+    """Return weights that have no pattern, so that differences do not cancel out."""
+    return torch.arange(count, dtype=torch.float64).square().cos().float()
 
 
 def distance(before: Any, after: Any) -> float:

@@ -24,7 +24,7 @@ _BOOKKEEPING = (
 
 @dataclass(frozen=True)
 class Defaults:
-    """What a model is like when it is loaded with no arguments."""
+    """These describe a model as it is when it is loaded with no arguments."""
 
     dtype: Any
     attention: str
@@ -59,7 +59,7 @@ def generates(model: Any) -> bool:
 
 def _settings_in_effect(config: Any) -> dict[str, Any]:
     # From 5.0 an unset value is None, and `generate` fills it in from this table.
-    fallbacks = getattr(config, "_get_default_generation_params", dict)()
+    fallbacks: dict[str, Any] = getattr(config, "_get_default_generation_params", dict)()
     own = {name: value for name, value in settings_of(config).items() if value is not None}
     return {name: value for name, value in {**fallbacks, **own}.items() if _matters(name)}
 
@@ -83,7 +83,7 @@ def settings_of(config: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ConfigChange:
-    """A key of the model's config that both sides have, with other values."""
+    """This is a key of the model's config that both sides have, with other values."""
 
     path: tuple[str, ...]
     before: Any

@@ -6,7 +6,9 @@ So each step's scores are recorded, and a parting at such a tie is no change.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any, Mapping, Sequence
 
 import torch
@@ -17,8 +19,10 @@ from compat_harness.diffing.outputs import for_model
 from compat_harness.diffing.probes import Probe
 from compat_harness.diffing.text import list_difference
 
-NEW_TOKENS = 12
-_BUILT_IN_PROMPTS = 2
+Rows = Sequence[Sequence[int]]
+
+NEW_TOKENS = 8
+_CANDIDATES = 8  # of each beam; more than a search with three beams can choose from
 _GREEDY = {"do_sample": False, "num_beams": 1, "max_new_tokens": NEW_TOKENS}
 _BEAMS = {"do_sample": False, "num_beams": 3, "max_new_tokens": NEW_TOKENS // 2}
 _IN_A_CONFIG = "in_a_config"  # marks the call whose settings go in a `GenerationConfig`
@@ -26,17 +30,18 @@ _IN_A_CONFIG = "in_a_config"  # marks the call whose settings go in a `Generatio
 
 @dataclass(frozen=True)
 class Step:
-    """What a search had before it at one step. Each list has an entry for each beam."""
+    """A step is what a search had before it as it chose one token."""
 
-    rows: list[tuple[int, ...]]  # the tokens so far
-    totals: list[float]  # the sum of their scores
-    best: list[list[float]]  # the two highest scores for the next token
+    rows: list[tuple[int, ...]]  # the tokens so far, for each beam
+    best: dict[tuple[int, ...], list[float]]  # each row's two highest scores that are finite
+    # The likeliest rows for the next step, each with the sum of its tokens' scores.
+    candidates: dict[tuple[int, ...], float]
     scale: float  # the largest finite score
 
 
 @dataclass(frozen=True)
 class Generation:
-    """What one call of `generate` did."""
+    """A generation is what one call of `generate` did."""
 
     tokens: list[list[int]]
     steps: list[Step]
@@ -44,39 +49,38 @@ class Generation:
 
 
 class _Watcher:
-    """A logits processor that changes nothing, and records each step."""
+    """This logits processor changes nothing, and records each step."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
-        self._last: dict[tuple[int, ...], tuple[float, Any]] = {}
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         rows = [tuple(row) for row in input_ids.tolist()]
-        totals = [self._total(row) for row in rows]
-        finite = scores.float().nan_to_num(0, 0, 0)
-        best = scores.float().topk(2).values.nan_to_num(0, 0, 0).tolist()
-        self.steps.append(Step(rows, totals, best, float(finite.abs().max()) or 1.0))
-        self._last = dict(zip(rows, zip(totals, finite)))
+        totals = self.steps[-1].candidates if self.steps else {}
+        top = scores.float().topk(min(_CANDIDATES, scores.shape[-1]))
+        best, candidates = {}, {}
+        for row, tokens, values in zip(rows, top.indices.tolist(), top.values.tolist()):
+            allowed = {token: score for token, score in zip(tokens, values) if math.isfinite(score)}
+            best[row] = list(allowed.values())[:2]
+            for token, score in allowed.items():
+                candidates[(*row, token)] = totals.get(row, 0.0) + score
+        scale = float(scores.float().nan_to_num(0, 0, 0).abs().max()) or 1.0
+        self.steps.append(Step(rows, best, candidates, scale))
         return scores
-
-    def _total(self, row: tuple[int, ...]) -> float:
-        if row[:-1] not in self._last:
-            return 0.0
-        total, scores = self._last[row[:-1]]
-        return total + float(scores[row[-1]])
 
 
 def generate_probes(inputs: Sequence[Probe], *, every_input: bool) -> list[Probe]:
     """Return greedy searches, a beam search, and a call that asks for no sampling in a config."""
     if not inputs:
         return []
-    chosen = inputs if every_input else inputs[:_BUILT_IN_PROMPTS]
+    # Of the built-in inputs, the last is a conversation wherever the model has a template.
+    chosen = inputs if every_input or len(inputs) == 1 else [inputs[0], inputs[-1]]
     first = inputs[0]
     in_config = {"do_sample": False, "max_new_tokens": 1, _IN_A_CONFIG: True}
     return [
         *(replace(probe, given=(probe.given, _GREEDY)) for probe in chosen),
-        Probe(f"{first.label}, with 3 beams", (first.given, _BEAMS)),
-        Probe("GenerationConfig(do_sample=False)", (first.given, in_config)),
+        Probe(f"{first.label}, with 3 beams", (first.given, _BEAMS), source=first.source),
+        Probe("GenerationConfig(do_sample=False)", (first.given, in_config), source=first.source),
     ]
 
 
@@ -108,31 +112,46 @@ def difference(before: Generation, after: Generation, *, scores: bool = True) ->
     """Word the difference between two generations. With `scores`, equal tokens are not enough."""
     if before.sampled != after.sampled:
         return "now samples" if after.sampled else "no longer samples"
-    moved = None
-    for number, (old, new) in enumerate(zip(before.steps, after.steps), start=1):
-        if old.rows != new.rows:
-            if not moved and _gap(sorted(old.totals), sorted(new.totals), old) <= TOLERANCE:
-                return None  # other tokens were chosen, with the same scores
-            break
-        size = max(_gap(*pair, old) for pair in zip(old.best, new.best))
-        if size > TOLERANCE and not moved:
-            moved = f"the scores of step {number} moved by {as_share(size)}"
-
+    steps = list(zip(before.steps, after.steps))
+    # Scores can be compared only for as long as both searches have chosen the same tokens.
+    shared = list(takewhile(lambda pair: sorted(pair[0].rows) == sorted(pair[1].rows), steps))
+    moved = _moved_scores(shared)
     if before.tokens == after.tokens:
         return moved if scores else None
-    if not moved and _ends_in_a_tie(before, after):
-        return None
+    if shared and not moved:
+        last, _ = shared[-1]
+        if len(shared) < len(steps):
+            old, new = steps[len(shared)]
+            choices: tuple[Rows, Rows] = (old.rows, new.rows)
+        else:  # they part at the very end, or one of them then stops
+            choices = (before.tokens, after.tokens)
+        if _is_tie(last, *choices):
+            return None
     return f"tokens {list_difference(before.tokens, after.tokens)}"
 
 
+def _moved_scores(steps: Sequence[tuple[Step, Step]]) -> str | None:
+    """Word the first step whose scores differ by more than rounding."""
+    for number, (old, new) in enumerate(steps, start=1):
+        if any(len(old.best[row]) != len(new.best[row]) for row in old.rows):
+            return f"step {number} forces a token on one side only"
+        size = max(_gap(old.best[row], new.best[row], old) for row in old.rows)
+        if size > TOLERANCE:
+            return f"the scores of step {number} moved by {as_share(size)}"
+    return None
+
+
 def _gap(old: Sequence[float], new: Sequence[float], step: Step) -> float:
-    return max(abs(first - second) for first, second in zip(old, new)) / step.scale
+    return max((abs(first - second) for first, second in zip(old, new)), default=0.0) / step.scale
 
 
-def _ends_in_a_tie(before: Generation, after: Generation) -> bool:
-    """Say whether the last step that both took was a tie, which no later step can show."""
-    shared = min(len(before.steps), len(after.steps))
-    if not shared or before.steps[shared - 1].rows != after.steps[shared - 1].rows:
+def _is_tie(step: Step, old: Rows, new: Rows) -> bool:
+    """Say whether two other choices were both open at this step, and scored alike."""
+    length = len(step.rows[0]) + 1
+    choices = [sorted(tuple(row[:length]) for row in rows) for rows in (old, new)]
+    if choices[0] == choices[1]:  # so the choice does not explain why the searches part
         return False
-    step = before.steps[shared - 1]
-    return any(first - second <= TOLERANCE * step.scale for first, second in step.best)
+    if not all(row in step.candidates for rows in choices for row in rows):
+        return False
+    old_totals, new_totals = (sorted(step.candidates[row] for row in rows) for rows in choices)
+    return _gap(old_totals, new_totals, step) <= TOLERANCE

@@ -25,7 +25,7 @@ ATTENTION = "attn_implementation"
 
 @dataclass(frozen=True)
 class Way:
-    """One way to load and call a tokenizer or a processor."""
+    """This is one way to load and call a tokenizer or a processor."""
 
     loader: str  # a class of transformers
     loading: Mapping[str, Any] = field(default_factory=dict)  # for `from_pretrained`
@@ -42,9 +42,15 @@ TOKENIZER = Way("AutoTokenizer")
 PROCESSOR = Way("AutoProcessor")
 
 
+def stored_config(job: DiffJob) -> dict[str, Any]:
+    """Return the model's config as its file has it."""
+    config: dict[str, Any] = json.loads(Path(job.folder, "config.json").read_bytes())
+    return config
+
+
 def model_class(job: DiffJob) -> Any:
     """Return the class that the config names, or else the auto class that leads to it."""
-    config = json.loads(Path(job.folder, "config.json").read_text(encoding="utf-8-sig"))
+    config = stored_config(job)
     architecture = (config.get("architectures") or ["AutoModel"])[0]
     own_code = [
         auto_class
@@ -70,7 +76,7 @@ def attention_of(model: Any) -> str:
 
 
 class ModelSlot:
-    """Holds one loaded model at a time, so that a job needs the memory of only one."""
+    """A slot holds one loaded model at a time, so that a job needs the memory of only one."""
 
     def __init__(self, job: DiffJob, absent: Sequence[str] | None = None) -> None:
         self._job = job

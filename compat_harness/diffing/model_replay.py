@@ -20,8 +20,17 @@ from compat_harness.diffing.loading import (
     ModelSlot,
     attention_of,
 )
-from compat_harness.diffing.probes import Failure, Observe, as_arguments, attempt, judge, restores
-from compat_harness.diffing.protocol import Channel, DiffJob, Event, Finding, Stage, Verdict
+from compat_harness.diffing.probes import (
+    Failure,
+    Observe,
+    Probe,
+    as_arguments,
+    attempt,
+    judge,
+    record,
+    restores,
+)
+from compat_harness.diffing.protocol import Channel, DiffJob, Event, Finding, Fix, Stage, Verdict
 from compat_harness.diffing.recording import Record, save_copy
 
 _LOADING = "from_pretrained()"
@@ -29,16 +38,16 @@ _MOST_KEYS_TRIED = 3  # each try loads the model again
 
 
 class ModelReplay:
-    """Compares the model under this release with its record."""
+    """This compares the model under this release with its record."""
 
-    def __init__(self, job: DiffJob, record: Record, channel: Channel) -> None:
-        assert record.defaults is not None
+    def __init__(self, job: DiffJob, recorded: Record, channel: Channel) -> None:
+        assert recorded.defaults is not None
         self._job = job
-        self._record = record
+        self._record = recorded
         self._channel = channel
-        self._before = record.defaults
-        self._passes = record.probes[Stage.OUTPUTS]
-        self._slot = ModelSlot(job, record.absent)
+        self._before = recorded.defaults
+        self._passes = recorded.probes[Stage.OUTPUTS]
+        self._slot = ModelSlot(job, recorded.absent)
         self._settings: dict[str, Any] = {}  # what the model is loaded with, apart from its dtype
 
     def run(self) -> None:
@@ -49,7 +58,7 @@ class ModelReplay:
             return self._report_unloadable(failure, "loading the model")
         self._channel.send(Event.PROGRESS, "running the model")
         now = Defaults.of(self._slot.model)
-        by_default = self._first_pass() if self._loading_changes(now) else None
+        by_default = self._passes_by_default(now)
         self._restore_attention(now)
         rounded = self._judge_half_precision()
         failure = attempt(self._load, FULL_PRECISION)
@@ -59,7 +68,7 @@ class ModelReplay:
         save_copy(self._job, self._slot.model, self._channel)
 
         passes = self._judge_outputs()
-        passes_differ = passes.verdict is Verdict.CHANGED and not passes.fix
+        passes_differ = passes.verdict is Verdict.CHANGED and not passes.fixes
         self._channel.report(rounded if rounded and passes.verdict is Verdict.SAME else passes)
         searches_agree = self._replay_searches(now, passes_differ=passes_differ)
         return self._channel.report(self._judge_defaults(now, effect, searches_agree))
@@ -94,19 +103,27 @@ class ModelReplay:
         if not failure and attention_of(self._slot.model) == self._before.attention:
             self._settings.update(wanted)
 
-    def _first_pass(self) -> Any:
+    def _passes_by_default(self, now: Defaults) -> list[Probe]:
+        """Run the model as it loads with no arguments, if that is now another way."""
         usable = [probe for probe in self._passes if probe.worked]
-        return attempt(self._forward, usable[0].given) if usable else None
+        # With 16 bits on the old side, float32 is not what the user had either.
+        if not self._loading_changes(now) or self._record.half_precision:
+            return []
+        # Another dtype shows in any pass, but a path may differ only in long or padded ones.
+        return record(usable if now.dtype == self._before.dtype else usable[:1], self._forward)
 
-    def _effect_of_defaults(self, by_default: Any) -> str:
-        """Word what the new defaults do to a pass, beside one in float32 on the old path."""
-        if isinstance(by_default, Failure) or not by_default or self._record.half_precision:
-            return ""
-        restored = self._first_pass()
-        if isinstance(restored, Failure):
-            return ""
-        effect = closeness.difference(restored.outputs, by_default.outputs)
-        return f", so {effect}" if effect else ", which moves the outputs by no more than rounding"
+    def _effect_of_defaults(self, by_default: Sequence[Probe]) -> str:
+        """Word what the new defaults do to the passes, beside those in float32 on the old path."""
+        for probe in by_default:
+            restored = attempt(self._forward, probe.given)
+            if isinstance(restored, Failure):
+                return ""
+            if not probe.worked:
+                return f", so {probe.label} fails: {probe.seen.message}"
+            effect = closeness.difference(restored.outputs, probe.seen.outputs)
+            if effect:
+                return f", so {effect}"
+        return ", which moves the outputs by no more than rounding" if by_default else ""
 
     def _judge_defaults(self, now: Defaults, effect: str, searches_agree: bool) -> Finding:
         """Return the finding for the defaults, with those arguments that were seen to work."""
@@ -122,11 +139,9 @@ class ModelReplay:
             arguments[DTYPE] = self._before.dtype
         if self._settings.get(ATTENTION) == self._before.attention != now.attention:
             arguments[ATTENTION] = self._before.attention
-        fixes = {_LOADING: arguments, "generate()": lost if searches_agree else {}}
-        fixes = {call: given for call, given in fixes.items() if given}
-        fix = "; ".join(map(as_arguments, fixes.values())) or None
-        calls = "; ".join(fixes) or None
-        return Finding(Stage.DEFAULTS, Verdict.CHANGED, "; ".join(changes), fix, calls)
+        by_call = {_LOADING: arguments, "generate()": lost if searches_agree else {}}
+        fixes = tuple(Fix(as_arguments(given), call) for call, given in by_call.items() if given)
+        return Finding(Stage.DEFAULTS, Verdict.CHANGED, "; ".join(changes), fixes)
 
     def _judge_half_precision(self) -> Finding | None:
         """Return a finding if the passes in the first release's 16-bit dtype do not agree."""
@@ -139,9 +154,9 @@ class ModelReplay:
         if not probes or self._job.reads_saved:
             return None
         dtype = _name_of(self._before.dtype)
-        failure = attempt(self._load, self._before.dtype)
+        failure: Failure | None = attempt(self._load, self._before.dtype)
         if failure:
-            return Failure.as_finding(failure, Stage.OUTPUTS, f"loading the model in {dtype}")
+            return failure.as_finding(Stage.OUTPUTS, f"loading the model in {dtype}")
 
         def differ(recorded: tuple[outputs.Pass, outputs.Pass], after: outputs.Pass) -> str | None:
             return outputs.half_precision_difference(*recorded, after)
@@ -171,8 +186,8 @@ class ModelReplay:
                 self._settings.update(arguments)
                 if causes:
                     clues.append(f"the config is read with {', '.join(map(str, causes))}")
-                fix = as_arguments(arguments)
-                return replace(finding, detail="; ".join(clues), fix=fix, fix_goes_to=_LOADING)
+                fix = Fix(as_arguments(arguments), _LOADING)
+                return replace(finding, detail="; ".join(clues), fixes=(fix,))
         return finding
 
     def _prepare(self, arguments: dict[str, Any]) -> Observe:
@@ -212,7 +227,7 @@ class ModelReplay:
         elif finding.verdict is Verdict.CHANGED:
             uncached = {"use_cache": False}
             if restores(probes, lambda: partial(generate, {**lost, **uncached}), differ):
-                finding = replace(finding, fix=as_arguments(uncached), fix_goes_to="generate()")
+                finding = replace(finding, fixes=(Fix(as_arguments(uncached), "generate()"),))
         self._channel.report(finding)
         return finding.verdict is Verdict.SAME
 

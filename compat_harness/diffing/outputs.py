@@ -23,7 +23,7 @@ _HALF_PRECISION_FACTOR = 5
 
 @dataclass(frozen=True)
 class Feed:
-    """The arguments of one forward pass, and what to keep of its result."""
+    """A feed has the arguments of one forward pass, and says what to keep of its result."""
 
     arguments: dict[str, Any]
     only: str = ""  # the start of the names of the outputs to keep
@@ -32,7 +32,7 @@ class Feed:
 
 @dataclass(frozen=True)
 class Pass:
-    """What one forward pass gave."""
+    """This is what one forward pass gave."""
 
     outputs: dict[str, Values]
     calls: list[tracing.Call]
@@ -43,12 +43,13 @@ def forward_probes(model: Any, inputs: Sequence[Probe]) -> list[Probe]:
     if not inputs:
         return []
     probes = [replace(probe, given=Feed(_with_decoder(model, probe.given))) for probe in inputs]
-    label, first = probes[0].label, probes[0].given.arguments
+    label, source, first = probes[0].label, probes[0].source, probes[0].given.arguments
     hidden = Feed({**first, "output_hidden_states": True}, only="hidden_states")
-    probes.append(Probe(f"{label}, with hidden states", hidden))
+    probes.append(Probe(f"{label}, with hidden states", hidden, source=source))
     labels = first.get("decoder_input_ids", first.get("input_ids"))
     if generates(model) and labels is not None:
-        probes.append(Probe(f"{label}, with labels", Feed({**first, "labels": labels}, "loss")))
+        loss = Feed({**first, "labels": labels}, only="loss")
+        probes.append(Probe(f"{label}, with labels", loss, source=source))
     texts = [probe.given for probe in inputs if _is_text(probe.given)]
     if texts:
         probes.append(Probe("a padded batch", Feed(_with_decoder(model, _padded(model, texts[0])))))
@@ -110,9 +111,9 @@ def forward(model: Any, feed: Feed) -> Pass:
     outputs = {}
     for name, tensor in tensors.items():
         tensor = without_padding(tensor)
-        if tensor.numel() and bool(tensor.isnan().all()):
-            raise NoEvidenceError(f"{name} is all NaN")
         outputs[name] = Values.of(tensor, feed.most)
+        if outputs[name].not_finite and bool(tensor.isnan().all()):
+            raise NoEvidenceError(f"{name} is all NaN")
     return Pass(outputs, calls)
 
 
@@ -139,7 +140,7 @@ def _tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class Comparer:
-    """Words the difference between two passes, and remembers where the first one started."""
+    """This words the difference between two passes, and remembers where the first one started."""
 
     def __init__(self) -> None:
         self.module: str | None = None

@@ -18,6 +18,7 @@ from compat_harness.failures import outcome_of
 Observe = Callable[[Any], Any]
 Differ = Callable[[Any, Any], Optional[str]]
 
+_MOST_EXAMPLES = 2
 # What transformers asks for only when a model needs it, by the name to install and the name to
 # import. No other name is taken from an error, since a model's own files can word one.
 _OPTIONAL_PACKAGES = {
@@ -52,7 +53,7 @@ class NoEvidenceError(Exception):
 
 @dataclass(frozen=True)
 class Failure:
-    """An exception that a call raised."""
+    """A failure stands for an exception that a call raised."""
 
     message: str
     is_ours: bool = False  # this machine or the harness is at fault, and not the release
@@ -66,13 +67,14 @@ class Failure:
 
 @dataclass(frozen=True)
 class Probe:
-    """One call of a stage."""
+    """A probe is one call of a stage."""
 
     label: str
     given: Any
     # Whether the stage is incomplete without it. A model need not accept every awkward built-in.
     required: bool = False
     seen: Any = None  # the recorded observation, or a `Failure`
+    source: str = ""  # the label of the sample, if the processor made the model's inputs from it
 
     @property
     def worked(self) -> bool:
@@ -112,7 +114,7 @@ def record(probes: Sequence[Probe], observe: Observe) -> list[Probe]:
 
 
 def judge(stage: Stage, probes: Sequence[Probe], observe: Observe, differ: Differ) -> Finding:
-    """Replay the probes, and return the stage's finding. It words the first difference."""
+    """Replay the probes, and return the stage's finding."""
     usable = [probe for probe in probes if probe.worked]
     gaps = [
         f"{probe.label} gave nothing to compare with: {probe.seen.message}"
@@ -130,14 +132,25 @@ def judge(stage: Stage, probes: Sequence[Probe], observe: Observe, differ: Diffe
         else:
             difference = f"now fails: {seen.message}"
         if difference:
-            differences.append(f"{probe.label}: {difference}")
+            differences.append((probe.label, difference))
 
     if differences:
-        detail = f"{differences[0]} ({len(differences)} of {len(usable)} calls differ)"
+        detail = f"{_examples(differences)} ({len(differences)} of {len(usable)} calls differ)"
         return Finding(stage, Verdict.CHANGED, detail)
     if gaps or not usable:
         return Finding(stage, Verdict.NOT_RUN, gaps[0] if gaps else "no input suits this stage")
-    return Finding(stage, Verdict.SAME)
+    left_out = dict.fromkeys(probe.label for probe in probes if not probe.worked)
+    return Finding(stage, Verdict.SAME, f"{len(usable)} calls agree", left_out=tuple(left_out))
+
+
+def _examples(differences: Sequence[tuple[str, str]]) -> str:
+    """Word the first difference of each kind, so that a harmless one cannot hide a grave one."""
+    by_kind: dict[str, str] = {}
+    for label, difference in differences:
+        opening_words = re.split(r"[^a-z_ ]", difference)[0]
+        kind = "numbers" if "moved by" in difference else opening_words
+        by_kind.setdefault(kind, f"{label}: {difference}")
+    return "; ".join(list(by_kind.values())[:_MOST_EXAMPLES])
 
 
 def restores(probes: Sequence[Probe], prepare: Callable[[], Observe], differ: Differ) -> bool:

@@ -67,4 +67,12 @@ def difference(
         kept = {name: tensor for name, tensor in tensors.items() if name not in ignored}
         return {name: Values.of(tensor, tensor.numel()) for name, tensor in kept.items()}
 
-    return closeness.difference(whole(before), whole(after))
+    added = [name for name in after if name not in before and name not in ignored]
+    difference = closeness.difference(whole(before), whole(after))
+    return difference or (f"{added[0]} is now returned too" if added else None)
+
+
+def has_other_layout(before: Mapping[str, Any], after: Mapping[str, Any]) -> bool:
+    """Say whether two results differ in their names or in their tensors' number of dimensions."""
+    old, new = ({name: made[name].dim() for name in made} for made in (before, after))
+    return old != new

@@ -12,7 +12,7 @@ _STDOUT, _STDERR = 1, 2
 
 
 class Stage(str, Enum):
-    """The steps on the way from an input to an answer, in the order in which they are shown."""
+    """A stage is one step from an input to an answer. They are shown in this order."""
 
     DEFAULTS = "defaults"
     TOKENS = "tokens"
@@ -25,7 +25,7 @@ class Stage(str, Enum):
 
 
 class Verdict(str, Enum):
-    """What came of comparing one stage."""
+    """A verdict says what came of comparing one stage."""
 
     SAME = "same"
     CHANGED = "changed"
@@ -34,26 +34,40 @@ class Verdict(str, Enum):
 
 
 @dataclass(frozen=True)
+class Fix:
+    """A fix is code that was tried, and that restored the old behaviour."""
+
+    code: str
+    goes_to: str | None = None  # the call that takes it, if the code is a list of arguments
+
+
+@dataclass(frozen=True)
 class Finding:
-    """The result of one stage."""
+    """A finding is the result of one stage."""
 
     stage: Stage
     verdict: Verdict
     detail: str = ""
-    fix: str | None = None  # arguments that were seen to restore the old behaviour
-    fix_goes_to: str | None = None  # the call that takes them
+    fixes: tuple[Fix, ...] = ()
     module: str | None = None  # the first one whose output differs
+    left_out: tuple[str, ...] = ()  # the built-in inputs that the first release does not take
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Finding:
         """Rebuild a finding from an event."""
-        enums = {"stage": Stage(document["stage"]), "verdict": Verdict(document["verdict"])}
-        return cls(**{**document, **enums})
+        return cls(
+            stage=Stage(document["stage"]),
+            verdict=Verdict(document["verdict"]),
+            detail=document["detail"],
+            fixes=tuple(Fix(**fix) for fix in document["fixes"]),
+            module=document["module"],
+            left_out=tuple(document["left_out"]),
+        )
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One input. It has text or messages, an image, a sound, or several of those."""
+    """A sample is one input. It has text or messages, an image, a sound, or several of those."""
 
     label: str  # such as "line 3"
     text: str | None = None
@@ -64,7 +78,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class DiffJob:
-    """What one process is to do."""
+    """A job is what one process is to do."""
 
     folder: str  # the model's files
     record: str  # the file to write, or to replay
@@ -76,6 +90,8 @@ class DiffJob:
     replay: bool = False
     save_to: str | None = None  # where to write the model, as this release saves it
     reads_saved: bool = False  # whether `folder` is such a copy
+    # A file whose appearance lets the job begin. Until then its process only imports.
+    starts_with: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Return the job as the harness's launcher takes it."""
@@ -89,7 +105,7 @@ class DiffJob:
 
 
 class Event(str, Enum):
-    """The kinds of line that a process writes."""
+    """An event is one kind of line that a process writes."""
 
     PROGRESS = "progress"
     FINDING = "finding"
@@ -102,7 +118,7 @@ class Event(str, Enum):
 
 
 class Channel:
-    """Sends events to compat, one JSON array to a line."""
+    """A channel sends events to compat, one JSON array to a line."""
 
     def __init__(self, write: Callable[[str], object]) -> None:
         self._write = write

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, Sequence
 
 import torch
@@ -23,14 +25,16 @@ from compat_harness.diffing.protocol import (
 )
 
 MODEL_STAGES = (Stage.DEFAULTS, Stage.OUTPUTS, Stage.GENERATED)
+_TOKENIZER_STAGES = (Stage.TOKENS, Stage.DECODED, Stage.CHAT)
 _MOST_TOKENS = 1024  # of one text; its logits alone can take gigabytes
-_HALF_PRECISION_INPUTS = 6  # 16-bit arithmetic is slow on most processors
-_MADE_UP_LENGTHS = (9, 40)
+_HALF_PRECISION_INPUTS = 3  # 16-bit arithmetic is slow on most processors
+_MADE_UP_LENGTHS = (9, 200)
+_ASKS_FOR_TRUST = re.compile("custom code|trust_remote_code")
 
 
 @dataclass
 class Record:
-    """All that was seen. A stage that is in neither `probes` nor `gaps` does not apply."""
+    """A record is all that was seen. A stage in neither `probes` nor `gaps` does not apply."""
 
     probes: dict[Stage, list[Probe]] = field(default_factory=dict)
     gaps: dict[Stage, str] = field(default_factory=dict)  # why a stage could not be recorded
@@ -60,7 +64,7 @@ def save_copy(job: DiffJob, model: Any, channel: Channel) -> None:
 
 
 class _Recorder:
-    """Goes through the stages in the order in which each feeds the next."""
+    """This goes through the stages in the order in which each feeds the next."""
 
     def __init__(self, job: DiffJob, channel: Channel) -> None:
         self._job = job
@@ -77,7 +81,7 @@ class _Recorder:
         self._load("model", partial(self._slot.load, {}), MODEL_STAGES)
         if self._job.has_tokenizer:
             load = partial(loading.TOKENIZER.load, self._job)
-            self._tokenizer = self._load("tokenizer", load, (Stage.TOKENS, Stage.DECODED))
+            self._tokenizer = self._load("tokenizer", load, _TOKENIZER_STAGES)
         if self._job.has_processor:
             load = partial(loading.PROCESSOR.load, self._job)
             self._processor = self._load("processor", load, (Stage.PROCESSOR,))
@@ -95,12 +99,11 @@ class _Recorder:
         loaded = attempt(load)
         if not isinstance(loaded, Failure):
             return loaded
-        if "custom code" in loaded.message and not self._job.trust_remote_code:
+        if _ASKS_FOR_TRUST.search(loaded.message) and not self._job.trust_remote_code:
             problem = f"under {self._job.release} the {part} needs code from its own repository"
             raise StopJob(Event.BAD_INPUT, f"{problem}; read it, then pass --trust-remote-code")
-        for stage in stages:
-            self._record.gaps[stage] = f"{self._job.release} cannot load the {part}: "
-            self._record.gaps[stage] += loaded.message
+        reason = f"{self._job.release} cannot load the {part}: {loaded.message}"
+        self._record.gaps.update(dict.fromkeys(stages, reason))
         return None
 
     @property
@@ -121,7 +124,8 @@ class _Recorder:
             "image": images,
             "audio": audio,
             "text": self._job.has_tokenizer,
-            "messages": text.has_template(self._tokenizer) or text.has_template(self._processor),
+            "messages": text.has_template(self._tokenizer, or_default=True)
+            or text.has_template(self._processor),
         }
         lacks = {"text": "tokenizer", "messages": "chat template"}
         for sample in self._job.samples:
@@ -136,7 +140,8 @@ class _Recorder:
         """Record the chat template, and return the prompt that it made for each sample."""
         in_parts = text.has_template(self._processor)
         owner = self._processor if in_parts else self._tokenizer
-        if not text.has_template(owner):
+        wants_chat = self._is_users and any(sample.messages for sample in chosen)
+        if not text.has_template(owner, or_default=wants_chat):
             return {}
         chats = [
             sample
@@ -144,12 +149,13 @@ class _Recorder:
             if sample.messages or (in_parts and (sample.image or sample.audio))
         ]
         required = self._is_users and bool(chats)
-        chats = chats or samples.built_in(text=True, images=False, audio=False)[-3:]
+        chats = chats or samples.built_in_chats()
         conversation = partial(text.conversation, question=samples.QUESTION, in_parts=in_parts)
         probes = [Probe(sample.label, conversation(sample), required) for sample in chats]
         probes = record(probes, partial(text.render, owner, {}))
         self._record.probes[Stage.CHAT] = probes
         self._record.chat_is_processors = in_parts
+        self._record.gaps.pop(Stage.CHAT, None)  # a processor's template needs no tokenizer
         return {probe.label: probe.seen for probe in probes if probe.worked}
 
     def _record_tokens(self, chosen: Sequence[Sample], prompts: dict[str, str]) -> list[Probe]:
@@ -169,6 +175,8 @@ class _Recorder:
         self._record.probes[Stage.TOKENS] = probes
         decode = partial(text.decode, self._tokenizer, {})
         self._record.probes[Stage.DECODED] = record(text.decode_probes(probes), decode)
+        if not self._is_users:
+            alone = [label for label in alone if label in samples.FOR_THE_MODEL]
         return [probe for probe in probes if probe.worked and probe.label in alone]
 
     def _record_processor(self, chosen: Sequence[Sample], prompts: dict[str, str]) -> list[Probe]:
@@ -186,7 +194,13 @@ class _Recorder:
             probes.append(Probe(sample.label, given, required=True))
         probes = record(probes, partial(processing.process, self._processor, {}))
         self._record.probes[Stage.PROCESSOR] = probes
-        return [Probe(probe.label, probe.seen, required=True) for probe in probes if probe.worked]
+        if any(sample.image for sample in media) and find_spec("torchvision") is None:
+            self._note(
+                "torchvision is not installed here. If you have it, add --with torchvision: "
+                "transformers may then resize images in another way."
+            )
+        made = [probe for probe in probes if probe.worked]
+        return [Probe(probe.label, probe.seen, required=True, source=probe.label) for probe in made]
 
     def _record_model(self, media: list[Probe], texts: list[Probe]) -> None:
         """Record the defaults, and then the passes and searches in float32."""
@@ -194,17 +208,18 @@ class _Recorder:
         kept.defaults = Defaults.of(slot.model)
         kept.config = settings_of(slot.model.config)
         kept.absent = slot.not_loaded
-        if kept.absent:
-            note = f"The checkpoint lacks {len(kept.absent)} of the model's weights, such as "
-            self._channel.send(Event.NOTE, f"{note}{kept.absent[0]}. Both sides got equal ones.")
+        self._note_how_it_was_loaded()
 
         inputs = media + self._text_inputs(texts)
+        if inputs:  # the calls that are derived from it are no evidence by themselves
+            inputs[0] = replace(inputs[0], required=True)
         passes = outputs.forward_probes(slot.model, inputs)
         self._channel.send(Event.PROGRESS, "running the model")
         if slot.model.dtype != FULL_PRECISION:
             few = passes[: min(len(inputs), _HALF_PRECISION_INPUTS)]
             kept.half_precision = record(few, partial(outputs.forward, slot.model))
-            self._load("model in float32", partial(slot.load, {DTYPE: FULL_PRECISION}), MODEL_STAGES)
+            load = partial(slot.load, {DTYPE: FULL_PRECISION})
+            self._load("model in float32", load, MODEL_STAGES)
             if slot.model is None:
                 return
         kept.probes[Stage.OUTPUTS] = record(passes, partial(outputs.forward, slot.model))
@@ -213,6 +228,25 @@ class _Recorder:
             generate = partial(generating.generate, slot.model, {})
             kept.probes[Stage.GENERATED] = record(searches, generate)
         save_copy(self._job, slot.model, self._channel)
+
+    def _note(self, note: str) -> None:
+        self._channel.send(Event.NOTE, note)
+
+    def _note_how_it_was_loaded(self) -> None:
+        """Tell the user where the model that is compared may not be the one that they run."""
+        config, loaded = loading.stored_config(self._job), type(self._slot.model).__name__
+        if loaded not in (config.get("architectures") or ()):
+            self._note(
+                f"Its config names no class that {self._job.release} has, so it is a {loaded}."
+            )
+        if config.get("auto_map") and not self._job.trust_remote_code:
+            self._note("The code that comes with the model did not run. See --trust-remote-code.")
+        if self._record.absent:
+            count, example = len(self._record.absent), self._record.absent[0]
+            self._note(
+                f"The checkpoint lacks {count} of the model's weights, such as {example}. "
+                "Both sides got equal ones."
+            )
 
     def _text_inputs(self, encodings: Sequence[Probe]) -> list[Probe]:
         """Return the model's arguments for each text, cut to the length that it takes."""
@@ -225,7 +259,7 @@ class _Recorder:
         room = positions - (generating.NEW_TOKENS if generates(model) else 2)
         most = min(room, _MOST_TOKENS) if room > 1 else _MOST_TOKENS
         if not self._job.has_tokenizer and not self._is_users:
-            self._channel.send(Event.NOTE, "The model has no tokenizer, so it got made-up ids.")
+            self._note("The model has no tokenizer, so it got made-up ids.")
             encodings = _made_up_encodings(config.vocab_size)
 
         taken = loading.parameters_of(model)
@@ -233,7 +267,7 @@ class _Recorder:
         for probe in encodings:
             length = len(probe.seen["input_ids"])
             if length > most and self._is_users:
-                self._channel.send(Event.NOTE, f"The model got only {most} tokens of long inputs.")
+                self._note(f"The model got only {most} tokens of long inputs.")
             # The last token stays, since a classifier may read its answer there.
             arguments = {
                 name: torch.tensor([ids[:-1][: most - 1] + ids[-1:]])

@@ -19,7 +19,7 @@ _TEXTS = {
     "plain text": PLAIN,
     "punctuation": "Well , I do n't know . It 's $1,234.56 (or 7%) ... isn't it ?!",
     "white space": "  two  spaces,\ta tab,\r\na line end\n\n\u00a0and one more ",
-    "code": 'def f(x):\n    return {"a": x**2, \'b\': [0x1F]}  # <tag> https://example.com/?q=1',
+    "code": "def f(x):\n    return {\"a\": x**2, 'b': [0x1F]}  # <tag> https://example.com/?q=1",
     "other scripts": (
         "Caf\u00e9 cafe\u0301 \u0130\u00df \ufb01 \uff21\u00b2 \u4f60\u597d\u3002 \ud55c\uae00 "
         "\u043c\u0438\u0440 \u0633\u0644\u0627\u0645 \U0001f469\u200d\U0001f4bb a\u200bb"
@@ -32,6 +32,8 @@ _CHATS = {
     "several turns": [("user", " Hi!\n"), ("assistant", "Hello. "), ("user", "Say {{ 'x' }} <b>")],
     "a system turn": [("system", "Answer briefly."), ("user", "Why is the sky blue?")],
 }
+# The rest are awkward only for a tokenizer. To a model they are more ids, and cost time.
+FOR_THE_MODEL = ("plain text", "long text", "one turn")
 _PICTURES = {"a wide picture": (320, 200), "a tall picture": (97, 251)}  # width and height
 _SOUNDS = {"a short sound": 1.0, "a longer sound": 3.3}  # seconds
 
@@ -45,10 +47,16 @@ def built_in(*, text: bool, images: bool, audio: bool) -> list[Sample]:
         samples += [Sample(name, audio=name) for name in _SOUNDS]
     if text:
         samples += [Sample(label, text=content) for label, content in _TEXTS.items()]
-        for label, turns in _CHATS.items():
-            messages = [{"role": role, "content": content} for role, content in turns]
-            samples.append(Sample(label, messages=messages))
+        samples += built_in_chats()
     return samples
+
+
+def built_in_chats() -> list[Sample]:
+    """Return the built-in conversations."""
+    return [
+        Sample(label, messages=[{"role": role, "content": content} for role, content in turns])
+        for label, turns in _CHATS.items()
+    ]
 
 
 def picture(sample: Sample) -> Any:

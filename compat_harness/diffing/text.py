@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from os.path import commonprefix
+from dataclasses import replace
 from typing import Any, Mapping, Sequence
 
 from compat_harness.diffing.probes import Probe
@@ -17,7 +16,9 @@ _SHORT = "Is it? Yes."
 
 def token_probes(tokenizer: Any, texts: Mapping[str, str], *, required: bool) -> list[Probe]:
     """Return a call for each text, and calls that pair, pad, truncate and split."""
+    texts = texts or {"plain text": PLAIN}
     probes = [Probe(label, {"text": text}, required) for label, text in texts.items()]
+    probes[0] = replace(probes[0], required=True)
     first = next(filter(None, texts.values()), PLAIN)
     special = " a ".join(map(str, tokenizer.all_special_tokens[:4]))
     windows = {"max_length": 8, "stride": 2, "return_overflowing_tokens": True}
@@ -87,16 +88,19 @@ def text_difference(before: str, after: str) -> str | None:
     """Show where two texts part."""
     if before == after:
         return None
-    parting = len(commonprefix([before, after]))
+    parting = _length_in_common(before, after)
     shown = slice(max(parting - _CHARACTERS_BEFORE, 0), parting + _CHARACTERS_AFTER)
     return f"{before[shown]!r} -> {after[shown]!r}"
 
 
-def has_template(owner: Any) -> bool:
-    """Say whether a tokenizer or processor has a chat template, its own or its class's."""
-    with suppress(AttributeError):  # only releases before 4.44 have the second
-        return bool(owner.chat_template or owner.default_chat_template)
-    return False
+def has_template(owner: Any, *, or_default: bool = False) -> bool:
+    """Say whether a tokenizer or processor has a chat template.
+
+    Before 4.44 every tokenizer had a default one, even BERT's, so that counts only on request.
+    """
+    if getattr(owner, "chat_template", None):
+        return True
+    return or_default and bool(getattr(owner, "default_chat_template", None))
 
 
 def conversation(sample: Sample, question: str, *, in_parts: bool) -> list[dict[str, Any]]:

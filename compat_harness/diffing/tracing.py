@@ -23,11 +23,11 @@ _MODULE_TOLERANCE = TOLERANCE / 10
 
 @dataclass(frozen=True)
 class Call:
-    """One call of one module."""
+    """This is one call of one module."""
 
     name: str
     size: int
-    numbers: Any  # a fold of its first output
+    numbers: list[float]  # a fold of its first output
 
 
 @contextmanager
@@ -42,7 +42,9 @@ def tracing(model: Any, without_padding: Callable[[Any], Any]) -> Iterator[list[
             output = output[0]
         if torch.is_tensor(output) and output.is_floating_point() and not output.is_nested:
             flat = without_padding(output).float().flatten()
-            calls.append(Call(name, len(flat), fold(flat, _NUMBERS_KEPT).clone()))
+            # A mask's infinities would make even equal outputs seem to differ.
+            numbers = fold(flat, _NUMBERS_KEPT).nan_to_num(0, 0, 0)
+            calls.append(Call(name, len(flat), numbers.tolist()))
 
     named = [(name, module) for name, module in model.named_modules() if name]
     hooks = [module.register_forward_hook(partial(note, name)) for name, module in named]
@@ -57,11 +59,15 @@ def first_difference(before: Sequence[Call], after: Sequence[Call]) -> str | Non
     """Return the module in which a lasting difference starts, by its name in `after`."""
     partners = dict(zip(_keys(after), after))
     pairs = [(call, partners[key]) for key, call in zip(_keys(before), before) if key in partners]
-    agree = [distance(old.numbers, new.numbers) <= _MODULE_TOLERANCE for old, new in pairs]
+    agree = [_agree(old, new) for old, new in pairs]
     for index, (_, new) in enumerate(pairs):
         if not agree[index] and not _is_absorbed(index, pairs, agree):
             return new.name
     return None
+
+
+def _agree(old: Call, new: Call) -> bool:
+    return distance(torch.tensor(old.numbers), torch.tensor(new.numbers)) <= _MODULE_TOLERANCE
 
 
 def _is_absorbed(index: int, pairs: Sequence[tuple[Call, Call]], agree: Sequence[bool]) -> bool:

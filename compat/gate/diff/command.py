@@ -1,7 +1,8 @@
 """Takes `compat diff` from its arguments to its answer."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,13 +16,11 @@ from compat.gate.diff import model_files
 from compat.gate.diff.comparing import Baseline, Comparison
 from compat.gate.diff.inputs import read_inputs
 from compat.gate.diff.sides import Side, aligned, side_for
-from compat.gate.diff.visiting import NeedsPackageError
+from compat.gate.diff.visiting import NeedsPackageError, Say, hold
 from compat.gate.search import Boundary, Mark, Step
 from compat.releases.index import Index
-from compat_harness.diffing.protocol import DiffJob, Finding, Stage, Verdict
+from compat_harness.diffing.protocol import DiffJob, Finding, Sample, Stage, Verdict
 from compat_harness.privacy import Filter, filtered, replace_folders
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ class Diff:
     before: str
     after: str
     findings: tuple[Finding, ...]
+    misread: tuple[Finding, ...]  # the stages that make up a change in `saved`
     inputs: int | None  # how many of the user's; None for the built-in ones
     # Every other package that differs, with its version on each side, or None where it is absent.
     also_differs: dict[str, tuple[str | None, str | None]]
@@ -88,35 +88,63 @@ def run_diff(request: DiffRequest, say: Say) -> Diff:
         packages.append("soundfile")
     before, after = aligned(before.with_packages(packages), after.with_packages(packages))
 
-    with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
+    added: list[str] = []
+    while True:
+        try:
+            diff = _compare(request, files, samples, (before, after), say)
+            return replace(diff, notes=(*added, *diff.notes))
+        except NeedsPackageError as need:
+            if need.package in (*before.recipe.unpinned, *before.recipe.pins):
+                raise UnavailableError(f"Could not tell: {need}, and cannot import it") from need
+            say(f"Starting again: {need}")
+            added.append(f"Both sides got {need.package}, because {need}.")
+            before, after = _both_with(before, after, need)
+
+
+def _compare(
+    request: DiffRequest,
+    files: model_files.ModelFiles,
+    samples: list[Sample] | None,
+    sides: tuple[Side, Side],
+    say: Say,
+) -> Diff:
+    """Compare the sides as they are. Raise `NeedsPackageError` if they lack a package."""
+    with ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="compat-"))
+        # The older side is always taken first, so that two runs cannot wait for each other.
+        by_age = sorted(sides, key=lambda side: Version(side.version))
+        held = {side.version: stack.enter_context(hold(side, say)) for side in by_age}
+        before, after = (held[side.version] for side in sides)
         job = DiffJob(
             folder=str(files.folder),
             record=str(Path(scratch, "record.pt")),
-            release=before.name,
+            release=before.side.name,
             has_tokenizer=files.has_tokenizer,
             has_processor=files.has_processor,
             samples=samples,
             trust_remote_code=request.trust_remote_code,
         )
-        baseline, after, comparison, notes = _compare_adding_packages(before, after, job, say)
-        boundary = _bisect(baseline, after, comparison, say) if request.bisect else None
+        baseline = Baseline(before, job, say)
+        comparison = baseline.compare(after)
+        boundary = _bisect(baseline, after.side, comparison, say) if request.bisect else None
+        old, new = before.versions, after.versions
 
-    old, new = baseline.recording.versions, comparison.versions
     diff = Diff(
         model=publishable(request.model),
         revision=files.revision,
-        package=before.package,
-        before=before.version,
-        after=after.version,
+        package=before.side.package,
+        before=before.side.version,
+        after=after.side.version,
         findings=comparison.findings,
+        misread=comparison.misread,
         inputs=len(samples) if samples else None,
         also_differs={
             name: (old.get(name), new.get(name))
-            for name in sorted({*old, *new} - {before.package})
+            for name in sorted({*old, *new} - {before.side.package})
             if old.get(name) != new.get(name)
         },
         shared={name: old[name] for name in ("torch", "transformers") if old[name] == new[name]},
-        notes=tuple(dict.fromkeys([*notes, *baseline.recording.notes])),
+        notes=tuple(dict.fromkeys(baseline.notes)),
         boundary=boundary,
     )
     return _without_private_text(diff, scratch)
@@ -130,24 +158,6 @@ def _sides(request: DiffRequest) -> tuple[Side, Side]:
     if request.bisect and Version(before.version) > Version(after.version):
         raise InputError("--bisect needs --from to be older than --to")
     return before, after
-
-
-def _compare_adding_packages(
-    before: Side, after: Side, job: DiffJob, say: Say
-) -> tuple[Baseline, Side, Comparison, list[str]]:
-    """Compare the sides. If one needs another package, both get it and start again."""
-    is_newer = Version(before.version) > Version(after.version)
-    notes: list[str] = []
-    while True:
-        try:
-            baseline = Baseline(before, job, say, is_newer=is_newer)
-            return baseline, after, baseline.compare(after), notes
-        except NeedsPackageError as need:
-            if need.package in (*before.recipe.unpinned, *before.recipe.pins):
-                raise UnavailableError(f"Could not tell: {need}, and cannot import it") from need
-            say(f"Starting again: {need}")
-            notes.append(f"Both sides got {need.package}, because {need}.")
-            before, after = _both_with(before, after, need)
 
 
 def _both_with(before: Side, after: Side, need: NeedsPackageError) -> tuple[Side, Side]:
@@ -166,12 +176,13 @@ def _bisect(baseline: Baseline, after: Side, end: Comparison, say: Say) -> Bound
     # The upgrade's own results matter more than what an older release makes of its files.
     watched = [stage for stage in changed if stage is not Stage.SAVED] or changed
     index = Index(after.recipe.sources)
-    versions = versions_between(baseline.side.version, after.version, after.package, index)
+    versions = versions_between(baseline.held.side.version, after.version, after.package, index)
     say(f"Searching {len(versions)} releases of {after.package}")
 
     def judge(version: str) -> Step:
         try:
-            comparison = baseline.compare(after.at(version), with_saved=Stage.SAVED in watched)
+            with hold(after.at(version), say) as held:
+                comparison = baseline.compare(held, with_saved=Stage.SAVED in watched)
             step = _step(version, comparison, watched)
         except CompatError as error:  # such as a release that cannot be installed
             step = Step(version, Mark.SKIPPED, str(error))
@@ -198,5 +209,5 @@ def _without_private_text(diff: Diff, scratch: str) -> Diff:
     def hide(text: str) -> str:
         return privacy.text(replace_folders(text, {scratch: "<temporary>"}))
 
-    hidden = filtered((diff.model, diff.findings, diff.notes, diff.boundary), hide)
-    return replace(diff, model=hidden[0], findings=hidden[1], notes=hidden[2], boundary=hidden[3])
+    quoting = ("model", "findings", "misread", "notes", "boundary")
+    return replace(diff, **{name: filtered(getattr(diff, name), hide) for name in quoting})

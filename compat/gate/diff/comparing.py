@@ -1,24 +1,29 @@
-"""Records a model under one release, and compares other releases with that record."""
+"""Records a model under one release, and compares other releases with that record.
+
+Three jobs make a comparison. The `--from` side records, the other side replays, and the older of
+the two reads the copy that the newer one saved.
+"""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from compat.errors import UnavailableError
-from compat.gate.diff.sides import Side
-from compat.gate.diff.visiting import Visit, visit
+from compat.gate.diff.visiting import HeldSide, Say, Visit, prepared
 from compat_harness.diffing.protocol import DiffJob, Finding, Stage, Verdict
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """How one release differs from the baseline."""
+    """A comparison says how one release differs from the baseline."""
 
     findings: tuple[Finding, ...]  # one for each stage, in order
-    versions: dict[str, str]  # of all that its environment holds
+    # Each stage that changes when the older release reads the copy. `saved` sums these up.
+    misread: tuple[Finding, ...] = ()
 
     def stages(self, verdict: Verdict) -> list[Stage]:
         """Return the stages that have this verdict."""
@@ -26,76 +31,88 @@ class Comparison:
 
 
 class Baseline:
-    """The record of the `--from` side. Creating this runs the model there."""
+    """This is the `--from` side. Its record is made for the first comparison, and then reused."""
 
-    def __init__(
-        self, side: Side, job: DiffJob, say: Callable[[str], None], *, is_newer: bool
-    ) -> None:
-        self.side = side
+    def __init__(self, held: HeldSide, job: DiffJob, say: Say) -> None:
+        self.held = held
         self._job = job
         self._say = say
-        self._scratch = Path(job.record).parent
-        self._copy = self._scratch / "saved"
-        self.recording = self._record(side, replace(job, save_to=self._copy_if(is_newer)))
+        self._copy = Path(job.record).with_name("saved")
+        self._recording: Visit | None = None
 
-    def compare(self, other: Side, *, with_saved: bool = True) -> Comparison:
+    @property
+    def notes(self) -> list[str]:
+        """Return the limits that came to light as the record was made."""
+        return self._recording.notes if self._recording else []
+
+    def compare(self, other: HeldSide, *, with_saved: bool = True) -> Comparison:
         """Replay the record under another release."""
-        is_upgrade = Version(other.version) > Version(self.side.version)
-        job = replace(self._job, replay=True, save_to=self._copy_if(is_upgrade and with_saved))
-        replay = self._visit(other, job)
-        findings = dict(replay.findings)
-        writer = replay if is_upgrade else self.recording
-        if writer.has_saved:
-            findings[Stage.SAVED] = self._read_back(other, is_upgrade=is_upgrade)
-        else:
-            unsaved = Finding(Stage.SAVED, Verdict.NOT_RUN, "the model did not run on both sides")
-            findings[Stage.SAVED] = writer.findings.get(Stage.SAVED, unsaved)
+        is_upgrade = Version(other.side.version) > Version(self.held.side.version)
+        copy = str(self._copy) if with_saved else None
+        replaying = replace(self._job, replay=True, save_to=copy if is_upgrade else None)
+        shutil.rmtree(self._copy, ignore_errors=True)  # or two releases' files would be mixed
 
-        reason = "it was not reached" if replay.is_complete else replay.ending
+        with prepared(other, replaying, self._say) as take_turn:
+            if self._recording is None:
+                recording = replace(self._job, save_to=None if is_upgrade else copy)
+                self._recording = self._record(self.held, recording)
+            with self._reader(self.held if is_upgrade else other, with_saved) as read_back:
+                replay = take_turn()
+                writer = replay if is_upgrade else self._recording
+                reading = read_back() if writer.has_saved else None
+
+        findings = {**writer.findings, **replay.findings}
+        if reading:
+            findings[Stage.SAVED] = _as_saved_stage(reading)
+        reason = "the model did not run on both sides" if replay.is_complete else replay.ending
         ordered = (findings.get(stage, Finding(stage, Verdict.NOT_RUN, reason)) for stage in Stage)
-        return Comparison(tuple(ordered), replay.versions)
+        return Comparison(tuple(ordered), _changes_in(reading) if reading else ())
 
-    def _copy_if(self, wanted: bool) -> str | None:
-        return str(self._copy) if wanted else None
-
-    def _visit(self, side: Side, job: DiffJob) -> Visit:
-        return visit(side, replace(job, release=side.name), self._scratch, self._say)
-
-    def _record(self, side: Side, job: DiffJob) -> Visit:
-        recording = self._visit(side, job)
+    def _record(self, held: HeldSide, job: DiffJob) -> Visit:
+        with prepared(held, job, self._say) as take_turn:
+            recording = take_turn()
         if not recording.is_complete:
             raise UnavailableError(f"Could not tell: {recording.ending}")
         return recording
 
-    def _read_back(self, other: Side, *, is_upgrade: bool) -> Finding:
-        """Have the older release read the newer one's copy, and compare that with the original."""
-        older, job = self.side, self._job
-        if not is_upgrade:
-            older, job = other, replace(job, record=str(self._scratch / "older.pt"))
-            try:
-                self._record(older, job)
-            except UnavailableError as error:
-                return Finding(Stage.SAVED, Verdict.NOT_RUN, str(error))
-        job = replace(job, folder=str(self._copy), replay=True, reads_saved=True)
-        reading = self._visit(older, job)
-        shutil.rmtree(self._copy)  # or the next release's copy would be mixed with it
-        return _as_saved_stage(reading)
+    @contextmanager
+    def _reader(self, older: HeldSide, is_wanted: bool) -> Iterator[Callable[[], Visit]]:
+        """Yield a function that has the older release compare the copy with the original."""
+        if not is_wanted:
+            yield Visit
+            return
+        # After a downgrade, the older release has no record of its own yet.
+        is_recorded = older is self.held
+        job = self._job if is_recorded else replace(self._job, record=f"{self._job.record}.older")
+        reading = replace(job, folder=str(self._copy), replay=True, reads_saved=True)
+
+        def read_back() -> Visit:
+            if not is_recorded:
+                with prepared(older, job, self._say) as record:
+                    recording = record()
+                if not recording.is_complete:
+                    return recording
+            return take_turn()
+
+        with prepared(older, reading, self._say) as take_turn:
+            yield read_back
+
+
+def _changes_in(reading: Visit) -> tuple[Finding, ...]:
+    findings = (reading.findings[stage] for stage in Stage if stage in reading.findings)
+    return tuple(finding for finding in findings if finding.verdict is Verdict.CHANGED)
 
 
 def _as_saved_stage(reading: Visit) -> Finding:
     """Fold the stages that were replayed on a saved copy into one finding."""
-    findings = [reading.findings[stage] for stage in Stage if stage in reading.findings]
-    changes = [finding for finding in findings if finding.verdict is Verdict.CHANGED]
-    if changes:
-        detail = ". ".join(f"Its {change.stage.value}: {change.detail}" for change in changes)
-        fixed = [change for change in changes if change.fix]
-        fix = "; ".join(str(change.fix) for change in fixed) or None
-        calls = "; ".join(change.fix_goes_to or "loading" for change in fixed) or None
+    if changes := _changes_in(reading):
+        detail = ". ".join(f"{change.stage.value}: {change.detail}" for change in changes)
+        fixes = tuple(fix for change in changes for fix in change.fixes)
         module = next((change.module for change in changes if change.module), None)
-        return Finding(Stage.SAVED, Verdict.CHANGED, detail, fix, calls, module)
+        return Finding(Stage.SAVED, Verdict.CHANGED, detail, fixes, module)
     if not reading.is_complete:
         return Finding(Stage.SAVED, Verdict.NOT_RUN, reading.ending)
-    for finding in findings:
+    for finding in reading.findings.values():
         # A search is not replayed on the copy, so what kept it from being recorded is no gap here.
         if finding.verdict is Verdict.NOT_RUN and finding.stage is not Stage.GENERATED:
             return Finding(Stage.SAVED, Verdict.NOT_RUN, finding.detail)

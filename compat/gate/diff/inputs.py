@@ -13,6 +13,7 @@ from compat_harness.diffing.protocol import Sample
 LIMIT_MB = 4
 MOST_INPUTS = 200
 _KEYS = ("text", "messages", "image", "audio")
+_LINKS = ("url", "path", "image", "image_url", "audio", "video")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _MOST_PROBLEMS = 10
 # Not `splitlines`, which also ends a line at characters that a prompt may hold.
@@ -73,6 +74,8 @@ def _checked(key: str, value: Any, folder: Path) -> Any:
     if key == "messages":
         if not (isinstance(value, list) and value and all(map(_is_message, value))):
             raise InputError('"messages" must be a list of objects with "role" and "content"')
+        if any(map(_links_to_media, value)):
+            raise InputError('a message cannot link to a file; name it in "image" or "audio"')
         return value
     if not isinstance(value, str):
         raise InputError(f'"{key}" must be a string')
@@ -90,3 +93,9 @@ def _is_message(message: Any) -> bool:
         and isinstance(message.get("role"), str)
         and isinstance(message.get("content"), str | list)
     )
+
+
+def _links_to_media(message: dict[str, Any]) -> bool:
+    """Say whether a message points at a picture or a sound, which would never be opened."""
+    parts = [part for part in message["content"] if isinstance(part, dict)]
+    return any(part.get(key) for part in parts for key in _LINKS)

@@ -7,14 +7,16 @@ refused before it is downloaded or loaded.
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from compat.errors import InputError, UnavailableError
+from compat.errors import CompatError, InputError, UnavailableError
 from compat.files import read_text
 
 _WEIGHTS = "model.safetensors"
@@ -29,7 +31,7 @@ _JSON_LIMIT_MB = 64
 _LENGTH_BYTES = 8  # a safetensors file opens with the length of its header
 # Weights are compared in float32, and loading holds some of the stored ones beside those.
 _BYTES_PER_WEIGHT = 5
-_BYTES_FOR_TORCH = 2**29
+_BYTES_FOR_TORCH = 2**30
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # What reading a JSON file of the wrong shape can raise.
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -37,7 +39,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """A model on this machine."""
+    """These are a model's files on this machine."""
 
     folder: Path
     revision: str | None = None  # its commit, if it came from the Hub
@@ -54,8 +56,11 @@ class ModelFiles:
     def packages(self) -> tuple[str, ...]:
         """Return the optional packages that its files call for."""
         packages = ["pillow"] if self.has_processor else []
+        if self.has_tokenizer:
+            # Without it, late 4.x releases report any fault of a tokenizer as the lack of it.
+            packages.append("protobuf")
         if self._has(_SENTENCEPIECE_FILES):
-            packages += ["sentencepiece", "protobuf"]
+            packages.append("sentencepiece")
         return tuple(packages)
 
     def _has(self, patterns: tuple[str, ...]) -> bool:
@@ -81,26 +86,30 @@ def obtain(model: str, say: Callable[[str], None], *, with_code: bool) -> ModelF
 def _download(model: str, say: Callable[[str], None], *, with_code: bool) -> Path:
     """Download from the Hub, and word whatever goes wrong."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the client reads it as it is imported
-    from huggingface_hub import utils as hub
-
     repository, _, revision = model.partition("@")
     try:
         return _download_files(repository, revision or None, say, with_code=with_code)
-    except (InputError, UnavailableError):
+    except CompatError:
         raise
-    except hub.GatedRepoError as error:
+    except Exception as error:
+        raise _worded(error, repository, revision) from error
+
+
+def _worded(error: Exception, repository: str, revision: str) -> CompatError:
+    """Return our error for one of the Hub client's, whose classes move between its releases."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if "GatedRepoError" in kinds:
         advice = "ask for access on its page, and log in with `hf auth login`"
-        raise InputError(f"{repository}: is gated; {advice}") from error
-    except hub.RevisionNotFoundError as error:
-        raise InputError(f'{repository}: has no revision "{revision}"') from error
-    except (hub.RepositoryNotFoundError, hub.HFValidationError) as error:
+        return InputError(f"{repository}: is gated; {advice}")
+    if "RevisionNotFoundError" in kinds:
+        return InputError(f'{repository}: has no revision "{revision}"')
+    if kinds & {"RepositoryNotFoundError", "HFValidationError"}:
         advice = "if it is private, log in with `hf auth login`"
-        raise InputError(f"{model}: is no folder, and no model on the Hub; {advice}") from error
-    except hub.NotASafetensorsRepoError as error:
-        raise _no_weights(model, _WEIGHTS) from error
-    except Exception as error:  # the client's other errors change between its releases
-        first_line = str(error).strip().partition("\n")[0]
-        raise UnavailableError(f"could not download {repository}: {first_line}") from error
+        return InputError(f"{repository}: is no folder, and no model on the Hub; {advice}")
+    if "NotASafetensorsRepoError" in kinds:
+        return _no_weights(repository, _WEIGHTS)
+    first_line = str(error).strip().partition("\n")[0]
+    return UnavailableError(f"could not download {repository}: {first_line}")
 
 
 def _download_files(
@@ -111,7 +120,7 @@ def _download_files(
 
     say(f"Fetching {repository}")
     wanted = [*_SMALL_FILES, "*.py"] if with_code else list(_SMALL_FILES)
-    with hub.utils.disable_progress_bars():
+    with _without_progress_bars():
         snapshot = hub.snapshot_download(
             repository, revision=revision, allow_patterns=wanted, ignore_patterns=list(_UNWANTED)
         )
@@ -119,14 +128,30 @@ def _download_files(
     commit = folder.name  # the branch may move while we download
     _check_config(repository, folder)
     missing = [name for name in _weight_files(repository, folder) if not (folder / name).exists()]
-    if missing:
-        with hub.utils.disable_progress_bars():
+    # An old client cannot read headers alone, and the size is then checked after the download.
+    if missing and hasattr(hub, "get_safetensors_metadata"):
+        with _without_progress_bars():
             counts = hub.get_safetensors_metadata(repository, revision=commit).parameter_count
         _check_memory(repository, sum(counts.values()))
     for number, name in enumerate(missing, start=1):
         say(f"Downloading {name} ({number} of {len(missing)})")
         hub.hf_hub_download(repository, name, revision=commit)
     return folder
+
+
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    """Hide the client's bars, which are of use only for the weights."""
+    switches = import_module("huggingface_hub.utils")
+    # The client warns at any attempt to overrule this variable.
+    is_ours_to_set = "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ
+    if is_ours_to_set:
+        switches.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if is_ours_to_set:
+            switches.enable_progress_bars()
 
 
 def _read_json(model: str, path: Path) -> Any:

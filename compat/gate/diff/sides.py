@@ -15,7 +15,7 @@ from compat.sweep import plan
 
 @dataclass(frozen=True)
 class Side:
-    """One release of the package under test, and how to build its environment."""
+    """A side is one release of the package under test, and how to build its environment."""
 
     package: str
     recipe: Recipe

@@ -1,9 +1,16 @@
-"""Runs one job of the harness in one side's environment, and collects what it reports."""
+"""Runs one job of the harness in one side's environment, and collects what it reports.
+
+A job's process is started ahead of its turn, so that it imports torch while the job before it
+works. It loads the model only when its turn comes, so one model is in memory at a time.
+"""
 
 import json
 import subprocess
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +22,10 @@ from compat.sweep.run.launching import start_harness
 from compat_harness.diffing.protocol import DiffJob, Event, Finding, Stage
 from compat_harness.failures import as_detail
 
+Say = Callable[[str], None]
+
 _KILLED = -9  # which is how the kernel ends a process when memory runs out
+_PATIENCE = 15  # seconds, after which a silent wait for an environment is explained
 
 
 class NeedsPackageError(CompatError):
@@ -26,11 +36,23 @@ class NeedsPackageError(CompatError):
         self.package = package
 
 
+@dataclass(frozen=True)
+class HeldSide:
+    """This is a side whose environment is built, and is ours for now."""
+
+    side: Side
+    environment: Interpreter
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Return the version of all that the environment holds."""
+        return {**self.environment.versions(), "python": self.environment.version}
+
+
 @dataclass
 class Visit:
-    """What one process reported."""
+    """A visit is what one process reported."""
 
-    versions: dict[str, str]  # of all that its environment holds
     findings: dict[Stage, Finding] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     has_saved: bool = False
@@ -38,49 +60,78 @@ class Visit:
     ending: str = ""  # how it died, if it is not complete
 
 
-def visit(side: Side, job: DiffJob, scratch: Path, say: Callable[[str], None]) -> Visit:
-    """Run a job to its end. Its environment is held only for that long."""
+@contextmanager
+def hold(side: Side, say: Say) -> Iterator[HeldSide]:
+    """Yield the side with its environment, which is built if it is not in the cache."""
+    waiting = f"{side.name}: waiting for the index, or for another compat that uses its environment"
+    reminder = threading.Timer(_PATIENCE, say, [waiting])
 
     def announce(lock: object) -> None:
+        reminder.cancel()
         say(f"{side.name}: building its environment")
 
-    with building.provide(side.recipe, lambda line: None, announce) as environment:
-        result = Visit({**environment.versions(), "python": environment.version})
-        events, result.ending = _run(environment, job, scratch, side, say)
-    for event, content in events:
-        _take(result, side, event, content)
-    return result
+    with ExitStack() as stack:
+        reminder.start()
+        try:
+            environment = stack.enter_context(
+                building.provide(side.recipe, lambda line: None, announce)
+            )
+        finally:
+            reminder.cancel()
+        yield HeldSide(side, environment)
 
 
-def _run(
-    environment: Interpreter, job: DiffJob, scratch: Path, side: Side, say: Callable[[str], None]
-) -> tuple[list[tuple[Event, Any]], str]:
-    """Return the process's events, and how to word its end in case that came too early."""
-    log = scratch / "stderr.log"
-    variables = {"CUDA_VISIBLE_DEVICES": "", "HF_MODULES_CACHE": str(scratch / "modules")}
+@contextmanager
+def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Visit]]:
+    """Start a job's process, and yield the function that gives the job its turn.
+
+    If that is never called, the process ends with the block.
+    """
+    side, scratch = held.side, Path(job.record).parent
+    own_folder = Path(tempfile.mkdtemp(dir=scratch))
+    log, signal = own_folder / "stderr.log", own_folder / "begin"
+    document = replace(job, release=side.name, starts_with=str(signal)).to_json()
+    variables = {"CUDA_VISIBLE_DEVICES": "", "HF_MODULES_CACHE": str(own_folder / "modules")}
+    # Threads that spin while they wait would starve the process that is importing.
+    variables["OMP_WAIT_POLICY"] = "PASSIVE"
     subject = f"{side.name}, reading the saved copy" if job.reads_saved else side.name
-    events = []
+
+    def take_turn() -> Visit:
+        signal.touch()
+        visit = Visit()
+        for event, content in _events(process):
+            if event is Event.PROGRESS:
+                say(f"{subject}: {content}")
+            _take(visit, side, event, content)
+        # This comes before its stdin is closed, which would end it with another code.
+        visit.ending = _ending(side, process.wait(), log)
+        return visit
+
     with (
         log.open("wb") as stderr,
         start_harness(
-            environment, job.to_json(), variables, stdout=subprocess.PIPE, stderr=stderr
+            held.environment, document, variables, stdout=subprocess.PIPE, stderr=stderr
         ) as process,
     ):
-        assert process.stdout
-        for line in process.stdout:
-            if not line.startswith(b'["') or not line.endswith(b"]\n"):
-                continue  # a .pth file printed it, or a kill cut it short
-            kind, content = json.loads(line)
-            if kind == Event.PROGRESS:
-                say(f"{subject}: {content}")
-            events.append((Event(kind), content))
-        process.wait()  # before its stdin is closed, which would end it with another code
+        yield take_turn
 
-    if process.returncode == _KILLED:
-        return events, f"{side.name} was killed, probably for lack of memory"
+
+def _events(process: "subprocess.Popen[bytes]") -> Iterator[tuple[Event, Any]]:
+    assert process.stdout
+    for line in process.stdout:
+        # Any other line was printed by a .pth file, or cut short by a kill.
+        if line.startswith(b'["') and line.rstrip().endswith(b"]") and line.endswith(b"\n"):
+            kind, content = json.loads(line)
+            yield Event(kind), content
+
+
+def _ending(side: Side, exit_code: int, log: Path) -> str:
+    """Word how a process ended, for the case that it was too early."""
+    if exit_code == _KILLED:
+        return f"{side.name} was killed, probably for lack of memory"
     last_line = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
-    ending = f"{side.name} ended with exit code {process.returncode}"
-    return events, f"{ending}: {as_detail(last_line)}" if last_line else ending
+    ending = f"{side.name} ended with exit code {exit_code}"
+    return f"{ending}: {as_detail(last_line)}" if last_line else ending
 
 
 def _take(result: Visit, side: Side, event: Event, content: Any) -> None:

@@ -1,4 +1,4 @@
-"""Turns the answer of `compat diff` into the JSON that docs/results.md describes."""
+"""Turns the answer of `compat diff` into the JSON that docs/diff.md describes."""
 
 from typing import Any
 
@@ -32,7 +32,8 @@ def _of_finding(finding: Finding) -> dict[str, Any]:
         "changed": _CHANGED.get(finding.verdict),
         "status": finding.verdict.value,
         "detail": finding.detail,
-        "fix": finding.fix,
-        "fix_goes_to": finding.fix_goes_to,
+        "fix": "; ".join(fix.code for fix in finding.fixes) or None,
+        "fixes": [{"code": fix.code, "goes_to": fix.goes_to} for fix in finding.fixes],
         "module": finding.module,
+        "left_out": finding.left_out,
     }

@@ -11,23 +11,22 @@ from packaging.version import Version
 from compat.gate.diff.command import Diff
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, listed
-from compat_harness.diffing.protocol import Finding, Stage, Verdict
+from compat_harness.diffing.protocol import Finding, Fix, Stage, Verdict
 
 
 def of_diff(diff: Diff) -> Outline:
     """Return the answer, then each change, and then what was and was not compared."""
     changes = diff.having(Verdict.CHANGED)
     own = [finding for finding in changes if finding.stage is not Stage.SAVED]
-    saved = [finding for finding in changes if finding.stage is Stage.SAVED]
     older, newer = sorted([diff.before, diff.after], key=Version)
     sections = [
         Section("What changed", [_of_change(finding) for finding in own]),
         Section(
-            f"Only if {older} is to read what {newer} saves",
-            [_of_change(finding, f"the copy is not the same model to {older}. ") for finding in saved],
+            f"What changes if {newer} saves it, and {older} reads that copy",
+            [_of_change(finding, "saved ") for finding in diff.misread],
         ),
         Section("Could not be compared", _of_gaps(diff.having(Verdict.NOT_RUN))),
-        Section("Compared", [Entry(line) for line in _coverage(diff)]),
+        Section("Compared", [Entry(line) for line in _coverage(diff, own)]),
     ]
     return Outline(_headline(diff, own, older, newer), list(_of_search(diff)), sections)
 
@@ -65,12 +64,13 @@ def _of_search(diff: Diff) -> Iterator[str]:
 
 
 def _of_change(finding: Finding, opening: str = "") -> Entry:
-    title = f"{finding.stage.value}: {opening}{finding.detail}"
-    if not finding.fix:
-        return Entry(title)
-    if finding.fix_goes_to:
-        return Entry(title, lines=[f"Fix: pass {finding.fix} to {finding.fix_goes_to}"])
-    return Entry(title, lines=[f"Fix: use {finding.fix}"])
+    title = f"{opening}{finding.stage.value}: {finding.detail}"
+    # As names, they are not wrapped, and so can be pasted.
+    return Entry(title, names=[_of_fix(fix) for fix in finding.fixes])
+
+
+def _of_fix(fix: Fix) -> str:
+    return f"Fix: pass {fix.code} to {fix.goes_to}" if fix.goes_to else f"Fix: use {fix.code}"
 
 
 def _of_gaps(gaps: Sequence[Finding]) -> list[Entry]:
@@ -85,23 +85,22 @@ def _names(findings: Sequence[Finding]) -> str:
     return ", ".join(finding.stage.value for finding in findings)
 
 
-def _coverage(diff: Diff) -> Iterator[str]:
-    if same := diff.having(Verdict.SAME):
-        changed = [finding.stage for finding in diff.having(Verdict.CHANGED)]
-        condition = ", given the old defaults" if Stage.DEFAULTS in changed else ""
+def _coverage(diff: Diff, changes: Sequence[Finding]) -> Iterator[str]:
+    """Yield what was found the same, under which conditions, and what was not looked at."""
+    same = diff.having(Verdict.SAME)
+    if same:
+        # Each stage gets the old side's input and settings, so it may well differ in real use.
+        condition = ", once the changes above are undone" if changes else ""
         yield f"The same{condition}: {_names(same)}."
     if absent := diff.having(Verdict.NOT_APPLICABLE):
         yield f"Not part of this model: {_names(absent)}."
+    for finding in same:
+        if finding.left_out:
+            inputs = "; ".join(finding.left_out)
+            yield f"Left out of {finding.stage.value}, as it fails in {diff.before}: {inputs}."
     shared = [f"{name} {version}" for name, version in diff.shared.items()]
     yield f"Measured on the CPU, with {' and '.join([*shared, _inputs(diff)])}."
-    moved, one_sided = [], []
-    for name, (old, new) in diff.also_differs.items():
-        if old and new:
-            moved.append(f"{name} {old} -> {new}")
-        else:
-            one_sided.append(name)
-    if moved:
+    versions = diff.also_differs.items()
+    if moved := [f"{name} {old} -> {new}" for name, (old, new) in versions if old and new]:
         yield f"These had to differ too: {', '.join(moved)}."
-    if one_sided:
-        yield f"Only one side has {listed(one_sided, most=4)}."
     yield from diff.notes
