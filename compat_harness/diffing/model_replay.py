@@ -122,7 +122,8 @@ class ModelReplay:
                 return f", so {probe.label} fails: {probe.seen.message}"
             effect = closeness.difference(restored.outputs, probe.seen.outputs)
             if effect:
-                return f", so {effect}"
+                where = "" if probe is by_default[0] else f" in {probe.label}"
+                return f", so {effect}{where}"
         return ", which moves the outputs by no more than rounding" if by_default else ""
 
     def _judge_defaults(self, now: Defaults, effect: str, searches_agree: bool) -> Finding:

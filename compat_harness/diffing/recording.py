@@ -258,8 +258,8 @@ class _Recorder:
         # RoBERTa's first two positions are taken, and a search needs room for its tokens.
         room = positions - (generating.NEW_TOKENS if generates(model) else 2)
         most = min(room, _MOST_TOKENS) if room > 1 else _MOST_TOKENS
-        if not self._job.has_tokenizer and not self._is_users:
-            self._note("The model has no tokenizer, so it got made-up ids.")
+        if self._tokenizer is None and not self._is_users:
+            self._note("With no tokenizer to use, the model got made-up ids.")
             encodings = _made_up_encodings(config.vocab_size)
 
         taken = loading.parameters_of(model)
