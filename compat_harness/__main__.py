@@ -1,6 +1,6 @@
 """Runs one job in any interpreter, with nothing installed: `python path/to/__main__.py JOB.json`.
 
-The job file is a JSON object. Its `task` names a module of this package (`worker`, `freeze` or
+The job file is a JSON object. Its `task` names a module of this package (such as `worker` or
 `probe`), whose `main` function gets the other keys. With `-` for the file, the job is the first
 line of stdin.
 """

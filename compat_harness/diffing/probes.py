@@ -140,7 +140,8 @@ def judge(stage: Stage, probes: Sequence[Probe], observe: Observe, differ: Diffe
     if gaps or not usable:
         return Finding(stage, Verdict.NOT_RUN, gaps[0] if gaps else "no input suits this stage")
     left_out = dict.fromkeys(probe.label for probe in probes if not probe.worked)
-    return Finding(stage, Verdict.SAME, f"{len(usable)} calls agree", left_out=tuple(left_out))
+    detail = f"{len(usable)} of {len(probes)} calls agree"
+    return Finding(stage, Verdict.SAME, detail, left_out=tuple(left_out))
 
 
 def _examples(differences: Sequence[tuple[str, str]]) -> str:

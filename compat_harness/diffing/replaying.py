@@ -35,6 +35,7 @@ def _either_way(*names: str) -> list[dict[str, Any]]:
 _TOKENIZER_SWITCHES = ("add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "use_fast")
 # From 5.0 this is saved as a list, where older releases expect a mapping.
 _NO_EXTRA_TOKENS: dict[str, Any] = {"extra_special_tokens": {}}
+_NO_TOKEN_TYPES = {"model_input_names": ["input_ids", "attention_mask"]}
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 _REMEDIES = {
     Stage.TOKENS: [
@@ -44,6 +45,7 @@ _REMEDIES = {
         *(Way("", switch) for switch in _either_way(*_TOKENIZER_SWITCHES)),
         Way("PreTrainedTokenizerFast"),  # it takes tokenizer.json as it is
         Way("PreTrainedTokenizerFast", _NO_EXTRA_TOKENS),
+        Way("PreTrainedTokenizerFast", {**_NO_EXTRA_TOKENS, **_NO_TOKEN_TYPES}),
     ],
     Stage.DECODED: [
         *(Way("", calling=switch) for switch in _either_way("clean_up_tokenization_spaces")),
@@ -52,7 +54,11 @@ _REMEDIES = {
         Way("", {_CLEAN_UP_BPE: True}),
         Way("PreTrainedTokenizerFast"),
     ],
-    Stage.PROCESSOR: [Way("", switch) for switch in (*_either_way("use_fast"), _NO_EXTRA_TOKENS)],
+    Stage.PROCESSOR: [
+        Way("", {"backend": "pil"}),  # later 5.x releases prefer this to `use_fast`
+        *(Way("", switch) for switch in _either_way("use_fast")),
+        Way("", _NO_EXTRA_TOKENS),
+    ],
 }
 _CALLS = {Stage.TOKENS: "the tokenizer's call", Stage.DECODED: "decode()"}
 

@@ -15,7 +15,7 @@ from compat_harness.diffing.protocol import Event, Sample
 
 PLAIN = "The quick brown fox jumps over the lazy dog, and then it"
 QUESTION = "What is in this picture?"
-_TEXTS = {
+TEXTS = {
     "plain text": PLAIN,
     "punctuation": "Well , I do n't know . It 's $1,234.56 (or 7%) ... isn't it ?!",
     "white space": "  two  spaces,\ta tab,\r\na line end\n\n\u00a0and one more ",
@@ -46,7 +46,7 @@ def built_in(*, text: bool, images: bool, audio: bool) -> list[Sample]:
     if audio:
         samples += [Sample(name, audio=name) for name in _SOUNDS]
     if text:
-        samples += [Sample(label, text=content) for label, content in _TEXTS.items()]
+        samples += [Sample(label, text=content) for label, content in TEXTS.items()]
         samples += built_in_chats()
     return samples
 

@@ -7,7 +7,7 @@ from typing import Any, Mapping, Sequence
 
 from compat_harness.diffing.probes import Probe
 from compat_harness.diffing.protocol import Sample
-from compat_harness.diffing.samples import PLAIN
+from compat_harness.diffing.samples import PLAIN, TEXTS
 
 _IDS_SHOWN = 4
 _CHARACTERS_BEFORE, _CHARACTERS_AFTER = 8, 16
@@ -16,7 +16,8 @@ _SHORT = "Is it? Yes."
 
 def token_probes(tokenizer: Any, texts: Mapping[str, str], *, required: bool) -> list[Probe]:
     """Return a call for each text, and calls that pair, pad, truncate and split."""
-    texts = texts or {"plain text": PLAIN}
+    if not texts:  # a speech model's tokenizer matters even when every input is a sound
+        texts, required = TEXTS, False
     probes = [Probe(label, {"text": text}, required) for label, text in texts.items()]
     probes[0] = replace(probes[0], required=True)
     first = next(filter(None, texts.values()), PLAIN)
