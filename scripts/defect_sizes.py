@@ -2,8 +2,8 @@
 
     python scripts/defect_sizes.py [RESULTS]...
 
-The results default to the published sweeps. Run this after adding a row to defects.toml, or
-after sweeping one of them again.
+The results default to the published history. Run this after adding a row to defects.toml, or
+after sweeping the history again. The sizes of a check that the results lack are kept.
 """
 
 import json
@@ -16,7 +16,7 @@ from compat.results.model import Results
 from compat_harness.cells import Status
 from compat_harness.known import DEFECT_SIZES, shipped_defects, size_key
 
-PUBLISHED = [Path(__file__).parents[1] / "reports" / name for name in ("history", "flex")]
+HISTORY = Path(__file__).parents[1] / "reports" / "history"
 
 
 def measured_sizes(results: Results) -> dict[str, dict[str, list[float | None]]]:
@@ -34,9 +34,20 @@ def measured_sizes(results: Results) -> dict[str, dict[str, list[float | None]]]
             if defect.expects(versions, cell.case, cell.device):
                 found[defect.reason][size_key(cell.case)].add(size)
     return {
-        reason: {key: sorted(sizes, key=str) for key, sizes in sorted(by_cell.items())}
-        for reason, by_cell in sorted(found.items())
+        reason: {key: sorted(sizes, key=str) for key, sizes in by_cell.items()}
+        for reason, by_cell in found.items()
     }
+
+
+def with_other_checks_kept(results: Results) -> dict[str, dict[str, list[float | None]]]:
+    """Return the measured sizes, and the shipped ones of each check that these results lack."""
+    sizes = measured_sizes(results)
+    measured_checks = {cell.check for cell in results.cells}
+    for reason, by_cell in json.loads(DEFECT_SIZES.read_bytes()).items():
+        for key, values in by_cell.items():
+            if key.split()[-1] not in measured_checks:
+                sizes.setdefault(reason, {})[key] = values
+    return {reason: dict(sorted(by_cell.items())) for reason, by_cell in sorted(sizes.items())}
 
 
 def as_text(sizes: dict[str, dict[str, list[float | None]]]) -> str:
@@ -49,5 +60,6 @@ def as_text(sizes: dict[str, dict[str, list[float | None]]]) -> str:
 
 
 if __name__ == "__main__":
-    sources = [Path(argument) for argument in sys.argv[1:]] or PUBLISHED
-    DEFECT_SIZES.write_text(as_text(measured_sizes(store.read_merged(sources))), encoding="utf-8")
+    sources = [Path(argument) for argument in sys.argv[1:]] or [HISTORY]
+    sizes = with_other_checks_kept(store.read_merged(sources))
+    DEFECT_SIZES.write_text(as_text(sizes), encoding="utf-8")

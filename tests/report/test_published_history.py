@@ -1,5 +1,6 @@
 """The published history and the shipped defects hold each other to account."""
 
+import runpy
 from collections import defaultdict
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from compat.results import store
 from compat_harness.cells import Outcome, Status
 from compat_harness.families import shipped_families
-from compat_harness.known import first_to_excuse, shipped_defects
+from compat_harness.known import DEFECT_SIZES, first_to_excuse, shipped_defects
 from tests.support.real_stack import ROOT
 
 FOLDER = ROOT / "reports/history"
@@ -75,3 +76,9 @@ def test_the_doctor_warns_off_eager_for_falcon_alibi(compat):
     answer = compat("doctor", *what_if).stdout
     assert 'attn_implementation="sdpa"' in answer.splitlines()[0]
     assert "adds ALiBi twice" in " ".join(answer.split())
+
+
+def test_the_shipped_sizes_are_what_the_script_makes_from_the_history(history):
+    script = runpy.run_path(str(ROOT / "scripts/defect_sizes.py"))
+    made = script["as_text"](script["with_other_checks_kept"](history))
+    assert DEFECT_SIZES.read_text(encoding="utf-8") == made, "run scripts/defect_sizes.py"
