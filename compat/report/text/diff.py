@@ -99,7 +99,8 @@ def _coverage(diff: Diff, changes: Sequence[Finding]) -> Iterator[str]:
             inputs = "; ".join(finding.left_out)
             yield f"Left out of {finding.stage.value}, as it fails in {diff.before}: {inputs}."
     shared = [f"{name} {version}" for name, version in diff.shared.items()]
-    yield f"Measured on the CPU, with {' and '.join([*shared, _inputs(diff)])}."
+    conditions = " and ".join(filter(None, [", ".join(shared), _inputs(diff)]))
+    yield f"Measured on the CPU, with {conditions}."
     versions = diff.also_differs.items()
     if moved := [f"{name} {old} -> {new}" for name, (old, new) in versions if old and new]:
         yield f"These had to differ too: {', '.join(moved)}."
