@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Iterable
 
+from compat_harness.fingerprint import Fingerprint
+
 # Attention paths are named as in transformers' `attn_implementation`.
 USUAL_PATHS = ("eager", "sdpa")
 FLEX = "flex_attention"
@@ -104,6 +106,7 @@ class Outcome:
     traceback: str | None = None
     # How it failed, where no numbers tell: the exception's type, a signal's name, or "timeout".
     exception: str | None = None
+    fingerprint: Fingerprint | None = None  # of the outputs, in a `forward` cell
 
 
 class Stop(Exception):

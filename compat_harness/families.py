@@ -1,19 +1,27 @@
-"""Finds model families. A family is a folder with a config and weights that the checks can load.
+"""Finds model families. A family is a checkpoint that the checks can load, with a name.
 
-The shipped families, in `checkpoints/`, are tiny and "frozen": beside the weights lie goldens, the
-outputs and gradients that several releases agreed on. A user's real weights have no goldens.
+There are three kinds. The shipped families, in `checkpoints/`, are tiny and "frozen": beside the
+weights lie goldens, the outputs and gradients that several releases agreed on. A user's real
+weights have no goldens. Nor has a *model type* of transformers, such as "opt", whose tiny
+checkpoint is written from a recipe when it is first needed.
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
-from dataclasses import dataclass
-from functools import cached_property
+import tempfile
+from fnmatch import fnmatchcase
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from compat_harness import tasks
+from compat_harness import recipes, tasks
+from compat_harness.cells import NO_TINY_CHECKPOINT, Status, Stop
+from compat_harness.recipes import Recipe
+from compat_harness.tasks import Task, recognising
+from compat_harness.tasks.feed import Feed
 
 SHIPPED = Path(__file__).parent / "checkpoints"
 RECIPE = "family.json"  # what `compat freeze` makes the other three files from
@@ -21,6 +29,8 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 GOLDENS = "goldens.safetensors"
 
+ALL_FAMILIES = "all"  # the name that selects every shipped family and every model type
+TYPE_PREFIX = "type:"  # makes a name mean the model type, even if a shipped family has that name
 # What runs when no family is named. It never grows: users' tests and wrappers are written for it.
 DEFAULT_FAMILIES = (
     "bloom", "falcon", "falcon-alibi", "gemma2", "gpt2", "gpt_neox",
@@ -28,47 +38,190 @@ DEFAULT_FAMILIES = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
 class Family:
-    """A checkpoint folder, and the name by which cells refer to it."""
+    """A checkpoint in a folder, and the name by which cells refer to it."""
 
-    name: str
-    folder: Path
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self._folder = folder
+
+    @property
+    def folder(self) -> Path:
+        """Return the folder that holds the config and the weights."""
+        return self._folder
 
     @property
     def is_frozen(self) -> bool:
-        """Say whether this is a tiny checkpoint with goldens, rather than real weights."""
+        """Say whether the checkpoint has goldens."""
         return (self.folder / GOLDENS).is_file()
+
+    @property
+    def is_tiny(self) -> bool:
+        """Say whether the checkpoint was made for testing, rather than being real weights."""
+        return self.is_frozen
 
     @property
     def config(self) -> dict[str, Any]:
         """Read the checkpoint's config.json."""
-        return dict(json.loads((self.folder / CONFIG).read_text(encoding="utf-8")))
+        return dict(json.loads((self.folder / CONFIG).read_text(encoding="utf-8-sig")))
 
     @cached_property
-    def task(self) -> tasks.Task:
-        """Return the kind of model that this is.
+    def model_type(self) -> str:
+        """Return the type of the model, such as "llama"."""
+        return str(self.config["model_type"])
 
-        Real weights are taken for a causal decoder. Loading refuses them if they are none.
-        """
-        if (self.folder / RECIPE).is_file():
-            return tasks.for_config(self.config)
-        return tasks.CAUSAL_DECODER
+    @cached_property
+    def task_class(self) -> type[Task] | None:
+        """Return the kind of model that this is, or None if only running it can tell."""
+        return recognising.task_of(self.config)
+
+    @cached_property
+    def task(self) -> Task:
+        """Return the model's task. If that needs a feed, loading finds one and puts it here."""
+        assert self.task_class is not None
+        return self.task_class()
+
+    @cached_property
+    def weights_hash(self) -> str:
+        """Return a hash of a tiny checkpoint. Real weights are told by their recorded revision."""
+        if not self.is_tiny:
+            return ""
+        # The config goes in as data, since git may change the ends of its lines.
+        config = json.dumps(self.config, sort_keys=True).encode()
+        return hashlib.sha256(config + (self.folder / WEIGHTS).read_bytes()).hexdigest()
+
+    def in_16_bits(self) -> Family:
+        """Return the family as it is to be run in float16 or bfloat16."""
+        return self
 
 
+class TypeFamily(Family):
+    """A model type. With no `recipe` it has the shipped one, or else is shrunk on the spot."""
+
+    def __init__(self, name: str, model_type: str, recipe: Recipe | None = None) -> None:
+        self.name = name
+        self.model_type = model_type
+        self.entry = recipes.index().get(model_type)  # None for a type that is newer than the index
+        self._recipe: Recipe | Stop | None = recipe
+        self.is_shrunk_on_the_spot = recipe is None and (
+            self.entry is None or self.entry.is_retried
+        )
+
+    @property
+    def recipe(self) -> Recipe:
+        """Return the recipe, or raise `Stop` if there can be none."""
+        if self._recipe is None:
+            self._recipe = self._find_recipe()
+        if isinstance(self._recipe, Stop):
+            raise self._recipe
+        return self._recipe
+
+    @cached_property
+    def _scratch(self) -> tempfile.TemporaryDirectory[str]:
+        """Write the checkpoint to a folder, which is removed when this family is dropped."""
+        from compat_harness.recipes.weights import write_checkpoint
+
+        recipe = self.recipe
+        scratch = tempfile.TemporaryDirectory(prefix="compat-")
+        write_checkpoint(recipe, Path(scratch.name))
+        return scratch
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._scratch.name)
+
+    @property
+    def is_frozen(self) -> bool:
+        return False
+
+    @property
+    def is_tiny(self) -> bool:
+        return True
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.recipe.config
+
+    @cached_property
+    def task_class(self) -> type[Task] | None:
+        return tasks.with_key(self.entry.task) if self.entry and self.entry.task else None
+
+    @cached_property
+    def task(self) -> Task:
+        return tasks.with_key(self.recipe.task)(Feed(**self.recipe.feed))
+
+    def in_16_bits(self) -> Family:
+        """Send every token to every expert, since 16 bits cannot hold a router's choice steady."""
+        dense = recipes.with_every_expert(self.recipe)
+        return self if dense == self.recipe else TypeFamily(self.name, self.model_type, dense)
+
+    def _find_recipe(self) -> Recipe | Stop:
+        if self.entry and not self.is_shrunk_on_the_spot:
+            if self.entry.gap:
+                return _no_checkpoint(self.entry.gap)
+            return recipes.shipped_recipe(self.model_type)
+
+        from compat_harness import shrinking
+
+        try:
+            return shrinking.make_recipe(self.model_type)
+        except shrinking.CannotShrinkError as error:
+            return _no_checkpoint(str(error))
+
+
+def _no_checkpoint(reason: str) -> Stop:
+    return Stop(Status.NOT_RUN, f"{NO_TINY_CHECKPOINT}: {reason}")
+
+
+@lru_cache(maxsize=None)
 def shipped_families() -> dict[str, Family]:
     """Return the families that come with compat, by name."""
     folders = sorted(goldens.parent for goldens in SHIPPED.glob(f"*/{GOLDENS}"))
     return {folder.name: Family(folder.name, folder) for folder in folders}
 
 
-def shipped_as(name: str, beside: Path) -> Family | None:
-    """Return the shipped family that a name means, if it means one.
+def built_in(name: str, beside: Path) -> Family | None:
+    """Return the shipped family or the model type that a name means, if it means one.
 
     A folder of the user's own under `beside`, named say `bert`, comes first. So a matrix keeps its
     meaning when a family of that name is added to compat.
     """
-    has_own_folder = os.path.isfile(beside / name / CONFIG)
-    if has_own_folder and name.lower() not in DEFAULT_FAMILIES:
+    lowered = name.lower()
+    if lowered.startswith(TYPE_PREFIX):
+        bare = lowered[len(TYPE_PREFIX) :]
+        return TypeFamily(lowered, recipes.listed_type(bare) or bare)
+    if os.path.isfile(beside / name / CONFIG) and lowered not in DEFAULT_FAMILIES:
         return None
-    return shipped_families().get(name.lower())
+    if lowered in shipped_families():
+        return shipped_families()[lowered]
+    model_type = recipes.listed_type(lowered)
+    return TypeFamily(lowered, model_type) if model_type else None
+
+
+def names_matching(pattern: str, beside: Path) -> list[str]:
+    """Return the shipped families and the model types that a glob, or `ALL_FAMILIES`, selects."""
+    glob = "*" if pattern.lower() == ALL_FAMILIES else pattern.lower()
+    names = [name for name in shipped_families() if fnmatchcase(name, glob)]
+    for model_type, entry in recipes.index().items():
+        bare = model_type.lower()
+        prefixed = TYPE_PREFIX + bare
+        if entry.has_model and fnmatchcase(prefixed if ":" in glob else bare, glob):
+            is_taken = not isinstance(built_in(bare, beside), TypeFamily)
+            names.append(prefixed if is_taken else bare)
+    return names
+
+
+def is_selection(name: str, beside: Path) -> bool:
+    """Say whether a name stands for many families, as "all" and "qwen*" do."""
+    is_pattern = name.lower() == ALL_FAMILIES or any(character in name for character in "*?[")
+    return is_pattern and not os.path.isfile(beside / name / CONFIG)
+
+
+@lru_cache(maxsize=None)
+def spellings(name: str) -> list[str]:
+    """Return the names that mean the same family: a model type has one with its prefix."""
+    bare = name[len(TYPE_PREFIX) :] if name.startswith(TYPE_PREFIX) else name
+    is_type = bare != name or recipes.listed_type(bare) is not None
+    if not is_type or bare in shipped_families():
+        return [name]
+    return [bare, TYPE_PREFIX + bare]

@@ -50,7 +50,7 @@ def main(job: dict[str, Any]) -> None:
 def _draw_weights(family: Family, norm_mean: float) -> None:
     """Write the weights. Every tensor is drawn from its name, and none by the release."""
     config = transformers.AutoConfig.from_pretrained(str(family.folder))
-    model = loading.auto_class(family).from_config(config)
+    model = loading.model_class(family)(config)
     saved = model.state_dict()
     # A router's correction bias is a buffer, yet it is learned and saved like a parameter.
     learned_buffers = [

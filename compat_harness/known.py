@@ -16,6 +16,7 @@ from typing import Any, Iterable, Mapping
 
 from compat_harness import checks, sizes
 from compat_harness.cells import WRAPPER_AT_FAULT, Case, Outcome, Status
+from compat_harness.families import spellings
 from compat_harness.versions import within
 
 if sys.version_info >= (3, 11):
@@ -60,7 +61,7 @@ class Selector:
     def selects_case(self, case: Case) -> bool:
         """Say whether a case is selected, whatever the versions."""
         return (
-            _matches_any(case.family, self.family)
+            self._selects_family(case.family)
             and _matches_any(case.attention, self.attention)
             and _matches_any(case.dtype, self.dtype)
             and self._selects_check(case.check)
@@ -69,7 +70,7 @@ class Selector:
     def concerns(self, packages: Mapping[str, str], family: str, attention: str) -> bool:
         """Say whether any cell of this family and attention path is selected."""
         return (
-            _matches_any(family, self.family)
+            self._selects_family(family)
             and _matches_any(attention, self.attention)
             and self.admits(packages)
         )
@@ -80,6 +81,10 @@ class Selector:
             name in packages and within(packages[name], ranges)
             for name, ranges in self.packages.items()
         )
+
+    def _selects_family(self, name: str) -> bool:
+        """A model type is selected with or without its prefix, as `opt` or `type:opt`."""
+        return not self.family or any(_matches_any(one, self.family) for one in spellings(name))
 
     def _selects_check(self, name: str) -> bool:
         """A check's bare name, such as `step`, selects all its variants."""

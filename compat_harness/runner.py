@@ -20,7 +20,7 @@ from compat_harness import checks, stack
 from compat_harness.cells import FLEX, GPU_UNUSABLE, WRAPPER_AT_FAULT, Case, Outcome, Status, Stop
 from compat_harness.checks import Need
 from compat_harness.failures import outcome_of
-from compat_harness.families import Family
+from compat_harness.families import Family, TypeFamily
 from compat_harness.measure import compiling
 
 if TYPE_CHECKING:
@@ -37,7 +37,8 @@ class Runner:
     # Called with True before each reference pass on eager, and with False after it, so that a
     # crash in between is not blamed on the case.
     announce_eager: Callable[[bool], None] = lambda entered: None
-    _current_bench: Bench | None = field(default=None, init=False)
+    # The current family's bench. A model type has a second one, under True, for 16-bit dtypes.
+    _benches: dict[bool, Bench] = field(default_factory=dict, init=False)
 
     @cached_property
     def versions(self) -> dict[str, str]:
@@ -52,16 +53,16 @@ class Runner:
     def model(self, case: Case, wrap: Wrap | None) -> Any:
         """Load a fresh model, for a project's own test."""
         compiling.forget_compiled_code()
-        return self._bench_for(case.family).wrapped_by(wrap).load(case)
+        return self._bench_for(case).wrapped_by(wrap).load(case)
 
     def run(self, case: Case, wrap: Wrap | None = None) -> Outcome:
         """Run the case's check, through the wrapper if there is one."""
         try:
-            bench = self._bench_for(case.family)
+            bench = self._bench_for(case)
         except Stop as stop:
             return stop.outcome
         # The stock model goes first, in case the wrapper patches more than its own model.
-        stock = run_check(bench, case)
+        stock = _qualified(run_check(bench, case), bench)
         if wrap is None or not stock.status.ran or stack.is_device_broken(self.device):
             return stock
         wrapped = run_check(bench.wrapped_by(wrap), case)
@@ -73,24 +74,30 @@ class Runner:
             return _blame_wrapper(wrapped, "the stock model fails in another way")
         return wrapped
 
-    def _bench_for(self, name: str) -> Bench:
-        """Return the family's bench. Cases come family by family, so one bench is kept."""
+    def _bench_for(self, case: Case) -> Bench:
+        """Return the family's bench. Cases come family by family, so only one's is kept."""
         # A sweep starts a new process instead, but a plain pytest run cannot.
         if stack.is_device_broken(self.device):
             raise Stop(
                 Status.NOT_RUN, f"{GPU_UNUSABLE}: every call fails, as after a failed kernel"
             )
 
+        from compat_harness.measure import adapters
         from compat_harness.measure.bench import Bench
 
-        if self._current_bench is None or self._current_bench.family.name != name:
-            self._current_bench = Bench(
-                self.families[name],
+        family = self.families[case.family]
+        adapters.require_model_type(family.model_type)
+        if any(bench.family.name != family.name for bench in self._benches.values()):
+            self._benches.clear()
+        is_16_bit = isinstance(family, TypeFamily) and case.dtype != "float32"
+        if is_16_bit not in self._benches:
+            self._benches[is_16_bit] = Bench(
+                family.in_16_bits() if is_16_bit else family,
                 self.device,
-                use_eager=name not in self.eager_crashes,
+                use_eager=family.name not in self.eager_crashes,
                 announce_eager=self.announce_eager,
             )
-        return self._current_bench
+        return self._benches[is_16_bit]
 
 
 def run_check(bench: Bench, case: Case) -> Outcome:
@@ -101,6 +108,9 @@ def run_check(bench: Bench, case: Case) -> Outcome:
     if check.trains and case.attention == FLEX and bench.device == "cpu":
         return Outcome(Status.UNSUPPORTED, "flex_attention has no backward pass on a CPU")
     try:
+        if type(bench.family.task) not in check.tasks:  # which the plan could not know
+            task = bench.family.task.name
+            return Outcome(Status.UNSUPPORTED, f"this check is not for this {task} model")
         compiling.forget_compiled_code()
         if case.attention == FLEX:
             return compiling.confirming_flex(partial(check.body, bench, case))
@@ -112,6 +122,33 @@ def run_check(bench: Bench, case: Case) -> Outcome:
             detail = f"this model needs a package that is not installed: {outcome.detail}"
             return replace(outcome, status=Status.NOT_RUN, detail=detail)
         return outcome
+
+
+def _qualified(outcome: Outcome, bench: Bench) -> Outcome:
+    """Say in a model type's outcome what its recipe leaves in doubt."""
+    family = bench.family
+    if not isinstance(family, TypeFamily) or not outcome.status.ran:
+        return outcome
+
+    from compat_harness.measure import adapters
+    from compat_harness.versions import release
+
+    if not family.task.feed.arguments and adapters.takes_media(family.model_type):
+        outcome = replace(outcome, detail=f"{outcome.detail}; only its text model was run")
+    if family.is_shrunk_on_the_spot:
+        return replace(outcome, detail=f"{outcome.detail}; shrunk on the spot by this release")
+
+    made_with = family.recipe.made_with
+    # An older release never promised to read a newer one's checkpoint. Across a major release it
+    # misreads the config without a word, so its outputs would look like a change in the model.
+    if outcome.fingerprint and release(made_with)[0] > adapters.RELEASE[0]:
+        detail = f"no fingerprint, as its tiny checkpoint is from transformers {made_with}"
+        return replace(outcome, fingerprint=None, detail=f"{outcome.detail}; {detail}")
+    is_older = release(made_with)[:2] > adapters.RELEASE
+    if outcome.status.is_red and is_older and not bench.eager_runs():
+        detail = f"its tiny checkpoint is from transformers {made_with}, and does not fit this one"
+        return replace(outcome, status=Status.NOT_RUN, detail=f"{detail}: {outcome.detail}")
+    return outcome
 
 
 def _fail_alike(stock: Outcome, wrapped: Outcome) -> bool:

@@ -1,4 +1,9 @@
-"""Finds out which torch, transformers and accelerate this process really has, and its device."""
+"""Finds out which torch, transformers and accelerate this process really has, and its device.
+
+Those three are the *stack*. A worker, the process that runs checks, calls this before its first
+check, so that no result is recorded under versions or a device that it did not come from. *Pins*
+are the exact versions that it was meant to have.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from typing import Any, Mapping
 
 from compat_harness.cells import GPU_UNUSABLE, Status, Stop
 from compat_harness.failures import first_sentence
-from compat_harness.jobs import RESTART_CODE
+from compat_harness.processes.jobs import RESTART_CODE
 
 # The library through which the doctor reads the driver. Where it is missing, there is no driver.
 _NVML = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"

@@ -1,8 +1,12 @@
-"""The process in which a sweep's cells run.
+"""The process in which a sweep's cells run, inside the environment under test.
 
-It imports the packages under test once, runs its job's cases one after another, and writes each
-outcome to the journal. compat's supervisor watches that journal, and starts a new worker for the
-remaining cases if this one dies or hangs.
+A *case* is a check on a model family, with an attention path and a dtype, and a *cell* is a case in
+one environment. The worker imports the packages under test once, runs its job's cases one after
+another, and writes each outcome to a file, the *journal*. compat's supervisor watches that file,
+and starts a new worker for the remaining cases if this one dies or hangs.
+
+Most checks compare with eager attention. If eager itself kills the process, the journal shows that,
+and the next worker is told to do without it for that family.
 """
 
 from __future__ import annotations
@@ -17,12 +21,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from compat_harness import lifeline, privacy, stack
+from compat_harness import privacy, stack
 from compat_harness.cells import PROCESS_END, Case
 from compat_harness.failures import outcome_of
-from compat_harness.families import Family
-from compat_harness.jobs import WorkerJob
-from compat_harness.journal import Journal
+from compat_harness.families import Family, TypeFamily
+from compat_harness.processes import forking, lifeline
+from compat_harness.processes.jobs import WorkerJob
+from compat_harness.processes.journal import Journal
 from compat_harness.runner import Runner
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
@@ -36,14 +41,7 @@ def main(document: dict[str, Any]) -> None:
     job = WorkerJob.from_json(document)
     privacy.remember(job.private_settings)
     journal = Journal(Path(job.journal))
-    families = {name: Family(name, Path(folder)) for name, folder in job.folders.items()}
-
-    def announce_eager(entered: bool) -> None:
-        if not entered:  # while the journal still shows that eager is to blame, and not the cell
-            stack.restart_if_device_is_broken(runner.device)
-        journal.eager_reference(entered)
-
-    runner: Runner = Runner(families, job.eager_crashes, announce_eager)
+    runner = _runner_for(job, job.eager_crashes, journal)
 
     gc.disable()
     try:
@@ -65,9 +63,40 @@ def main(document: dict[str, Any]) -> None:
 
         project.run(job, runner, journal)
         return
-    for case in job.cases:
+    # The forks come first, while this process has run no model.
+    for case in _run_types_in_forks(job, runner, journal):
         _run_case(case, runner, journal)
     journal.start(PROCESS_END)  # a release may yet crash or hang as Python shuts down
+
+
+def _runner_for(job: WorkerJob, eager_crashes: list[str], journal: Journal) -> Runner:
+    """Return a runner for the job's families, which reports its passes on eager to this journal."""
+    families = {name: Family(name, Path(folder)) for name, folder in job.folders.items()}
+    families.update({name: TypeFamily(name, type_) for name, type_ in job.model_types.items()})
+
+    def announce_eager(entered: bool) -> None:
+        if not entered:  # while the journal still shows that eager is to blame, and not the cell
+            stack.restart_if_device_is_broken(runner.device)
+        journal.eager_reference(entered)
+
+    runner: Runner = Runner(families, eager_crashes, announce_eager)
+    return runner
+
+
+def _run_types_in_forks(job: WorkerJob, runner: Runner, journal: Journal) -> list[Case]:
+    """Run each model type's cases in a copy of this process, if that can be. Return the rest."""
+    if not job.model_types or not forking.is_possible(runner.device):
+        return job.cases
+
+    def run_in_fork(cases: list[Case], own_journal: Journal, eager_crashed: bool) -> None:
+        own_runner = _runner_for(job, [cases[0].family] if eager_crashed else [], own_journal)
+        for case in cases:
+            _run_case(case, own_runner, own_journal)
+
+    of_types = [case for case in job.cases if case.family in job.model_types]
+    forking.import_what_types_share(of_types)
+    forking.Forks(run_in_fork, journal, job.processes, job.timeout).run(of_types)
+    return [case for case in job.cases if case.family not in job.model_types]
 
 
 def _import_packages(job: WorkerJob, runner: Runner, journal: Journal) -> None:
@@ -84,7 +113,7 @@ def _import_packages(job: WorkerJob, runner: Runner, journal: Journal) -> None:
 
     if job.emulate:
         adapters.allow_flash_attn_without_gpu()
-    if job.folders:
+    if job.folders or job.model_types:
         importlib.import_module("compat_harness.measure.bench")
     journal.ready(stack.describe(runner.device, runner.versions))
     stack.require_working_device(runner.device)

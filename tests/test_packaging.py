@@ -14,8 +14,9 @@ def test_the_wheel_has_its_data_and_works_outside_the_checkout(tmp_path):
     assert {
         "compat/facts/defects.toml",
         "compat/matrices/default.toml",
-        "compat/report/templates/style.css",
+        "compat/report/html/templates/style.css",
         "compat_harness/checkpoints/llama/goldens.safetensors",
+        "compat_harness/recipes/recipes.zip",
     } <= set(zipfile.ZipFile(wheel).namelist())
     subprocess.run([find_uv_bin(), "venv", "--python", sys.executable, "env"], check=True)
     python = python_in(tmp_path / "env")

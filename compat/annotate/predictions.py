@@ -35,11 +35,13 @@ def added_to(results: Results, plans: Sequence[SessionPlan]) -> Results:
 
 def _models_of(plan: SessionPlan) -> dict[str, Model]:
     """Describe each family as the doctor needs it. One whose config never came is left out."""
-    return {
-        name: model_config.for_family(name, checkpoint.family.config)
-        for name, checkpoint in plan.checkpoints.items()
-        if checkpoint.family
-    }
+    models = {}
+    for name, checkpoint in plan.checkpoints.items():
+        if checkpoint.model_type:
+            models[name] = model_config.for_type(checkpoint.model_type)
+        elif checkpoint.family:
+            models[name] = model_config.for_family(name, checkpoint.family.config)
+    return models
 
 
 def _predict(

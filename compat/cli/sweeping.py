@@ -1,4 +1,8 @@
-"""Runs a sweep with a progress bar, for the commands that sweep."""
+"""Runs a sweep with a progress bar, for `run`, `bump`, `bisect` and nox sessions.
+
+A *sweep* runs checks on models in one or more environments. It has one `SessionPlan` for each
+environment, and a *cell* is one check on one model there. A *family* is a model, by name.
+"""
 
 import signal
 from collections.abc import Callable
@@ -17,7 +21,7 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
     """Fetch the families' weights, and say which of them come from the Hub."""
     checkpoints = plans[0].checkpoints if plans else {}  # every session has the same families
     for name, checkpoint in checkpoints.items():
-        if checkpoint.folder is None:
+        if checkpoint.family is None:
             say(f"Fetching {name}")
     return session.with_weights(plans)
 

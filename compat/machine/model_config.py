@@ -1,14 +1,16 @@
 """Finds and reads a model's config.json. It fetches no weights, and runs none of the model's code.
 
-A model is named by a folder, a file, a Hub id, or a *family* such as "llama". A family stands for
-one well-known checkpoint, whose config ships with compat. The result is a `Model`: what the config
-says about attention, such as the head dim. A *sweep* is a run of compat's checks on real installs.
+A model is named by a folder, a file, a Hub id, a *family* such as "llama", or a model type such as
+"opt". A family stands for one well-known checkpoint, and a type for its class's default config;
+both ship with compat. The result is a `Model`: what the config says about attention, such as the
+head dim. A *sweep* is a run of compat's checks on real installs.
 """
 
 import json
 import os
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from compat.errors import CompatError, InputError, UnavailableError, unknown
 from compat.facts import models
 from compat.facts.models import Model
 from compat.files import read_text
+from compat_harness import recipes
+from compat_harness.families import TYPE_PREFIX
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")  # owner/name, and perhaps @revision
 _CONFIG = "config.json"
@@ -33,6 +37,8 @@ def load(name: str) -> Model:
     if family := _family_named(name):
         config = models.families()[family]
         return models.from_config(f"{family} ({config['checkpoint']})", config)
+    if not path.is_file() and (model_type := _type_named(name)):
+        return for_type(model_type)
     if os.access(path, os.F_OK):
         if path.is_dir():
             raise InputError(f"--model {name}: this folder has no {_CONFIG}")
@@ -41,7 +47,18 @@ def load(name: str) -> Model:
         return _read(name, _download(name))
     if _LOOKS_LIKE_A_PATH.search(name):
         raise InputError(f"--model {name}: no such file or folder")
-    raise InputError(f"--model: {unknown('family', name, models.families())}")
+    every_name = [*models.families(), *recipes.index()]
+    if get_close_matches(name.lower(), every_name, n=1):
+        raise InputError(f"--model: {unknown('family', name, every_name)}")
+    raise InputError(f"--model: {unknown('family', name, models.families())}, or name a model type")
+
+
+def for_type(model_type: str) -> Model:
+    """Return the model that a type stands for. With no default config, only its type is known."""
+    config = recipes.full_size_configs().get(model_type)
+    if config is None:
+        return models.from_config(f"{model_type} (no config)", {"model_type": model_type})
+    return models.from_config(f"{model_type} (its default config)", config)
 
 
 def for_family(name: str, config: Any) -> Model:
@@ -65,6 +82,13 @@ def _family_named(name: str) -> str | None:
     """Return the family that a name means, whatever its case, hyphens and underscores."""
     families = {_without_separators(family): family for family in models.families()}
     return families.get(_without_separators(name.strip().lower()))
+
+
+def _type_named(name: str) -> str | None:
+    """Return the model type that a name means. With its prefix, it may be newer than compat."""
+    lowered = name.strip().lower()
+    bare = lowered.removeprefix(TYPE_PREFIX)
+    return recipes.listed_type(bare) or (bare if bare != lowered else None)
 
 
 def _without_separators(name: str) -> str:

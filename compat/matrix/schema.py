@@ -25,7 +25,7 @@ from compat.matrix.values import (
     Device,
     Dtype,
     DtypePattern,
-    Family,
+    Families,
     FamilyPattern,
     Gpu,
     Installable,
@@ -130,7 +130,7 @@ _PackageAxes = Annotated[
 class Settings(_Table):
     """A whole matrix file."""
 
-    families: ListOf[Family] = DEFAULT_FAMILIES
+    families: Families = DEFAULT_FAMILIES
     attention: OneOrMore[Attention] = USUAL_PATHS
     checks: Checks = DEFAULT_CHECKS  # "all" and each check's variants are already spelt out
     dtypes: OneOrMore[Dtype] = ("float32",)

@@ -11,6 +11,7 @@ path and a dtype, in one environment. A *shipped* family is a tiny model that co
 
 import re
 from collections.abc import Callable, Collection
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -25,9 +26,9 @@ from compat.facts import gpus, table
 from compat.facts.models import dtype_named
 from compat.facts.vendors import DEFAULT_VENDOR
 from compat.machine.model_config import HUB_ID
-from compat_harness import checks
+from compat_harness import checks, families, recipes
 from compat_harness.cells import ATTENTION_PATHS, DTYPES, Status
-from compat_harness.families import CONFIG, shipped_as, shipped_families
+from compat_harness.families import CONFIG, TYPE_PREFIX
 from compat_harness.known import CHANGED
 from compat_harness.versions import is_version, specifier
 
@@ -35,6 +36,7 @@ from compat_harness.versions import is_version, specifier
 LATEST, CONTEMPORARY, INSTALLED = "latest", "contemporary", "installed"
 
 _GLOB_CHARACTER = re.compile(r"[*?\[]")
+_MODEL_TYPE = re.compile(TYPE_PREFIX + r"\w[\w.-]*", re.ASCII)
 _PACKAGE_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _START_OF_PATH = re.compile(r"[.~/\\]|[\w.-]+[/\\]|\w:\\")  # ".", "~", "/", "src/" or "C:\"
 _PART_OF_TEST_ID = re.compile(r"::|/|\.py")
@@ -164,8 +166,15 @@ def _has_slash(value: str) -> bool:
 
 
 def _family(value: str, info: ValidationInfo) -> str:
-    """Accept a shipped family, a folder that holds a model, or a Hub id."""
-    if shipped_as(value, _matrix_folder(info)):
+    """Accept a shipped family, a model type, a glob of those, a model's folder, or a Hub id."""
+    beside = _matrix_folder(info)
+    if families.is_selection(value, beside) and not _has_slash(value):
+        if not families.names_matching(value, beside):
+            raise ValueError(f'"{value}" matches no shipped family and no model type')
+        return value.lower()
+    if value.lower().startswith(TYPE_PREFIX) and not _MODEL_TYPE.fullmatch(value.lower()):
+        raise ValueError(f'"{value}" must name one model type, as in "{TYPE_PREFIX}opt"')
+    if families.built_in(value, beside):
         return value.lower()
     folder = _as_path(value, info)
     if (folder / CONFIG).is_file():
@@ -174,14 +183,39 @@ def _family(value: str, info: ValidationInfo) -> str:
         return value
     if folder.is_dir() or _has_slash(value):
         raise ValueError(f'"{value}" is neither a Hub id nor a folder with a {CONFIG}')
-    raise ValueError(unknown("family", value, shipped_families()))
+    raise _unknown_family(value)
+
+
+def _unknown_family(value: str) -> ValueError:
+    """Return the error for a plain name that is neither a shipped family nor a model type."""
+    shipped = families.shipped_families()
+    if get_close_matches(value.lower(), [*shipped, *recipes.index()], n=1):
+        message = unknown("family", value, [*shipped, *recipes.index()])
+    else:  # there are too many types to list
+        message = f"{unknown('family', value, shipped)}, or name a model type"
+    return ValueError(f'{message} (a type that is newer than compat is "{TYPE_PREFIX}NAME")')
+
+
+def _expand_families(names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    """Spell out "all" and each glob. A type that is named twice keeps its first spelling."""
+    beside = _matrix_folder(info)
+    expanded: dict[str, str] = {}
+    for name in names:
+        is_many = families.is_selection(name, beside) and not _has_slash(name)
+        for one in families.names_matching(name, beside) if is_many else [name]:
+            family = families.built_in(one, beside)
+            is_type = isinstance(family, families.TypeFamily)
+            expanded.setdefault(TYPE_PREFIX + family.model_type if family and is_type else one, one)
+    return tuple(expanded.values())
 
 
 def _family_pattern(value: str, info: ValidationInfo) -> str:
-    """Accept any Hub id, folder or glob. A plain name must be shipped, so that typos show."""
+    """Accept any Hub id, folder or glob. A plain name must be known, so that typos show."""
     if _has_slash(value) or _as_path(value, info).is_dir():
         return value
-    return _one_of("family", shipped_families(), globs=True)(value)
+    if _GLOB_CHARACTER.search(value) or families.built_in(value, _matrix_folder(info)):
+        return value.lower()
+    raise _unknown_family(value)
 
 
 def _location(value: str, info: ValidationInfo) -> str:
@@ -235,6 +269,7 @@ Text = Annotated[str, BeforeValidator(_text)]
 Seconds = Annotated[float, Field(gt=0, le=_SECONDS_IN_A_DAY, strict=True)]
 
 Family = Annotated[Text, AfterValidator(_family)]
+Families = Annotated[ListOf[Family], AfterValidator(_expand_families)]
 Attention = Annotated[Text, AfterValidator(_one_of("attention path", ATTENTION_PATHS))]
 Dtype = Annotated[Text, AfterValidator(_one_of("dtype", DTYPES))]
 Check = Annotated[Text, AfterValidator(_check)]

@@ -1,4 +1,9 @@
-"""Finds each family's weights, which are shipped with compat, in a folder, or on the Hub."""
+"""Finds each family's weights, which come with compat, or are in a folder or on the Hub.
+
+A *family* is an entry of the matrix's `families`. It is one of the tiny models that compat ships, a
+*model type* of transformers such as "opt", a folder, or a Hub id. Planning calls `locate`, which
+needs no network. `fetch` comes just before the sweep, and settles exactly which weights it runs.
+"""
 
 import hashlib
 import json
@@ -8,7 +13,7 @@ from pathlib import Path
 
 from compat.errors import InputError
 from compat.files import publishable, read_text
-from compat_harness.families import CONFIG, WEIGHTS, Family, shipped_as
+from compat_harness.families import CONFIG, WEIGHTS, Family, TypeFamily, built_in
 
 # All that is downloaded. There are no pickles and no code, since neither is ever loaded.
 _WEIGHT_FILES = (CONFIG, "generation_config.json", "model*.safetensors*")
@@ -23,26 +28,32 @@ class Checkpoint:
     """Where one family's weights are, and exactly which weights they are."""
 
     name: str
-    folder: Path | None = None  # None for a Hub id that has not been fetched
+    folder: Path | None = None  # None for a model type, and for a Hub id that is not fetched
     shipped: bool = False
     revision: str | None = None  # a Hub commit, or a hash of the folder's files
     problem: str | None = None  # why a Hub id could not be fetched or used
+    model_type: str | None = None  # set if the family is a type, whose weights the worker writes
 
     @property
     def family(self) -> Family | None:
         """Return the harness's view of the checkpoint, once it is on this machine."""
+        if self.model_type:
+            return TypeFamily(self.name, self.model_type)
         return Family(self.name, self.folder) if self.folder else None
 
     @property
     def is_tiny(self) -> bool:
         """Say whether this is a tiny checkpoint made for testing, rather than real weights."""
-        return self.family is not None and self.family.is_frozen
+        return self.family is not None and self.family.is_tiny
 
 
 def locate(name: str, beside: Path) -> Checkpoint:
     """Return what a family's name means in a matrix that lies in `beside`, without the network."""
-    if shipped := shipped_as(name, beside):
-        return Checkpoint(name, shipped.folder, shipped=True)
+    family = built_in(name, beside)
+    if isinstance(family, TypeFamily):
+        return Checkpoint(name, shipped=True, model_type=family.model_type)
+    if family:
+        return Checkpoint(name, family.folder, shipped=True)
     folder = beside / Path(name).expanduser()
     if not folder.is_dir():
         return Checkpoint(name)  # so it is a Hub id

@@ -14,6 +14,7 @@ from typing import Any
 
 from compat.environments.recipe import FLASH_ATTN, STACK, Recipe
 from compat.errors import InputError, UnavailableError
+from compat.facts import model_support
 from compat.facts.attention import paths
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
@@ -27,10 +28,11 @@ from compat.sweep.checkpoints import Checkpoint
 from compat.sweep.rerun import rerun_arguments
 from compat_harness import checks
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
+from compat_harness.families import TYPE_PREFIX
 from compat_harness.grid import Grid
 from compat_harness.known import Known, Selector
 from compat_harness.privacy.variables import ADDRESSES, secret_options
-from compat_harness.versions import is_version, specifier
+from compat_harness.versions import is_version, release, specifier
 
 MAX_CELLS = 1_000_000
 _ALWAYS_NEEDED = ("torch", "transformers")
@@ -68,6 +70,7 @@ class SessionPlan:
     project: Project | None = None
     models: tuple[Case, ...] = ()  # what the project's `compat_model` fixture ranges over
     gpus: tuple[str, ...] = ()  # GPUs that need not be here, for which support is predicted
+    cores: int = 1  # its share of this machine, which the pool gives it as it starts
 
     @property
     def private_settings(self) -> dict[str, str]:
@@ -115,7 +118,7 @@ def make(
 
     `python` names an existing environment to check. `tests` are node ids, and only they run.
     `combinations` replace those that the matrix's axes would select.
-    `say` is told of the releases that were passed over, since they cannot be installed.
+    `say` is told of what is passed over: releases that cannot be installed, and unknown types.
     """
     settings = matrix.settings
     located = [checkpoints.locate(name, matrix.folder) for name in settings.families]
@@ -129,6 +132,7 @@ def make(
     cell_count = len(cases) * len(combinations)
     if cell_count > MAX_CELLS:
         raise InputError(f"{matrix.name}: {cell_count} cells; the limit is {MAX_CELLS}")
+    _warn_of_newer_types(located, combinations, say)
 
     excludes = [Selector(**_fields_of(entry, matrix, located)) for entry in settings.exclude]
     known = tuple(Known(**_fields_of(entry, matrix, located)) for entry in settings.known)
@@ -152,6 +156,21 @@ def make(
         )
         sessions.append(session)
     return sessions
+
+
+def _warn_of_newer_types(
+    located: Sequence[Checkpoint], combinations: Sequence[Combination], say: Callable[[str], None]
+) -> None:
+    """Say so if a sweep of many model types meets a release that may have more than we list."""
+    type_count = sum(checkpoint.model_type is not None for checkpoint in located)
+    listed = model_support.newest_release()
+    pins = {combination.pins.get("transformers", "") for combination in combinations}
+    newer = [pin for pin in pins if is_version(pin) and release(pin)[:2] > release(listed)[:2]]
+    if type_count > 1 and newer:
+        say(
+            f'"all" and globs select the model types of transformers {listed}. To check one that '
+            f'came since, up to {max(newer, key=release)}, name it as "{TYPE_PREFIX}NAME".'
+        )
 
 
 def require_sessions(matrix: Matrix, sessions: list[SessionPlan]) -> list[SessionPlan]:

@@ -1,7 +1,9 @@
 """Makes a sweep's results from the journals that its sessions left.
 
-Here an outcome becomes a cell: it gets its environment and device, is matched with the known
-entries, and loses its private text.
+A *session* tests one environment, and notes in its *journal* how each case ended. A *case* is a
+check on a model, or one of the user's tests. Here its outcome becomes a *cell* of the results: it
+gets its environment and device, loses its private text, and is matched with the *known entries*.
+Those are the failures that the matrix expects, and the upstream defects that compat ships.
 """
 
 import hashlib
@@ -21,6 +23,7 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
+from compat_harness.fingerprint import Fingerprint
 from compat_harness.known import CHANGED, Known, first_to_excuse, shipped_defects
 from compat_harness.privacy import Filter
 
@@ -109,6 +112,9 @@ class _Recorder:
             difference=outcome.difference,
             tolerance=outcome.tolerance,
             exception=outcome.exception,
+            fingerprint=_of_these_weights(
+                outcome.fingerprint, environment.revisions.get(case.family)
+            ),
             traceback=outcome.traceback and self._scrub(outcome.traceback),
         )
 
@@ -156,6 +162,14 @@ def _with_accepted_change(passed: Cell, expected: Sequence[Known]) -> Cell:
             if entry.accepts_change(passed.detail):
                 return replace(passed, known=entry.reason, known_by="matrix")
     return passed
+
+
+def _of_these_weights(fingerprint: Fingerprint | None, revision: str | None) -> Fingerprint | None:
+    """Put the revision of real weights into a fingerprint's basis, which the harness cannot."""
+    if fingerprint is None or revision is None:
+        return fingerprint
+    basis = hashlib.sha256(f"{fingerprint.basis} {revision}".encode()).hexdigest()[:_ID_LENGTH]
+    return replace(fingerprint, basis=basis)
 
 
 def _environment_of(

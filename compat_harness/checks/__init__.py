@@ -14,10 +14,11 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Callable, Iterable
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.tasks import ALL_TASKS, CAUSAL_DECODER, Task
+from compat_harness.families import Family, TypeFamily
+from compat_harness.recipes import exemptions
+from compat_harness.tasks import ALL_TASKS, Tasks
 
 if TYPE_CHECKING:
-    from compat_harness.families import Family
     from compat_harness.measure.bench import Bench
 
 ALL = "all"  # the name that selects every check
@@ -42,7 +43,7 @@ class Check:
     name: str
     # Loads the case's model from the bench, and judges it. What it raises becomes the outcome.
     body: Callable[[Bench, Case], Outcome]
-    tasks: tuple[Task, ...] = ALL_TASKS  # the kinds of model for which it has a meaning
+    tasks: Tasks = ALL_TASKS  # the kinds of model for which it has a meaning
     needs: tuple[Need, ...] = ()
     # Each variant is a cell of its own, named `name:variant`. The body asks `variant_of(case)`.
     variants: tuple[str, ...] = ()
@@ -55,11 +56,16 @@ class Check:
 
     def applies_to(self, family: Family | None) -> bool:
         """Say whether this check has a meaning for a family. None is one still on the Hub."""
-        has_goldens = family is not None and family.is_frozen
-        if Need.GOLDENS in self.needs and not has_goldens:
+        if Need.GOLDENS in self.needs:
+            return family is not None and family.is_frozen and family.task_class in self.tasks
+        if family is None:
+            return True
+        if isinstance(family, TypeFamily) and family.entry and family.entry.gap:
+            # One cell is enough to say why a type cannot be run.
+            return family.entry.is_retried or self.name == "forward"
+        if not family.is_frozen and exemptions.reason_for(family.model_type, self.name):
             return False
-        task = family.task if family else CAUSAL_DECODER
-        return task in self.tasks
+        return family.task_class is None or family.task_class in self.tasks
 
 
 @lru_cache(maxsize=None)

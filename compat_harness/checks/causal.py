@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from compat_harness.cells import Case, Outcome
 from compat_harness.checks import Check
 from compat_harness.measure.comparison import verdict
-from compat_harness.tasks import CAUSAL_DECODER, ENCODER_DECODER
+from compat_harness.tasks import DECODERS, ENCODER_DECODERS
 from compat_harness.tasks.text import LENGTH
 
 if TYPE_CHECKING:
@@ -19,23 +19,22 @@ if TYPE_CHECKING:
 
     from compat_harness.measure.bench import Bench
 
-_KEPT = LENGTH // 2  # tokens at the start of each row that stay as they are
+_CHANGED = LENGTH // 2  # tokens at the end of each row
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
     """Make each of the task's calls twice, since masked and unmasked calls run other code."""
     task, model = bench.task, bench.load(case)
-    # An encoder may see all its tokens. It is the decoder behind it that must not.
-    causal_input = "decoder_input_ids" if task is ENCODER_DECODER else "input_ids"
     comparisons = []
     for call in task.equivalent_calls(model, bench.device):
-        tokens = call.inputs["input_ids"]
-        before = task.outputs(model, {**call.inputs, causal_input: tokens}, cache=call.cache)
-        changed = {**call.inputs, causal_input: _with_other_ending(tokens)}
+        # An encoder may see all its input. It is the decoder behind it that must not.
+        name = "decoder_input_ids" if "decoder_input_ids" in call.inputs else "input_ids"
+        before = task.outputs(model, call.inputs, cache=call.cache)
+        changed = {**call.inputs, name: _with_other_ending(call.inputs[name])}
         after = task.outputs(model, changed, cache=call.cache)
         subject = f"earlier {task.output_name} with {call.label} when later tokens change"
         comparisons.append(
-            bench.compare_outputs(subject, after[:, :_KEPT], before[:, :_KEPT], case.dtype)
+            bench.compare_outputs(subject, after[:, :-_CHANGED], before[:, :-_CHANGED], case.dtype)
         )
     return verdict(comparisons)
 
@@ -43,8 +42,8 @@ def _run(bench: Bench, case: Case) -> Outcome:
 def _with_other_ending(tokens: Tensor) -> Tensor:
     """Return the two rows of tokens with their endings swapped."""
     changed = tokens.clone()
-    changed[:, _KEPT:] = tokens.flip(0)[:, _KEPT:]
+    changed[:, -_CHANGED:] = tokens.flip(0)[:, -_CHANGED:]
     return changed
 
 
-CHECK = Check("causal", _run, tasks=(CAUSAL_DECODER, ENCODER_DECODER))
+CHECK = Check("causal", _run, tasks=(*DECODERS, *ENCODER_DECODERS))

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 def _run(bench: Bench, case: Case) -> Outcome:
     """Compare a model whose last layer is on disk with one that is all in memory."""
     model = bench.load(case)
+    if not bench.family.is_frozen and getattr(model, "_no_split_modules", None) is None:
+        return Outcome(Status.UNSUPPORTED, "this model does not declare that it takes a device_map")
     expected = bench.task.usual_outputs(model, bench.device)
     if bench.wrap:  # a device map names the stock model's modules, not the wrapper's
         model = bench.wrapped_by(None).load(case)
@@ -76,9 +78,9 @@ def _name_of_last_layer(model: Any) -> str:
     import torch
 
     for name, module in model.named_modules():
-        if isinstance(module, torch.nn.ModuleList):
+        if isinstance(module, torch.nn.ModuleList) and list(module[-1:].parameters()):
             return f"{name}.{len(module) - 1}"
-    raise Stop(Status.NOT_RUN, "this model has no list of layers, so none can be put on disk")
+    raise Stop(Status.UNSUPPORTED, "this model has no list of layers, so none can be put on disk")
 
 
 CHECK = Check("offload", _run, needs=(Need.ACCELERATE,))

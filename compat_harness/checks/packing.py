@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
 from compat_harness.measure.comparison import verdict
-from compat_harness.tasks import CAUSAL_DECODER
+from compat_harness.tasks.causal_decoder import CausalDecoder
 from compat_harness.tasks.text import probe_tokens
 
 if TYPE_CHECKING:
@@ -43,7 +43,10 @@ def _run(bench: Bench, case: Case) -> Outcome:
     # A release that never looked for packed sequences on this path did not promise to part them.
     if not comparison.holds and not packing_calls:
         return Outcome(Status.UNSUPPORTED, "packed sequences are not told apart on this path")
+    # Nor did a model with such layers: they take the bounds of sequences from other arguments.
+    if not comparison.holds and adapters.has_recurrent_layers(model):
+        return Outcome(Status.UNSUPPORTED, "its recurrent layers run on across packed sequences")
     return verdict([comparison])
 
 
-CHECK = Check("packing", _run, tasks=(CAUSAL_DECODER,))
+CHECK = Check("packing", _run, tasks=(CausalDecoder,))

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Iterator
 
-from compat_harness.cells import Case, Outcome
+from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
 from compat_harness.measure.comparison import Comparison, verdict
-from compat_harness.tasks import CAUSAL_DECODER, ENCODER_DECODER, TEXT_ENCODER
+from compat_harness.tasks import DECODERS
 from compat_harness.tasks.base import Inputs
+from compat_harness.tasks.causal_decoder import CausalDecoder
+from compat_harness.tasks.encoder_decoder import EncoderDecoder
 from compat_harness.tasks.text import LENGTH, PADDING, probe_tokens, with_full_mask
+from compat_harness.tasks.text_encoder import MaskedLanguageModel, TextEncoder
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,15 +29,20 @@ _GENERATED_STEPS = 4
 
 def _run(bench: Bench, case: Case) -> Outcome:
     model = bench.load(case)
-    if bench.task is CAUSAL_DECODER:
+    task = bench.task
+    if isinstance(task, CausalDecoder) and task.feed.arguments:
+        return verdict(_compare_with_media(bench, task, case, model))
+    if isinstance(task, CausalDecoder):
         return verdict(_compare_left_padded(bench, case, model))
+    if task.feed.arguments:
+        return Outcome(Status.UNSUPPORTED, "this model's rows are more than tokens to pad")
     return verdict(_compare_right_padded(bench, case, model))
 
 
-def _padded_batch(tokens: Tensor, padding: slice) -> Inputs:
+def _padded_batch(tokens: Tensor, padding: slice, pad_token: int = 0) -> Inputs:
     """Return inputs in which that part of the second row is padding."""
     batch = with_full_mask(tokens.clone())
-    batch["input_ids"][1, padding] = 0
+    batch["input_ids"][1, padding] = pad_token
     batch["attention_mask"][1, padding] = 0
     return batch
 
@@ -44,20 +52,20 @@ def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Compa
     from compat_harness.measure import adapters, generation
 
     tokens = probe_tokens(model, bench.device)[:, : _PROMPT_LENGTH + _GENERATED_STEPS]
-    batch = _padded_batch(tokens, slice(0, PADDING))
+    batch = _padded_batch(tokens, slice(0, PADDING), adapters.pad_token(model))
     positioned = dict(batch)
     # `generate` works positions out from the mask, but a plain forward pass must be given them.
     # ALiBi models take none, and always count from the mask.
     if adapters.takes_positions(model):
         positioned["position_ids"] = (batch["attention_mask"].cumsum(-1) - 1).clamp(min=0)
     batch_logits = bench.task.outputs(model, positioned, cache=False)
-    batch_scores = generation.continuation_scores(model, batch, _PROMPT_LENGTH)
+    batch_scores = generation.continuation_scores(model, batch, _GENERATED_STEPS)
 
     where = "in a left-padded batch against the row alone"
     for row, start in enumerate((0, PADDING)):
         alone = with_full_mask(tokens[row : row + 1, start:])
         [logits] = bench.task.outputs(model, alone, cache=False)
-        [scores] = generation.continuation_scores(model, alone, _PROMPT_LENGTH - start)
+        [scores] = generation.continuation_scores(model, alone, _GENERATED_STEPS)
         yield bench.compare_outputs(
             f"logits {where}", batch_logits[row, start:], logits, case.dtype
         )
@@ -66,13 +74,42 @@ def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Compa
         )
 
 
+def _compare_with_media(
+    bench: Bench, task: CausalDecoder, case: Case, model: Any
+) -> Iterator[Comparison]:
+    """Compare the scores that a left-padded batch generates with those of an unpadded pass.
+
+    A row cannot be run alone, since the images of a batch may be one list of patches. So the second
+    row is moved to the right instead, and loses its last tokens.
+    """
+    from compat_harness.measure import adapters, generation
+
+    inputs = task.inputs(model, bench.device)
+    full_pass = task.outputs(model, inputs, cache=False)
+    tokens = inputs["input_ids"].clone()
+    tokens[1] = tokens[1].roll(PADDING)
+    padded = _padded_batch(tokens, slice(0, PADDING), adapters.pad_token(model))
+    batch = {**task.inputs_for(model, padded["input_ids"], bench.device), **padded}
+    scores = generation.continuation_scores(model, batch, _GENERATED_STEPS)
+
+    subject = "generated scores in a left-padded batch against an unpadded pass"
+    for row, lost in enumerate((0, PADDING)):
+        end = -1 - lost  # position n scores token n + 1
+        expected = full_pass[row, end - _GENERATED_STEPS : end]
+        yield bench.compare_outputs(subject, scores[row], expected, case.dtype)
+
+
 def _compare_right_padded(bench: Bench, case: Case, model: Any) -> Iterator[Comparison]:
     """Compare an encoder's logits and, if it has a decoder, the scores of a short answer."""
+    from compat_harness.measure import adapters
+
     tokens = probe_tokens(model, bench.device)
+    if bench.task.feed.last_token is not None:  # so that both rows end with it, padded or not
+        tokens[0, -1] = tokens[1, -PADDING - 1] = bench.task.feed.last_token
     answers = None
-    if bench.task is ENCODER_DECODER:
-        answers = ENCODER_DECODER.answer(model, tokens)[:, : 1 + _GENERATED_STEPS]
-    batch = _padded_batch(tokens, slice(LENGTH - PADDING, None))
+    if isinstance(bench.task, EncoderDecoder):
+        answers = bench.task.answer(model, bench.device)[:, : 1 + _GENERATED_STEPS]
+    batch = _padded_batch(tokens, slice(LENGTH - PADDING, None), adapters.pad_token(model))
     batch_results = _encoder_results(bench, model, batch, answers)
 
     for row, length in enumerate((LENGTH, LENGTH - PADDING)):
@@ -91,11 +128,11 @@ def _encoder_results(
     from compat_harness.measure import generation
 
     if answer is None:
-        return {"logits": bench.task.outputs(model, inputs)}
+        return {bench.task.output_name: bench.task.outputs(model, inputs)}
     return {
         "logits": bench.task.outputs(model, {**inputs, "decoder_input_ids": answer}),
         "generated scores": generation.answer_scores(model, inputs, answer),
     }
 
 
-CHECK = Check("padding", _run, tasks=(CAUSAL_DECODER, TEXT_ENCODER, ENCODER_DECODER))
+CHECK = Check("padding", _run, tasks=(*DECODERS, MaskedLanguageModel, TextEncoder, EncoderDecoder))

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare each of the task's equivalent calls with the reference for the usual call."""
+    """Compare each of the task's equivalent calls with its reference."""
     task, model = bench.task, bench.load(case)
     calls = task.equivalent_calls(model, bench.device)
     results = [task.outputs(model, call.inputs, cache=call.cache) for call in calls]
-    reference = bench.reference_outputs(case.dtype)
     comparisons = []
     for call, actual in zip(calls, results):
+        reference = bench.reference_for(call, case.dtype)
         subject = f"{task.output_name} with {call.label} against {reference.source}"
         part = call.unchanged
         comparisons.append(

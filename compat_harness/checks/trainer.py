@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check, Need
 from compat_harness.measure.scratch import scratch_folder
+from compat_harness.tasks import DECODERS, ENCODER_DECODERS
+from compat_harness.tasks.text_encoder import MaskedLanguageModel
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
+
+_ROWS = 2
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
@@ -28,12 +32,12 @@ def _run(bench: Bench, case: Case) -> Outcome:
 
 
 def _train_one_step(bench: Bench, model: Any, dtype: str) -> float:
-    """Train on the task's examples as one batch, and return the loss."""
+    """Train on the task's one batch, and return the loss."""
     import transformers
 
     from compat_harness.measure import adapters
 
-    examples = bench.task.training_examples(model)
+    batch = bench.task.training_batch(model)
     # Adam's epsilon rounds to zero in 16-bit weights, and a small step rounds away.
     optimiser = {} if dtype == "float32" else {"optim": "sgd", "learning_rate": 1.0}
     with scratch_folder() as folder:
@@ -41,15 +45,27 @@ def _train_one_step(bench: Bench, model: Any, dtype: str) -> float:
             bench.device,
             output_dir=folder,
             max_steps=1,
-            per_device_train_batch_size=len(examples),
+            per_device_train_batch_size=_ROWS,
             report_to=[],
             save_strategy="no",
             disable_tqdm=True,
             remove_unused_columns=False,
             **optimiser,
         )
-        trainer = transformers.Trainer(model=model, args=arguments, train_dataset=examples)
+        # The batch is made whole, since its images may be one list of patches.
+        trainer = transformers.Trainer(
+            model=model,
+            args=arguments,
+            train_dataset=[{"row": row} for row in range(_ROWS)],
+            data_collator=lambda rows: dict(batch),
+        )
         return float(trainer.train().training_loss)
 
 
-CHECK = Check("trainer", _run, needs=(Need.ACCELERATE,), trains=True)
+CHECK = Check(
+    "trainer",
+    _run,
+    tasks=(*DECODERS, *ENCODER_DECODERS, MaskedLanguageModel),
+    needs=(Need.ACCELERATE,),
+    trains=True,
+)

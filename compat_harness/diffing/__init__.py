@@ -14,9 +14,9 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from compat_harness import lifeline
 from compat_harness.diffing.probes import Failure, StopJob, attempt
 from compat_harness.diffing.protocol import Channel, DiffJob, Event, Stage
+from compat_harness.processes import lifeline
 
 # transformers imports these only when they are first used, and they take most of its time.
 _SLOW_IMPORTS = ("transformers.modeling_utils", "transformers.models.auto.processing_auto")

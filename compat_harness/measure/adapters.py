@@ -8,6 +8,8 @@ from __future__ import annotations
 import inspect
 import re
 import sys
+from collections import Counter
+from functools import partial
 from typing import Any, Callable
 from unittest import mock
 
@@ -29,6 +31,8 @@ _FIRST_RELEASES = {
     "flash_attention_3": (4, 53),
     "flash_attention_4": (5, 4),
 }
+_TEXT_CONFIGS = ("text_config", "language_config", "decoder", "encoder")
+_FEWEST_IDS = 100  # assumed for a model that states no vocabulary, such as one that reads bytes
 # How releases word it when they refuse an attention path for a model.
 _ABOUT_ATTENTION = re.compile("attention|attn|sdpa", re.IGNORECASE)
 _REFUSAL = re.compile(
@@ -51,6 +55,20 @@ def require_model_type(model_type: str) -> None:
         raise Stop(Status.UNSUPPORTED, f"this release has no model type {model_type!r}")
 
 
+def takes_media(model_type: str) -> bool:
+    """Say whether a type's config has a part for images or sound. Releases before 4.47 hide it."""
+    parts = getattr(transformers.CONFIG_MAPPING[model_type], "sub_configs", {})
+    return "vision_config" in parts or "audio_config" in parts
+
+
+def build_loading_tables() -> None:
+    """Have this release build now what it would build during its first `from_pretrained`."""
+    if RELEASE >= (5, 0):  # a thousand patterns for renaming weights, which take 0.3 s to compile
+        from transformers import conversion_mapping
+
+        conversion_mapping.get_checkpoint_conversion_mapping("llama")
+
+
 def load_arguments(attention: str, dtype: str) -> dict[str, Any]:
     """Return the arguments with which `from_pretrained` selects an attention path and a dtype."""
     first = _FIRST_RELEASES.get(attention, (0, 0))
@@ -67,12 +85,27 @@ def load_arguments(attention: str, dtype: str) -> dict[str, Any]:
     return arguments
 
 
-def require_own_flash(auto_class: Any, model_type: str, attention: str) -> None:
+def model_class(config: dict[str, Any], auto_class: str) -> Any:
+    """Return the class that a checkpoint was saved from, or else an auto class's choice."""
+    config_class = transformers.CONFIG_MAPPING[config["model_type"]]
+    for name in config.get("architectures") or ():
+        saved_class = getattr(transformers, name, None) if str(name).isidentifier() else None
+        # A config may name the class of another type, whose code it only resembles.
+        if saved_class is not None and saved_class.config_class is config_class:
+            return saved_class
+    if auto_class == "AutoModelForImageTextToText" and RELEASE < (4, 46):
+        auto_class = "AutoModelForVision2Seq"
+    found = getattr(transformers, auto_class)._model_mapping.get(config_class, None)
+    if found is None:
+        raise Stop(Status.UNSUPPORTED, f"this release's {auto_class} has no class for this model")
+    return found[0] if isinstance(found, tuple) else found
+
+
+def require_own_flash(loaded_class: Any, attention: str) -> None:
     """Stop the cell if the model would swap this flash path for a kernel from the Hub."""
     if RELEASE < (5, 3) or not attention.startswith("flash"):
         return
-    model_class = auto_class._model_mapping.get(transformers.CONFIG_MAPPING[model_type], None)
-    allowed = getattr(model_class, "_compatible_flash_implementations", None)
+    allowed = getattr(loaded_class, "_compatible_flash_implementations", None)
     if allowed and attention not in allowed:
         raise Stop(Status.UNSUPPORTED, f"this model uses {allowed[0]} in place of {attention}")
 
@@ -98,14 +131,58 @@ def selected_attention(model: Any) -> str:
 
 
 def vocabulary_size(model: Any) -> int:
-    """Return the number of token ids, which a multimodal model keeps in a nested config."""
-    config = model.config
-    return int(getattr(config, "vocab_size", None) or config.get_text_config().vocab_size)
+    """Return the number of token ids that every part of the model knows."""
+    sizes = [getattr(config, "vocab_size", None) for config in _text_configs(model)]
+    return min((size for size in sizes if isinstance(size, int) and size > 3), default=_FEWEST_IDS)
+
+
+def embedded_tokens(model: Any) -> int:
+    """Return the number of token ids that the model embeds, special ones included."""
+    return int(model.get_input_embeddings().weight.shape[0])
+
+
+def pad_token(model: Any) -> int:
+    """Return the id to pad with. Some models find the padding by it, and not by the mask."""
+    token = _token(model, "pad_token_id")
+    return token if token is not None and 0 <= token < vocabulary_size(model) else 0
+
+
+def decoder_start_token(model: Any) -> int:
+    """Return the token with which `generate` starts an encoder-decoder's answer."""
+    own = getattr(model.generation_config, "decoder_start_token_id", None)
+    candidates = [own, _token(model, "decoder_start_token_id"), _token(model, "bos_token_id"), 0]
+    return next(token for token in candidates if isinstance(token, int))
+
+
+def _token(model: Any, key: str) -> int | None:
+    found = [getattr(config, key, None) for config in _text_configs(model)]
+    return next((token for token in found if isinstance(token, int)), None)
+
+
+def _text_configs(model: Any) -> list[Any]:
+    """Return the model's config, and the nested ones that are about text."""
+    nested = [getattr(model.config, name, None) for name in _TEXT_CONFIGS]
+    configs = [config for config in nested if isinstance(config, transformers.PretrainedConfig)]
+    return [*configs, model.config]
+
+
+def dtype_of(model: Any) -> Any:
+    """Return the dtype of most of the model's weights. Some keep a few in float32 on purpose."""
+    sizes: Counter[Any] = Counter()
+    for weight in model.parameters():
+        sizes[weight.dtype] += weight.numel()
+    return sizes.most_common(1)[0][0] if sizes else torch.float32
+
+
+def arguments_of(model: Any) -> set[str]:
+    """Return the names of the arguments that the model's `forward` takes."""
+    # A wrapper's own `forward` is often just `*args, **kwargs`, so look at the model inside it.
+    inner = (part for part in model.modules() if isinstance(part, transformers.PreTrainedModel))
+    return set(inspect.signature(type(next(inner, model)).forward).parameters)
 
 
 def takes_positions(model: Any) -> bool:
-    """Say whether the model takes `position_ids`."""
-    # A wrapper's own `forward` is often just `*args, **kwargs`, so look at the models inside it.
+    """Say whether the model, or a model inside it, takes `position_ids`."""
     return any(
         "position_ids" in inspect.signature(type(module).forward).parameters
         for module in model.modules()
@@ -113,11 +190,37 @@ def takes_positions(model: Any) -> bool:
     )
 
 
+def marks_answer_by_token_type(model: Any) -> bool:
+    """Say whether `token_type_ids` tells a prompt from its answer, and not an image from text."""
+    configs = (getattr(module, "config", None) for module in (model, *model.children()))
+    return any(getattr(config, "model_type", None) == "paligemma" for config in configs)
+
+
+def has_recurrent_layers(model: Any) -> bool:
+    """Say whether tokens meet outside attention: in a convolution, or through a running state."""
+    has_convolution = any(isinstance(module, torch.nn.Conv1d) for module in model.modules())
+    return has_convolution or "linear_attention" in (getattr(model.config, "layer_types", ()) or ())
+
+
+def plain_generate(model: Any) -> Callable[..., Any]:
+    """Return the model's `generate`, or the usual one where the model's own adds to the answer.
+
+    Whisper's, for one, first detects the language and then writes tokens of its own choosing.
+    """
+    if isinstance(model, transformers.GenerationMixin) and model.config.is_encoder_decoder:
+        takes_sound = "input_features" in arguments_of(model)
+        if takes_sound:
+            return partial(transformers.GenerationMixin.generate, model)
+    if not hasattr(model, "generate"):
+        raise Stop(Status.UNSUPPORTED, "this model cannot generate")
+    return model.generate  # type: ignore[no-any-return]
+
+
 def plain_generation_config(model: Any) -> Any:
     """Return greedy settings with no penalty or stop token, on the cache that the model wants."""
     own = model.generation_config
     config = transformers.GenerationConfig(do_sample=False, use_cache=True, pad_token_id=0)
-    config.decoder_start_token_id = getattr(own, "decoder_start_token_id", None)
+    config.decoder_start_token_id = decoder_start_token(model)
     cache = getattr(own, "cache_implementation", None)
     if cache is not None:
         config.cache_implementation = cache

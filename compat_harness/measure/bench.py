@@ -23,6 +23,8 @@ from compat_harness.families import GOLDENS, Family
 from compat_harness.measure import gradients, loading, tolerance
 from compat_harness.measure.comparison import Comparison
 from compat_harness.measure.gradients import Gradients
+from compat_harness.tasks import Task
+from compat_harness.tasks.base import EquivalentCall
 
 Values = TypeVar("Values")
 # A project's wrapper. It returns the wrapped model, or None if it patched the model in place.
@@ -59,7 +61,6 @@ class Bench:
         has crashed.
         """
         self.family = family
-        self.task = family.task
         self.device = device
         self.wrap: Wrap | None = None
         goldens = load_file(str(family.folder / GOLDENS)) if family.is_frozen else {}
@@ -70,7 +71,18 @@ class Bench:
         self._announce_eager = announce_eager
         # What eager gave, by dtype. None records that it failed.
         self._eager_outputs: dict[str, Tensor | None] = {}
+        self._eager_calls: dict[tuple[str, str], Tensor | None] = {}  # by a call's label too
         self._eager_gradients: dict[str, Gradients | None] = {}
+
+    @property
+    def task(self) -> Task:
+        """Return the family's task. For real weights, the first use of this finds their feed."""
+        loading.find_feed(self.family, self.device)
+        return self.family.task
+
+    def eager_runs(self) -> bool:
+        """Say whether the stock model loads on eager in float32, and makes a forward pass."""
+        return self._outputs_on_eager("float32") is not None
 
     def load(self, case: Case, **options: Any) -> Any:
         """Return a fresh model, so that no check sees what another left behind."""
@@ -98,7 +110,7 @@ class Bench:
         """Compare two sets of outputs that were computed in `dtype`."""
         noise = _rounding_noise(self._outputs_on_eager, tolerance.difference, dtype)
         scale = tolerance.size(expected)
-        limit = tolerance.allowed(dtype, scale, noise, tiny=self.family.is_frozen)
+        limit = tolerance.allowed(dtype, scale, noise, tiny=self.family.is_tiny)
         return Comparison(subject, tolerance.difference(actual, expected), limit)
 
     def compare_gradients(
@@ -106,7 +118,7 @@ class Bench:
     ) -> Comparison:
         """Compare gradients with a reference, by the parameter that is furthest off."""
         noise = _rounding_noise(self._gradients_on_eager, _gradient_distance, dtype)
-        limit = tolerance.allowed(dtype, 1.0, noise, tiny=self.family.is_frozen)
+        limit = tolerance.allowed(dtype, 1.0, noise, tiny=self.family.is_tiny)
         worst = gradients.worst_difference(actual, reference.values)
         subject = f"relative gradient of {worst.parameter} against {reference.source}"
         return Comparison(subject, worst.share, limit)
@@ -119,6 +131,22 @@ class Bench:
         if eager is not None and self.compare_outputs("", eager, golden, dtype).holds:
             return Reference(EAGER, eager)
         return Reference(THE_GOLDENS, golden)
+
+    def reference_for(self, call: EquivalentCall, dtype: str) -> Reference[Tensor]:
+        """Return the right outputs for one of the task's equivalent calls.
+
+        In a family with goldens, padding is known to leave a part of the usual outputs alone. Any
+        other model may let padding reach them all, so there eager is given the same padding.
+        """
+        if self.family.is_frozen or not call.unchanged:
+            return self.reference_outputs(dtype)
+
+        def make_call(model: Any, device: str) -> Tensor:
+            return self.task.outputs(model, call.inputs, cache=call.cache)
+
+        if (call.label, dtype) not in self._eager_calls:
+            self._eager_calls[call.label, dtype] = self._run_on_eager(make_call, dtype)
+        return _eager_as_only_reference(self._eager_calls[call.label, dtype])
 
     def reference_gradients(self, case: Case) -> Reference[Gradients]:
         """Return eager's gradients, unless eager is wrong or is itself the path on trial."""

@@ -16,22 +16,22 @@ from torch import Tensor
 
 from compat_harness.cells import Status, Stop
 from compat_harness.measure import adapters
-from compat_harness.tasks.base import Inputs
+from compat_harness.tasks.base import Inputs, unmasked
+from compat_harness.tasks.text import PER_TOKEN_INPUTS
 
 
-def continuation_scores(model: Any, inputs: Inputs, prompt_length: int) -> Tensor:
-    """Give a decoder the start of each row, and return its scores for the rest."""
+def continuation_scores(model: Any, inputs: Inputs, steps: int) -> Tensor:
+    """Give a decoder each row but its last `steps` tokens, and return its scores for those."""
     prompt = {
-        **inputs,
-        "input_ids": inputs["input_ids"][:, :prompt_length],
-        "attention_mask": inputs["attention_mask"][:, :prompt_length],
+        name: value[:, :-steps] if name in PER_TOKEN_INPUTS else value
+        for name, value in inputs.items()
     }
-    return _dictated_scores(model, prompt, inputs["input_ids"], prompt_length)
+    return _dictated_scores(model, prompt, inputs["input_ids"][:, -steps:])
 
 
 def answer_scores(model: Any, inputs: Inputs, answer: Tensor) -> Tensor:
     """Give an encoder-decoder the inputs, and return its scores for all but the start token."""
-    return _dictated_scores(model, inputs, answer, given=1)
+    return _dictated_scores(model, inputs, answer[:, 1:])
 
 
 class _Dictation:
@@ -42,21 +42,21 @@ class _Dictation:
         self.scores: list[Tensor] = []
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        self.scores.append(scores.float().cpu().clone())
-        next_tokens = self.tokens[:, input_ids.shape[1], None]
+        self.scores.append(unmasked(scores).float().cpu().clone())
+        next_tokens = self.tokens[:, len(self.scores) - 1, None]
         return torch.zeros_like(scores).scatter(1, next_tokens, 1.0)
 
 
-def _dictated_scores(model: Any, inputs: Inputs, tokens: Tensor, given: int) -> Tensor:
-    """Return scores as (row, step, vocabulary). The first `given` tokens are not generated."""
+def _dictated_scores(model: Any, inputs: Inputs, tokens: Tensor) -> Tensor:
+    """Have the model generate these tokens, and return its scores as (row, step, vocabulary)."""
     for module in model.modules():  # a wrapper may hand `generate` on to the model inside it
         if getattr(module, "generation_config", None) is not None:
             module.generation_config = adapters.plain_generation_config(module)
 
     dictation = _Dictation(tokens)
-    steps = tokens.shape[1] - given
+    steps = tokens.shape[1]
     with _watching_steps(model) as watch:
-        model.generate(
+        adapters.plain_generate(model)(
             **inputs,
             max_new_tokens=steps,
             logits_processor=transformers.LogitsProcessorList([dictation]),
@@ -75,11 +75,11 @@ class _StepWatch:
     def __init__(self) -> None:
         self.saw_single_token = False
 
-    def note(self, module: Any, inputs: Any, output: Tensor) -> None:
+    def note(self, module: Any, inputs: Any, output: Any) -> None:
         """Note one call."""
         # On a GPU `generate` may compile its steps, and this hook with them. If the hook read
         # anything that changes, such as a growing list, each step would be compiled anew.
-        if output.shape[-2] == 1:
+        if isinstance(output, Tensor) and output.shape[-2:-1] == (1,):
             self.saw_single_token = True
 
 

@@ -28,7 +28,7 @@ def measure(task: Task, model: Any, device: str) -> Gradients:
     return {
         name: _fold(torch.zeros_like(weight) if weight.grad is None else weight.grad)
         for name, weight in model.named_parameters()
-        if weight.requires_grad
+        if weight.requires_grad and weight.numel()
     }
 
 

@@ -11,15 +11,15 @@ import importlib
 from typing import Any
 
 import torch
-import transformers
 
 from compat_harness import stack
-from compat_harness.cells import FLASH_2, FLASH_PACKAGES, USUAL_PATHS, Status, Stop
+from compat_harness.cells import FLASH_2, FLASH_PACKAGES, Status, Stop
 from compat_harness.emulator import extension
-from compat_harness.failures import first_sentence
+from compat_harness.failures import as_detail, first_sentence
 from compat_harness.families import Family
 from compat_harness.measure import adapters, watching
 from compat_harness.tasks import Task
+from compat_harness.tasks.feed import Feed
 
 # The first number of an NVIDIA GPU's compute capability.
 _AMPERE = 8  # the oldest for which flash-attn has kernels
@@ -28,20 +28,18 @@ _HOPPER = 9  # the newest for which flash-attn 3 has any
 
 def load(family: Family, attention: str, dtype: str, device: str, **options: Any) -> Any:
     """Return a fresh model in eval mode. `options` go to `from_pretrained`."""
-    config = family.config
-    adapters.require_model_type(config["model_type"])
-    unfit = family.task.why_unfit(config)
-    if unfit:
-        raise Stop(Status.NOT_RUN, unfit)
+    adapters.require_model_type(family.model_type)
     arguments = adapters.load_arguments(attention, dtype)
     _require_kernel(attention, device)
-    adapters.require_own_flash(auto_class(family), config["model_type"], attention)
+    adapters.require_own_flash(model_class(family), attention)
+    find_feed(family, device)
 
     default_dtype = torch.get_default_dtype()
     try:
-        model = _from_pretrained(family, device, {**arguments, **options})
+        model, report = _from_pretrained(family, device, {**arguments, **options})
+        _require_all_weights(model, report, family, device)
         _require_dtype(model, dtype)
-        _require_attention(family.task, model, attention, device)
+        _require_attention(family, model, attention, device)
     except Exception as error:
         if adapters.declines_path(error):
             raise Stop(Status.UNSUPPORTED, first_sentence(str(error))) from error
@@ -52,25 +50,37 @@ def load(family: Family, attention: str, dtype: str, device: str, **options: Any
     return model
 
 
-def auto_class(family: Family) -> Any:
+def model_class(family: Family) -> Any:
     """Return the transformers class that loads this family."""
-    return getattr(transformers, family.task.auto_class)
+    return adapters.model_class(family.config, family.task.auto_class)
 
 
-def _from_pretrained(family: Family, device: str, arguments: dict[str, Any]) -> Any:
-    """Load the model as a user would, but never from remote code or a pickle."""
-    model, report = auto_class(family).from_pretrained(
-        str(family.folder),
-        output_loading_info=True,
-        trust_remote_code=False,
-        use_safetensors=True,
-        **arguments,
+def find_feed(family: Family, device: str) -> None:
+    """Give real weights the inputs on which they run, unless they have those or need none."""
+    if family.is_tiny or not family.task.needs_feed or family.task.feed != Feed():
+        return
+    from compat_harness import feeding
+
+    adapters.require_model_type(family.model_type)
+    model, _ = _from_pretrained(family, device, adapters.load_arguments("eager", "float32"))
+    try:
+        family.task = feeding.fed(family.task, model, device)
+    except feeding.NoFeedError as error:
+        detail = f"no inputs were found on which this model runs: {error}"
+        raise Stop(Status.NOT_RUN, as_detail(detail)) from None
+
+
+def _from_pretrained(
+    family: Family, device: str, arguments: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """Load the model as a user would, but never from a pickle. Return it with its report."""
+    model, report = model_class(family).from_pretrained(
+        str(family.folder), output_loading_info=True, use_safetensors=True, **arguments
     )
-    _require_all_weights(model, report, family)
     if "device_map" not in arguments:
         model.to(device)
     model.eval()
-    return model
+    return model, report
 
 
 def _require_kernel(attention: str, device: str) -> None:
@@ -90,48 +100,78 @@ def _require_kernel(attention: str, device: str) -> None:
         importlib.import_module("flash_attn")  # so that calls to its kernels can be counted
 
 
-def _require_all_weights(model: Any, report: dict[str, Any], family: Family) -> None:
+def _require_all_weights(model: Any, report: dict[str, Any], family: Family, device: str) -> None:
     """Stop if the report of `from_pretrained` shows a weight missing, or one left over."""
     # A buffer is computed, not loaded; a tied parameter is listed under its first name only.
     parameters = dict(model.named_parameters())
     missing = sorted(name for name in report["missing_keys"] if name in parameters)
-    if missing:
+    weights = [parameters[name] for name in missing]
+    if missing and (family.is_frozen or _reach_the_outputs(weights, family.task, model, device)):
         raise Stop(Status.MISMATCH, f"{len(missing)} weights were not loaded: {missing[0]}")
-    # Real checkpoints often carry leftovers, such as old mask buffers. Ours have none.
+    # Other checkpoints often carry leftovers, such as old mask buffers. Frozen ones have none.
     unused = sorted(report["unexpected_keys"]) if family.is_frozen else []
     if unused:
         raise Stop(Status.MISMATCH, f"{len(unused)} saved weights were ignored: {unused[0]}")
 
 
+def _reach_the_outputs(weights: list[Any], task: Task, model: Any, device: str) -> bool:
+    """Say whether a pass uses any of these weights. Checkpoints often lack one that none does."""
+    originals = [weight.data for weight in weights]
+    try:
+        for weight in weights:
+            weight.data = torch.full_like(weight.data, torch.nan)
+        return not task.usual_outputs(model, device).isfinite().all()
+    except Exception:  # such as an index that was computed from NaN
+        return True
+    finally:
+        for weight, original in zip(weights, originals):
+            weight.data = original
+
+
 def _require_dtype(model: Any, dtype: str) -> None:
-    found = model.get_input_embeddings().weight.dtype
-    if found != getattr(torch, dtype):
-        raise Stop(Status.MISMATCH, f"asked for {dtype}, but the weights are {found}")
+    found = {weight.dtype for weight in model.parameters() if weight.is_floating_point()}
+    # A 16-bit model may keep some weights in float32 on purpose, or even all that matter.
+    wanted = getattr(torch, dtype)
+    if found and (wanted not in found or found - {wanted, torch.float32}):
+        other = min(map(str, found - {wanted}))
+        raise Stop(Status.MISMATCH, f"asked for {dtype}, but the weights are {other}")
 
 
-def _require_attention(task: Task, model: Any, attention: str, device: str) -> None:
-    """Stop unless the config names the path, and a forward pass really takes it."""
+def _require_attention(family: Family, model: Any, attention: str, device: str) -> None:
+    """Stop unless the config names the path, and a forward pass really takes it.
+
+    A frozen family is known to have attention on the path, so not to take it is a fault. Another
+    model may have none, as ResNet and Mamba have, and then its cell has nothing to test.
+    """
+    task = family.task
+    status = Status.MISMATCH if family.is_frozen else Status.UNSUPPORTED
     selected = adapters.selected_attention(model)
     if selected != attention:
-        raise Stop(Status.MISMATCH, f"asked for {attention}, but the model selected {selected}")
+        raise Stop(status, f"asked for {attention}, but the model selected {selected}")
     if attention == FLASH_2:
-        require_flash_kernel(task, model, device)
+        require_flash_kernel(task, model, device, status)
     elif attention in FLASH_PACKAGES:
         _run_short_pass(task, model, device)  # some refusals come only now
-    elif attention in USUAL_PATHS and adapters.SELECTS_ATTENTION:
+    elif attention == "sdpa" or (attention == "eager" and _must_avoid_sdpa(family)):
         with watching.SdpaCalls() as calls:
             _run_short_pass(task, model, device)
         if bool(calls.count) != (attention == "sdpa"):
-            detail = f"asked for {attention}, but sdpa was called {calls.count} times"
-            raise Stop(Status.MISMATCH, detail)
+            raise Stop(status, f"asked for {attention}, but sdpa was called {calls.count} times")
 
 
-def require_flash_kernel(task: Task, model: Any, device: str) -> None:
+def _must_avoid_sdpa(family: Family) -> bool:
+    """Say whether eager may not call sdpa. In some models a small part always does."""
+    return family.is_frozen and adapters.SELECTS_ATTENTION
+
+
+def require_flash_kernel(
+    task: Task, model: Any, device: str, status: Status = Status.MISMATCH
+) -> None:
     """Stop unless a forward pass reaches flash-attn 2's kernel."""
     with watching.calls_to(*watching.FLASH_KERNELS) as calls:
         _run_short_pass(task, model, device)
     if not calls:
-        raise Stop(Status.MISMATCH, f"asked for {FLASH_2}, but its kernel was never called")
+        raise Stop(status, f"asked for {FLASH_2}, but its kernel was never called")
 
 
 def _run_short_pass(task: Task, model: Any, device: str) -> None:

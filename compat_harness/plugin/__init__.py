@@ -30,7 +30,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--compat-family",
         action="append",
         metavar="FAMILY",
-        help="A shipped family or a model folder. Repeatable. Default: twelve decoders.",
+        help="A shipped family, model type, glob or folder. Repeatable. Default: twelve decoders.",
     )
     for name, choices, default in (
         ("attention", ATTENTION_PATHS, "eager and sdpa"),

@@ -1,4 +1,9 @@
-"""The models that a pytest run ranges over, for the `compat_model` fixture and the checks alike."""
+"""The models that a pytest run ranges over, for the `compat_model` fixture and the checks alike.
+
+Each is a `Case`: a model family, an attention path and a dtype. In plain pytest the `--compat-*`
+options choose them. In a *sweep*, which is `compat run`, the matrix file does. A *runner* loads
+them, and a project's *wrapper* is its `pytest_compat_wrap_model` hook.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from compat_harness import known
+from compat_harness import families, known
 from compat_harness.cells import USUAL_PATHS, Case, Stop
-from compat_harness.families import CONFIG, DEFAULT_FAMILIES, Family, shipped_as, shipped_families
+from compat_harness.families import CONFIG, DEFAULT_FAMILIES, Family
 from compat_harness.grid import Grid
 from compat_harness.runner import Runner
 
@@ -60,19 +65,17 @@ def models_of(config: pytest.Config) -> Models:
         if isinstance(plugin, Models):
             return plugin
     grid = grid_from_options(config)
-    families = {name: family for name, family in grid.families.items() if family}
-    models = Models(Runner(families), grid.models())
+    found = {name: family for name, family in grid.families.items() if family}
+    models = Models(Runner(found), grid.models())
     config.pluginmanager.register(models)  # so that the next call finds it
     return models
 
 
 def grid_from_options(config: pytest.Config) -> Grid:
     """Return the models that the `--compat-*` options ask for."""
-    families = [
-        _find_family(name) for name in config.getoption("compat_family") or DEFAULT_FAMILIES
-    ]
+    names = config.getoption("compat_family") or DEFAULT_FAMILIES
     return Grid(
-        families={family.name: family for family in families},
+        families={family.name: family for name in names for family in _families_named(name)},
         attention=config.getoption("compat_attention") or USUAL_PATHS,
         dtypes=config.getoption("compat_dtype") or ["float32"],
     )
@@ -88,14 +91,17 @@ def wrap_of(config: pytest.Config) -> Wrap | None:
     )
 
 
-def _find_family(name: str) -> Family:
-    """Return the shipped family or the folder that `--compat-family` names."""
-    shipped = shipped_as(name, beside=Path())
-    if shipped:
-        return shipped
+def _families_named(name: str) -> list[Family]:
+    """Return the shipped families, the model types or the folder that `--compat-family` names."""
+    here = Path()
+    names = families.names_matching(name, here) if families.is_selection(name, here) else [name]
+    found = [family for family in (families.built_in(one, here) for one in names) if family]
+    if found:
+        return found
     if (Path(name) / CONFIG).is_file():
-        return Family(name, Path(name).resolve())
-    choices = ", ".join(shipped_families())
+        return [Family(name, Path(name).resolve())]
+    choices = ", ".join(families.shipped_families())
     raise pytest.UsageError(
-        f"--compat-family: {name!r} is neither a folder with a {CONFIG} nor one of {choices}"
+        f"--compat-family: {name!r} is neither a folder with a {CONFIG}, a model type, "
+        f"nor one of {choices}"
     )

@@ -17,12 +17,12 @@ import pytest
 
 from compat_harness import plugin, stack
 from compat_harness.cells import PROCESS_END, PROJECT_TESTS, Outcome, Status
-from compat_harness.jobs import WorkerJob
-from compat_harness.journal import Journal
 from compat_harness.plugin.items import BuiltInChecks
 from compat_harness.plugin.models import Models
 from compat_harness.plugin.output import FilteredOutput
 from compat_harness.plugin.recorder import Recorder
+from compat_harness.processes.jobs import WorkerJob
+from compat_harness.processes.journal import Journal
 from compat_harness.runner import Runner
 
 _PYTEST_OPTIONS = (

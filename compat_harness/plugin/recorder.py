@@ -19,10 +19,10 @@ import pytest
 from compat_harness import stack
 from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
 from compat_harness.failures import as_detail, as_traceback, outcome_of
-from compat_harness.jobs import ProjectJob
-from compat_harness.journal import Journal
 from compat_harness.plugin.items import CheckItem
 from compat_harness.privacy import Filter
+from compat_harness.processes.jobs import ProjectJob
+from compat_harness.processes.journal import Journal
 
 
 class Recorder:

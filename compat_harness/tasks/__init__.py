@@ -1,24 +1,42 @@
-"""The kinds of model that the checks can run, such as a causal decoder or a text encoder.
+"""The kinds of model that the checks can run, such as a causal decoder or an image encoder.
 
-A `Task` knows which auto class loads its models, what to feed them and what to read from them.
-Checks reach a model only through its task. Importing this package imports no torch.
+A `Task` knows what to feed its models and what to read from them. Checks reach a model only
+through its task. Users know six tasks by name; here, a name has one class for each way in which
+its models are called. Importing this package imports no torch.
 """
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Tuple, Type
 
+from compat_harness.tasks.audio import (
+    AudioEncoder,
+    AudioTextDecoder,
+    AudioTextEncoder,
+    SpeechToText,
+)
 from compat_harness.tasks.base import Task
-from compat_harness.tasks.causal_decoder import CAUSAL_DECODER
-from compat_harness.tasks.encoder_decoder import ENCODER_DECODER
-from compat_harness.tasks.text_encoder import TEXT_ENCODER
+from compat_harness.tasks.causal_decoder import CausalDecoder
+from compat_harness.tasks.encoder_decoder import EncoderDecoder
+from compat_harness.tasks.image import ImageEncoder, ImageTextDecoder, ImageTextEncoder, ImageToText
+from compat_harness.tasks.text_encoder import MaskedLanguageModel, TextEncoder
 
-__all__ = ["ALL_TASKS", "CAUSAL_DECODER", "ENCODER_DECODER", "TEXT_ENCODER", "Task", "for_config"]
+__all__ = ["ALL_TASKS", "DECODERS", "ENCODERS", "ENCODER_DECODERS", "Task", "Tasks", "with_key"]
 
-# The first task that recognises a config gets it, so the most general comes last.
-ALL_TASKS: tuple[Task, ...] = (ENCODER_DECODER, TEXT_ENCODER, CAUSAL_DECODER)
+Tasks = Tuple[Type[Task], ...]
+
+# Models that continue the tokens that they are given.
+DECODERS: Tasks = (CausalDecoder, ImageTextDecoder, AudioTextDecoder)
+# Models that write an answer to what their encoder has read.
+ENCODER_DECODERS: Tasks = (EncoderDecoder, ImageToText, SpeechToText)
+# Models that make one pass, and generate nothing.
+ENCODERS: Tasks = (
+    MaskedLanguageModel, TextEncoder, ImageEncoder, AudioEncoder,
+    ImageTextEncoder, AudioTextEncoder,
+)  # fmt: skip
+ALL_TASKS: Tasks = (*DECODERS, *ENCODER_DECODERS, *ENCODERS)
 
 
-def for_config(config: Mapping[str, Any]) -> Task:
-    """Return the task of the checkpoint that has this config.json."""
-    return next(task for task in ALL_TASKS if task.recognises(config))
+def with_key(key: str) -> type[Task]:
+    """Return the task that a recipe names."""
+    return next(task for task in ALL_TASKS if task.key == key)

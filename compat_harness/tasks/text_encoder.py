@@ -1,22 +1,21 @@
-"""The task of models such as BERT, in which every token sees all the others."""
+"""The tasks of models such as BERT, which read a text in one pass and generate nothing."""
 
 from __future__ import annotations
-
-from typing import Any, Mapping
 
 from compat_harness.tasks.text import TextTask
 
 
-class TextEncoder(TextTask):
-    """An encoder with a masked-language head."""
+class MaskedLanguageModel(TextTask):
+    """An encoder with a head that predicts the token at each position."""
 
+    key = "masked language model"
     name = "text encoder"
     auto_class = "AutoModelForMaskedLM"
 
-    def recognises(self, config: Mapping[str, Any]) -> bool:
-        """Accept a checkpoint that was saved from a masked-language model."""
-        saved_classes = config.get("architectures") or [""]
-        return str(saved_classes[0]).endswith("MaskedLM")
 
+class TextEncoder(TextTask):
+    """Any other model of text alone, such as one that gives embeddings or a class."""
 
-TEXT_ENCODER = TextEncoder()
+    key = "text encoder"
+    name = "text encoder"
+    needs_feed = True

@@ -8,7 +8,7 @@ import pytest
 
 from compat.sweep.workspace import Description, Workspace
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.families import shipped_as
+from compat_harness.families import built_in
 from tests.support import toy_stack
 from tests.support.local_index import write_wheel
 from tests.support.toy_stack import HOST, statuses
@@ -69,7 +69,7 @@ def test_a_wheel_that_is_installed_by_its_address_is_tested_anew(compat, project
 
 
 def test_changed_weights_are_not_resumed(compat, project):
-    shutil.copytree(shipped_as("llama", Path()).folder, "weights")
+    shutil.copytree(built_in("llama", Path()).folder, "weights")
     arguments = ["run", "--resume", "--family=weights", "--check=forward"]
     compat(*arguments, **HOST)
     weights = Path("weights/model.safetensors")

@@ -14,6 +14,7 @@ import ctypes
 import os
 import signal
 import sys
+import threading
 from contextlib import suppress
 
 import psutil
@@ -26,6 +27,8 @@ _SECONDS_TO_DIE = 0.5
 _JOB_OBJECT_EXTENDED_LIMIT_INFORMATION = 9
 _DIE_ON_UNHANDLED_EXCEPTION = 0x400  # or a crash could wait on a dialog, and seem to be a hang
 _KILL_ON_JOB_CLOSE = 0x2000
+
+_ending_itself = threading.Lock()  # taken, and never given back, when a session ends itself
 
 
 class _JobLimits(ctypes.Structure):
@@ -74,15 +77,24 @@ def end_descendants(session_pid: int) -> None:
 
 def end_session(session_pid: int) -> None:
     """Kill a session, which may be this very process, and all that it started."""
-    with suppress(psutil.Error):
-        if session_pid != os.getpid():
-            psutil.Process(session_pid).suspend()  # or it would replace the worker that we kill
+    # The session must first be held still, or it would blame a cell for the worker that we kill.
+    if session_pid == os.getpid():
+        _ending_itself.acquire()
+    else:
+        with suppress(psutil.Error):
+            psutil.Process(session_pid).suspend()
     end_descendants(session_pid)
     with suppress(ProcessLookupError, PermissionError, psutil.Error):
         if sys.platform == "win32":
             psutil.Process(session_pid).kill()
         else:
             os.killpg(session_pid, signal.SIGKILL)
+
+
+def halt_if_ending() -> None:
+    """Never return if another thread of this process has begun to end the session."""
+    with _ending_itself:
+        pass
 
 
 def _started_by(session_pid: int) -> set[psutil.Process]:

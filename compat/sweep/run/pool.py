@@ -1,4 +1,10 @@
-"""Runs a sweep's sessions, several at a time, and gathers their results."""
+"""Runs a sweep's sessions, several at a time, and gathers their results.
+
+A *sweep* is one run of the user's matrix. A *session* is a process that builds one environment and
+runs its *cells*, each of which is a check on a model or one of the user's tests. A session notes
+every outcome in a file, its *journal*. The pool only starts sessions, watches their journals, and
+ends them; so a sweep that is interrupted keeps what it had found, and can be resumed.
+"""
 
 import os
 import sys
@@ -7,7 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compat.errors import InputError
@@ -110,7 +116,7 @@ class _Pool:
     def _start(self, plan: SessionPlan, workspace: Workspace) -> None:
         """Start one session's process."""
         process = SessionProcess(
-            plan,
+            replace(plan, cores=max(_cores() // self._jobs, 1)),
             workspace,
             self._logs / f"{plan.name}.log",
             threads=_threads_for(plan, self._jobs),

@@ -1,5 +1,9 @@
 """The work of one session: get its environment, and have its cells run there.
 
+A *session* is the process that tests one combination of exact versions, the *pins*. A *cell* is a
+check on a model, or one of the user's tests. Outcomes go to a file, the *journal*, in the session's
+scratch folder, its *workspace*. Without a GPU, flash-attn's cells run over an *emulator*.
+
 Whatever goes wrong on the way becomes the outcome of the cells that it held up. Only pins that
 cannot be installed together say something about the packages. Anything else is `not-run`.
 """
@@ -23,12 +27,13 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.run import devices, gpu_problems
 from compat.sweep.run.supervisor import Supervisor
 from compat.sweep.workspace import Description, Workspace, overridden_requirements
-from compat_harness import privacy
+from compat_harness import checks, privacy
 from compat_harness.cells import (
     DAMAGED_BYTECODE,
     FLASH_2,
     GPU_UNUSABLE,
     PROJECT_TESTS,
+    Case,
     Outcome,
     Status,
 )
@@ -43,7 +48,18 @@ def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:
     """Fetch each family once, before any session starts, so that all see the same revision."""
     wanted = {name: found for plan in plans for name, found in plan.checkpoints.items()}
     fetched = {name: checkpoints.fetch(checkpoint) for name, checkpoint in wanted.items()}
-    return [replace(plan, checkpoints=fetched) for plan in plans]
+    # Only now is it known what kind of model a Hub id is, and so which checks it can have.
+    from_hub = {name: fetched[name].family for name, found in wanted.items() if not found.family}
+
+    def has_meaning(case: Case) -> bool:
+        return case.family not in from_hub or checks.named(case.check).applies_to(
+            from_hub[case.family]
+        )
+
+    return [
+        replace(plan, checkpoints=fetched, cases=tuple(filter(has_meaning, plan.cases)))
+        for plan in plans
+    ]
 
 
 def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> None:

@@ -1,7 +1,11 @@
 """Runs workers in an environment until every cell has an outcome.
 
-A worker reports each cell to the journal. If it crashes or hangs, the journal shows which cell
+A *worker* is the process that imports the packages under test. A *case* is a check on one model,
+or one of the user's tests, and a *cell* is a case in this environment. The worker notes the start
+and the end of each in a file, the *journal*. If it crashes or hangs, the journal shows which cell
 was running. That cell gets the blame, and a new worker goes on with the rest.
+
+`session.py` calls this once it has built the environment.
 """
 
 import os
@@ -15,11 +19,12 @@ from compat.environments.recipe import FLASH_ATTN
 from compat.machine.gpus import VISIBILITY_VARIABLE
 from compat.machine.interpreter import Interpreter
 from compat.sweep.plan import SessionPlan
-from compat.sweep.run import containment, endings
+from compat.sweep.run import containment
 from compat.sweep.run.launching import start_harness
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
-from compat_harness.jobs import RESTART_CODE, ProjectJob, WorkerJob
-from compat_harness.journal import Journal
+from compat_harness.processes import endings
+from compat_harness.processes.jobs import RESTART_CODE, ProjectJob, WorkerJob
+from compat_harness.processes.journal import Journal
 
 _IMPORT_ALLOWANCE = 120  # seconds on top of the timeout, since a cold torch import can be slow
 _SECONDS_BETWEEN_POLLS = 0.2
@@ -86,12 +91,20 @@ class Supervisor:
             emulate=self.emulate,
             project=self._project_job(pending, has_collected=has_collected),
             private_settings=self.plan.private_settings,
+            model_types=self._model_types(),
+            timeout=self.plan.timeout,
+            processes=self.plan.cores,
         )
 
     def _checkpoint_folders(self) -> dict[str, str]:
         """Return the folder of each family whose weights could be had."""
         checkpoints = self.plan.checkpoints.items()
         return {name: str(found.folder) for name, found in checkpoints if found.folder}
+
+    def _model_types(self) -> dict[str, str]:
+        """Return the model type of each family that is one."""
+        checkpoints = self.plan.checkpoints.items()
+        return {name: found.model_type for name, found in checkpoints if found.model_type}
 
     def _project_job(self, pending: list[Case], *, has_collected: bool) -> ProjectJob | None:
         """Return how the next worker is to run the project's tests, if there is a project."""
@@ -102,7 +115,7 @@ class Supervisor:
         if has_collected and PROJECT_TESTS not in pending:
             # Or a crashing test whose id differs in each run would be found anew for ever.
             only = [case.check for case in pending]
-        usable = self._checkpoint_folders()
+        usable = {*self._checkpoint_folders(), *self._model_types()}
         return ProjectJob(
             folder=project.folder,
             tests=list(project.tests),
@@ -131,6 +144,7 @@ class Supervisor:
                         process.wait(_SECONDS_TO_LOG_A_HANG)
             finally:
                 process.kill()
+        containment.halt_if_ending()  # we killed the worker ourselves, so no cell is to blame
         # What a test left running could hold a port or a GPU that the next worker needs.
         containment.end_descendants(os.getpid())
         return code

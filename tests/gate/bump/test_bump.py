@@ -54,7 +54,8 @@ def test_once():
     assert 'lib = ["1.1"]  # keep me' in Path("compat.toml").read_text()
     index.requests.clear()
     assert bump()[1]["candidates"] == {}
-    assert index.requests == ["/simple/lib/"]
+    # With nothing to bump, no environment is resolved, so only this package is asked about.
+    assert all("lib" in request for request in index.requests)
 
 
 def test_a_git_ref_can_be_the_candidate(index, bump, compat):

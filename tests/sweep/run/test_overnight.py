@@ -173,7 +173,7 @@ def test_a_full_disk_leaves_the_earlier_results_whole(project):
         """compat run && cp compat-results/results.json before.json
         cat /dev/zero > compat-results/filler
         rm compat-results/logs/*; cat /dev/zero >> compat-results/filler
-        compat run; code=$?; cp compat-results/results.json after.json; exit $code""",
+        compat run; code=$?; cp compat-results/results.json.previous after.json; exit $code""",
     )
     assert (result.returncode, "Traceback" in result.stderr) == (3, False)
     assert Path("after.json").read_bytes() == Path("before.json").read_bytes()

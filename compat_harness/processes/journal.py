@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from compat_harness.cells import PROCESS_END, Case, Outcome, Status
+from compat_harness.fingerprint import Fingerprint
 from compat_harness.privacy import Filter, filtered
 
 
@@ -52,6 +53,8 @@ class Progress:
             self.running = Case(**event["start"]) if event["start"] else None
         elif "outcome" in event:
             fields = {**event["outcome"], "status": Status(event["outcome"]["status"])}
+            if fields.get("fingerprint"):
+                fields["fingerprint"] = Fingerprint(**fields["fingerprint"])
             self._record(Case(**event["case"]), Outcome(**fields))
 
     def _record(self, case: Case, outcome: Outcome) -> None:

@@ -1,4 +1,9 @@
-"""What compat asks one harness process to do. compat writes it as JSON, and the worker reads it."""
+"""What compat asks one harness process to do. compat writes it as JSON, and the worker reads it.
+
+The *worker* is the process that imports torch and transformers. Its *cases* are checks on model
+families, and it reports how each ended in a file, the *journal*. A *project* is the user's own
+code, whose pytest tests the worker can run too.
+"""
 
 from __future__ import annotations
 
@@ -39,6 +44,9 @@ class WorkerJob:
     project: ProjectJob | None
     # What the matrix gives that may hold a secret, for the privacy filter.
     private_settings: dict[str, str] = field(default_factory=dict)
+    model_types: dict[str, str] = field(default_factory=dict)  # of the families that are types
+    timeout: float = 300  # seconds for one cell
+    processes: int = 1  # how many model types may run at once
 
     def to_json(self) -> dict[str, Any]:
         """Return the content of the job file."""

@@ -1,0 +1,54 @@
+"""Folds a model's outputs to a `Fingerprint`.
+
+Each of its numbers is a sum of all the outputs under fixed random weights. Such sums keep
+distances: two fingerprints are about as far apart, for their size, as the outputs were.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import asdict
+
+import torch
+from torch import Tensor
+
+from compat_harness.families import Family
+from compat_harness.fingerprint import Fingerprint
+from compat_harness.noise import noise
+
+_COUNT = 32
+_BLOCK = 1021  # outputs are folded in blocks of this prime size, so that rows do not line up
+_DIGITS = 7
+# Raise this when the probe or the folding changes, so that old fingerprints are not compared.
+_METHOD = 1
+# What rounding alone can do. In 16 bits it is counted in the dtype's epsilons.
+_FLOAT32_TINY = 1e-4
+_FLOAT32_REAL = 5e-4
+_EPSILONS = 32
+
+
+def of(outputs: Tensor, family: Family, dtype: str) -> Fingerprint | None:
+    """Return the fingerprint of a family's usual outputs, or None if they are not finite."""
+    flat = outputs.double().flatten()
+    if not flat.isfinite().all():
+        return None
+    blocks = torch.nn.functional.pad(flat, (0, -len(flat) % _BLOCK)).reshape(-1, _BLOCK)
+    # A weight for each block times one for each place in it, since real logits run to millions.
+    by_block = torch.from_numpy(noise("blocks", (len(blocks), _COUNT))).double().sign()
+    by_place = torch.from_numpy(noise("places", (_BLOCK, _COUNT))).double()
+    sums = ((blocks @ by_place) * by_block).sum(dim=0) / len(flat) ** 0.5
+    values = [float(f"{value:.{_DIGITS}g}") for value in sums.tolist()]
+    return Fingerprint(_basis_of(family), values, _tolerance(family, dtype))
+
+
+def _basis_of(family: Family) -> str:
+    inputs = [_METHOD, family.task.key, asdict(family.task.feed)]
+    described = json.dumps([family.weights_hash, inputs], sort_keys=True)
+    return hashlib.sha256(described.encode()).hexdigest()[:12]
+
+
+def _tolerance(family: Family, dtype: str) -> float:
+    if dtype == "float32":
+        return _FLOAT32_TINY if family.is_tiny else _FLOAT32_REAL
+    return _EPSILONS * float(torch.finfo(getattr(torch, dtype)).eps)
