@@ -2,6 +2,11 @@
 
 A known entry says "these cells are red, and this is why". Entries come from a matrix's
 `[[known]]` tables, and from the upstream defects that compat ships in `facts/defects.toml`.
+
+A *cell* is a *case* (a check on a model family, with an attention path and a dtype) in one
+environment, and it is *red* if it gave wrong numbers or raised. The *gate* compares the cells
+before and after an upgrade. A *wrapper* is the user's own code around the stock model; where only
+the wrapped model fails, the cell's detail starts with `WRAPPER_AT_FAULT`.
 """
 
 from __future__ import annotations

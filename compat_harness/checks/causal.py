@@ -2,6 +2,9 @@
 
 A model that peeks ahead trains to a very low loss, and then generates nonsense. If every attention
 path peeks alike, no comparison between them shows it.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
+within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations

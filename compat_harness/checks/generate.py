@@ -1,4 +1,9 @@
-"""Checks that generating with the KV cache gives the scores of one full pass without it."""
+"""Checks that generating with the KV cache gives the scores of one full pass without it.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
+within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. The
+*probe* is two fixed rows of 24 tokens.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 Trainers pack short sequences together to save padding. Only `position_ids`, which start again at
 zero, show the model where each begins.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
+within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. The
+*probe* is two fixed rows of 24 tokens.
 """
 
 from __future__ import annotations

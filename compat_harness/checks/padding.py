@@ -2,6 +2,11 @@
 
 The batch has two rows, and the second is padded. Decoders are padded on the left and models with
 an encoder on the right, as their tokenizers do.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
+within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. Its
+*feed* holds any further inputs, such as images, and any token that a row must end with. The *probe*
+is two fixed rows of 24 tokens.
 """
 
 from __future__ import annotations

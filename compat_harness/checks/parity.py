@@ -1,6 +1,10 @@
 """Checks that an attention path gives eager's outputs, however the model is called.
 
 A path often has separate code for no mask, a mask of ones and real padding, so each is tried.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
+within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. The
+*reference* is eager attention's result, or the *goldens* that were recorded for a shipped model.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Checks that one step of `Trainer` runs, moves the weights and leaves them finite."""
+"""Checks that one step of `Trainer` runs, moves the weights and leaves them finite.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
+within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
+"""
 
 from __future__ import annotations
 

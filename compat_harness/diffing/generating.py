@@ -2,6 +2,11 @@
 
 Rounding can tip a choice between two tokens that score alike, and all that follows then differs.
 So each step's scores are recorded, and a parting at such a tie is no change.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
+and what was seen. If a `required` one fails, its stage counts as not compared. A *search* is a call
+to `generate`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Loads a model, its tokenizer and its processor as a user would: with the release's defaults."""
+"""Loads a model, its tokenizer and its processor as a user would: with the release's defaults.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *slot* holds the one model that is loaded
+at a time.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,11 @@
 The model is first loaded with no arguments, to see the defaults. It is then given the first
 release's attention path and generation settings, so that a changed default is reported only once.
 Passes are compared in float32, where rounding is too small to hide a fault.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
+and what was seen. If a `required` one fails, its stage counts as not compared. A *slot* holds the
+one model that is loaded at a time.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Defines the `outputs` stage: forward passes on the inputs that the first release prepared."""
+"""Defines the `outputs` stage: forward passes on the inputs that the first release prepared.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
+and what was seen. If a `required` one fails, its stage counts as not compared.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Defines the `processor` stage, which turns pictures and sounds into a model's inputs."""
+"""Defines the `processor` stage, which turns pictures and sounds into a model's inputs.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Defines what compat and a diffing process say to each other: a job in, and events out."""
+"""Defines what compat and a diffing process say to each other: a job in, and events out.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on.
+"""
 
 from __future__ import annotations
 

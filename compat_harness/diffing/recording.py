@@ -1,4 +1,10 @@
-"""Records what a model does under the first release, for another process to replay."""
+"""Records what a model does under the first release, for another process to replay.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
+and what was seen. If a `required` one fails, its stage counts as not compared. A *slot* holds the
+one model that is loaded at a time. A *search* is a call to `generate`.
+"""
 
 from __future__ import annotations
 

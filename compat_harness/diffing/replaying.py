@@ -2,6 +2,11 @@
 
 When a stage differs, each *remedy* that might restore it is tried. One that does is reported, and
 stays in force for the later stages, so that they do not report the same change again.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
+and what was seen. If a `required` one fails, its stage counts as not compared. A *search* is a call
+to `generate`.
 """
 
 from __future__ import annotations

@@ -3,6 +3,10 @@
 A language model that reads images replaces a run of placeholder tokens with the image's features,
 and the two counts must agree. A processor knows the count. Without one, this asks the model: it
 runs each example with a single placeholder, and sees how many features were made.
+
+A *form* is one way to shape the images or sound of the two test examples; each is tried until the
+model runs. *Settings* are the model's config and the arguments of its `forward`. A *feed* is what
+one model needs besides plain tokens, such as images, and which of its outputs to compare.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Turns comparisons of numbers into a cell's outcome."""
+"""Turns comparisons of numbers into a cell's outcome.
+
+A *cell* is one check on one model. Each comparison has a difference, and the tolerance that
+rounding alone could explain. A check makes several, and `verdict` reports the worst.
+"""
 
 from __future__ import annotations
 

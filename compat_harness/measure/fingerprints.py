@@ -2,6 +2,9 @@
 
 Each of its numbers is a sum of all the outputs under fixed random weights. Such sums keep
 distances: two fingerprints are about as far apart, for their size, as the outputs were.
+
+A *family* is a model with a name; a *tiny* one was made for testing. The *basis* is a hash of its
+weights and inputs, and only fingerprints with the same basis are compared.
 """
 
 from __future__ import annotations

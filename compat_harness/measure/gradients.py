@@ -1,4 +1,8 @@
-"""Runs a backward pass, and compares the gradients of two models parameter by parameter."""
+"""Runs a backward pass, and compares the gradients of two models parameter by parameter.
+
+The model's *task* supplies its inputs and its loss. *Goldens* are the gradients that were recorded
+for the tiny models that compat ships.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,9 @@
 A release may drop a weight, ignore the dtype or fall back to another attention path, all without
 an error. Each `_require_*` function here raises `Stop` to end the cell if that happened, or if the
 release honestly cannot run the case.
+
+A *family* is a model with a name. A *frozen* one is among the tiny models that compat ships, and is
+known to load whole. Its *task* supplies its inputs, and its *feed* any images or sound among them.
 """
 
 from __future__ import annotations

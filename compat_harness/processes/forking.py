@@ -5,6 +5,9 @@ In a fork that costs only the type's own cells, and no type sees what another le
 in milliseconds where the imports take seconds, and several can run at once.
 
 Each fork writes a journal of its own. The worker copies its outcomes to the session's journal.
+
+The *worker* is the process that has imported torch and transformers. A *case* is one check on one
+model, and a *journal* is the file in which the start and the outcome of each are noted.
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Shrinks what is neither a width nor a depth: vocabularies, positions, experts and images."""
+"""Shrinks what is neither a width nor a depth: vocabularies, positions, experts and images.
+
+This is one step in turning a model type's default config into a tiny one. A *section* is the config
+or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
+keys new values. A *recipe* is what a type's tiny checkpoint is written from: a config, and its
+tensors' shapes. The *probe* is two fixed rows of 24 tokens.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Reads a model type's classes and default config from the installed transformers."""
+"""Reads a model type's classes and default config from the installed transformers.
+
+A *task* is a kind of model, such as a causal decoder.
+"""
 
 from __future__ import annotations
 

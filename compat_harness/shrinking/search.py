@@ -2,6 +2,12 @@
 
 The rules go by the names of keys, so for an unusual model one of them is wrong. The search then
 takes edits back, one at a time, and keeps each retreat that gets the model further than before.
+
+This is one step in turning a model type's default config into a tiny one. A *section* is the config
+or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
+keys new values. A *recipe* is what a type's tiny checkpoint is written from: a config, and its
+tensors' shapes. A *task* is a kind of model, such as a causal decoder. A *feed* is what one model
+needs besides plain tokens, such as images, and which of its outputs to compare.
 """
 
 from __future__ import annotations

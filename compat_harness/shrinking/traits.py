@@ -3,6 +3,10 @@
 With a window of 4,096, an epsilon of 1e-6 or a RoPE base at its default, a release that dropped
 the setting would give the same outputs on a short probe. So each gets an unusual value, and no two
 of a kind get the same one, in case a release reads the wrong key.
+
+This is one step in turning a model type's default config into a tiny one. A *section* is the config
+or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
+keys new values. The *probe* is two fixed rows of 24 tokens.
 """
 
 from __future__ import annotations

@@ -3,6 +3,10 @@
 Config keys are told apart by their names, since every model type has its own. There are two ways
 to shrink. Making all widths the same suits transformers. Dividing all by one number suits models
 whose widths must keep their ratios, as those of a Swin or a ResNet do.
+
+This is one step in turning a model type's default config into a tiny one. A *section* is the config
+or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
+keys new values.
 """
 
 from __future__ import annotations

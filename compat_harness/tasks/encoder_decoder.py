@@ -1,4 +1,9 @@
-"""The task of models such as T5, which read one sequence and write another."""
+"""The task of models such as T5, which read one sequence and write another.
+
+A *task* is a kind of model, as the checks see it: what to give it, and what to read from it. A
+*feed* is what one model needs besides plain tokens, such as images, and which of its outputs to
+compare. The *probe* is two fixed rows of 24 tokens.
+"""
 
 from __future__ import annotations
 

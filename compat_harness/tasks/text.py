@@ -2,6 +2,10 @@
 
 The *probe* is two fixed rows of tokens. A model that also takes images or audio gets them through
 its feed, and the tokens that hold their places come before the probe, as a *prefix*.
+
+A *task* is a kind of model, as the checks see it: what to give it, and what to read from it. A
+*feed* is what one model needs besides plain tokens, such as images, and which of its outputs to
+compare.
 """
 
 from __future__ import annotations

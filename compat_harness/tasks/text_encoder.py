@@ -1,4 +1,7 @@
-"""The tasks of models such as BERT, which read a text in one pass and generate nothing."""
+"""The tasks of models such as BERT, which read a text in one pass and generate nothing.
+
+A *task* is a kind of model, as the checks see it: what to give it, and what to read from it.
+"""
 
 from __future__ import annotations
 

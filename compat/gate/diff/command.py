@@ -1,4 +1,9 @@
-"""Takes `compat diff` from its arguments to its answer."""
+"""Takes `compat diff` from its arguments to its answer.
+
+`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
+The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
+as the tokens or the outputs.
+"""
 
 import tempfile
 from collections.abc import Sequence

@@ -2,6 +2,10 @@
 
 Three jobs make a comparison. The `--from` side records, the other side replays, and the older of
 the two reads the copy that the newer one saved.
+
+`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
+The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
+as the tokens or the outputs.
 """
 
 import shutil

@@ -1,4 +1,9 @@
-"""Describes the environments of the two sides, which are to differ in as little as they can."""
+"""Describes the environments of the two sides, which are to differ in as little as they can.
+
+`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
+The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
+as the tokens or the outputs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -2,6 +2,10 @@
 
 A job's process is started ahead of its turn, so that it imports torch while the job before it
 works. It loads the model only when its turn comes, so one model is in memory at a time.
+
+`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
+The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
+as the tokens or the outputs.
 """
 
 import json
