@@ -68,7 +68,7 @@ class Installer:
         return _command_line([*program, verb, *words])
 
 
-SHELLS_PIP = Installer()
+PIP_ON_PATH = Installer()
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Fix:
     variables: tuple[str, ...] = ()
     shell_command: str = ""
 
-    def command(self, installer: Installer = SHELLS_PIP) -> str:
+    def command(self, installer: Installer = PIP_ON_PATH) -> str:
         """Return one line to paste into a shell. It is empty if the fix is only words."""
         steps = []
         if self.removals:
@@ -111,7 +111,7 @@ class Fix:
             steps.append(self.shell_command)
         return " && ".join(steps)
 
-    def text(self, installer: Installer = SHELLS_PIP) -> str:
+    def text(self, installer: Installer = PIP_ON_PATH) -> str:
         """Return the command, then the words on a line of their own."""
         return "\n".join(part for part in (self.command(installer), self.words) if part)
 

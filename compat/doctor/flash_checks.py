@@ -11,7 +11,7 @@ attention, each with the package that provides it.
 
 from collections.abc import Iterator
 
-from compat.doctor.fix import NO_BUILD_ISOLATION, SHELLS_PIP
+from compat.doctor.fix import NO_BUILD_ISOLATION, PIP_ON_PATH
 from compat.doctor.model import Finding, Severity
 from compat.facts import flash_wheels
 from compat.facts.attention import paths
@@ -140,7 +140,7 @@ def _absent_separate_extensions(snapshot: Snapshot, version: str) -> Iterator[Fi
     if not absent:
         return
     folders = [f"./csrc/{folder_of[module]}" for module in absent]
-    command = SHELLS_PIP.install([NO_BUILD_ISOLATION, *folders])
+    command = PIP_ON_PATH.install([NO_BUILD_ISOLATION, *folders])
     yield Finding(
         "flash-attn-extensions",
         Severity.INFO,
@@ -164,7 +164,7 @@ def _obstacles_to_installing(
             severity,
             f"flash-attn {version} has a wheel for torch {torch.label} on Python 3.12, but "
             "installing it by name fetches one for CUDA 12, or compiles",
-            SHELLS_PIP.install([address]),
+            PIP_ON_PATH.install([address]),
         )
     if flash_wheels.has_wheel(version, torch, *platform):
         return

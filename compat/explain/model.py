@@ -8,7 +8,7 @@ of a library's past releases. A `Fix` holds packages to install and words of adv
 from dataclasses import dataclass
 from typing import Literal
 
-from compat.doctor.fix import SHELLS_PIP, Fix, Installer
+from compat.doctor.fix import PIP_ON_PATH, Fix, Installer
 
 # "high": the message or the release history settles the cause.
 # "medium": part of it was guessed, or the evidence is a warning beside another error.
@@ -37,7 +37,7 @@ class Diagnosis:
     confidence: Confidence
     cause: str
     remedy: Fix
-    installer: Installer = SHELLS_PIP
+    installer: Installer = PIP_ON_PATH
 
     @property
     def is_incompatibility(self) -> bool:

@@ -51,7 +51,7 @@ class Project:
 
     @property
     def runs_tests(self) -> bool:
-        """Say whether any test is to run. If none is, the project may still wrap the models."""
+        """Say whether any test is to run. If none is, its conftest.py may still wrap our models."""
         return bool(self.tests) and self.only != ()
 
 
@@ -101,6 +101,7 @@ class SessionPlan:
         has_tests = PROJECT_TESTS in self.cases
         wants_tests = any(not checks.is_built_in(case.check) for case in wanted)
         positions = [position for position, case in enumerate(self.cases) if case in wanted]
+        # `PROCESS_END` is the cell for a crash as the worker exits, which any case may have caused.
         # With a project's tests, pytest chooses the order, and the plan cannot know it.
         if PROCESS_END in wanted or (has_tests and (wants_tests or positions)):
             return self

@@ -2,6 +2,7 @@
 
 A *probe* is one call: what it was given, and what was seen under the first release. A stage
 supplies a function that observes, and one that words the difference between two observations.
+A *stage* is one part of a model's pipeline that `compat diff` compares, such as tokenizing.
 """
 
 from __future__ import annotations
@@ -71,7 +72,7 @@ class Probe:
 
     label: str
     given: Any
-    # Whether the stage is incomplete without it. A model need not accept every awkward built-in.
+    # Whether the stage is incomplete without it. A model need not accept every sample that we ship.
     required: bool = False
     seen: Any = None  # the recorded observation, or a `Failure`
     source: str = ""  # the label of the sample, if the processor made the model's inputs from it

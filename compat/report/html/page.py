@@ -1,7 +1,8 @@
 """Renders a sweep's results as `index.html`, from the Jinja templates beside this module.
 
 A *sweep* runs checks on several combinations of versions. The input is its *digest*, in which the
-*cells*, each the result of one check, are gathered into *groups* that are shown as one.
+*cells*, each the result of one check, are gathered into *groups* that are shown as one. The
+*timeline* lays them out by release, and an *outlook* is a prediction for one kind of GPU.
 
 The page is one file that fetches nothing, so it can be mailed or opened from a CI artifact. It
 reads without its script, which only filters the rows and moves the keyboard's focus.
