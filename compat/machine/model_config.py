@@ -9,7 +9,7 @@ head dim. A *sweep* is a run of compat's checks on real installs.
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -47,10 +47,15 @@ def load(name: str) -> Model:
         return _read(name, _download(name))
     if _LOOKS_LIKE_A_PATH.search(name):
         raise InputError(f"--model {name}: no such file or folder")
-    every_name = [*models.families(), *recipes.index()]
+    raise InputError(f"--model: {unknown_family(name, models.families())}")
+
+
+def unknown_family(name: str, families: Collection[str]) -> str:
+    """Return the message for a name that is neither one of these families nor a model type."""
+    every_name = [*families, *recipes.index()]
     if get_close_matches(name.lower(), every_name, n=1):
-        raise InputError(f"--model: {unknown('family', name, every_name)}")
-    raise InputError(f"--model: {unknown('family', name, models.families())}, or name a model type")
+        return unknown("family", name, every_name)
+    return f"{unknown('family', name, families)}, or name a model type"  # too many types to list
 
 
 def for_type(model_type: str) -> Model:

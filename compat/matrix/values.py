@@ -11,7 +11,6 @@ path and a dtype, in one environment. A *shipped* family is a tiny model that co
 
 import re
 from collections.abc import Callable, Collection
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -25,8 +24,8 @@ from compat.errors import unknown
 from compat.facts import gpus, table
 from compat.facts.models import dtype_named
 from compat.facts.vendors import DEFAULT_VENDOR
-from compat.machine.model_config import HUB_ID
-from compat_harness import checks, families, recipes
+from compat.machine.model_config import HUB_ID, unknown_family
+from compat_harness import checks, families
 from compat_harness.cells import ATTENTION_PATHS, DTYPES, Status
 from compat_harness.families import CONFIG, TYPE_PREFIX
 from compat_harness.known import CHANGED
@@ -168,7 +167,7 @@ def _has_slash(value: str) -> bool:
 def _family(value: str, info: ValidationInfo) -> str:
     """Accept a shipped family, a model type, a glob of those, a model's folder, or a Hub id."""
     beside = _matrix_folder(info)
-    if families.is_selection(value, beside) and not _has_slash(value):
+    if _selects_many(value, beside):
         if not families.names_matching(value, beside):
             raise ValueError(f'"{value}" matches no shipped family and no model type')
         return value.lower()
@@ -186,13 +185,14 @@ def _family(value: str, info: ValidationInfo) -> str:
     raise _unknown_family(value)
 
 
+def _selects_many(name: str, beside: Path) -> bool:
+    """Say whether a name is "all" or a glob of families. With a slash it is a path or a Hub id."""
+    return families.is_selection(name, beside) and not _has_slash(name)
+
+
 def _unknown_family(value: str) -> ValueError:
     """Return the error for a plain name that is neither a shipped family nor a model type."""
-    shipped = families.shipped_families()
-    if get_close_matches(value.lower(), [*shipped, *recipes.index()], n=1):
-        message = unknown("family", value, [*shipped, *recipes.index()])
-    else:  # there are too many types to list
-        message = f"{unknown('family', value, shipped)}, or name a model type"
+    message = unknown_family(value, families.shipped_families())
     return ValueError(f'{message} (a type that is newer than compat is "{TYPE_PREFIX}NAME")')
 
 
@@ -201,8 +201,7 @@ def _expand_families(names: tuple[str, ...], info: ValidationInfo) -> tuple[str,
     beside = _matrix_folder(info)
     expanded: dict[str, str] = {}
     for name in names:
-        is_many = families.is_selection(name, beside) and not _has_slash(name)
-        for one in families.names_matching(name, beside) if is_many else [name]:
+        for one in families.names_matching(name, beside) if _selects_many(name, beside) else [name]:
             family = families.built_in(one, beside)
             is_type = isinstance(family, families.TypeFamily)
             expanded.setdefault(TYPE_PREFIX + family.model_type if family and is_type else one, one)
