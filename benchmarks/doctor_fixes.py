@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from uv import find_uv_bin
 
-from compat.releases.sources import Sources
+from compat.index.sources import Sources
 
 BASE = ["torch==2.13.0", "pip"]
 

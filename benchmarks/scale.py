@@ -18,7 +18,7 @@ from compat.results import store
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import Status
 from compat_harness.checks import DEFAULT_CHECKS
-from compat_harness.families import DEFAULT_FAMILIES
+from compat_harness.models.families import DEFAULT_FAMILIES
 
 SCRIPT = Path(__file__).absolute()
 ATTENTION = ("eager", "sdpa", "flex_attention")

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from compat.environments import building
-from compat.environments.recipe import Recipe
-from compat.releases.index import Index
-from compat.releases.sources import Sources
+from compat.environments.spec import EnvironmentSpec
+from compat.index.listing import Index
+from compat.index.sources import Sources
 
 PROJECTS = {"colossalai": "0.3.7", "trl": "0.8.6", "peft": "0.10.0"}
 RELEASES = ["4.31.0", "4.36.2", "4.44.2", "4.48.3", "4.57.6", "5.0.0", "5.13.1", "5.27.1"]
@@ -73,8 +73,8 @@ def all_imports(folder: Path) -> list[Row]:
 
 def ask_oracle(release: str, rows: list[Row]) -> list[str]:
     """Return for each row "fails", "works", or "untestable" where another package is lacking."""
-    recipe = Recipe({"torch": "2.13.0", "transformers": release}, unpinned=("accelerate",))
-    with building.provide(recipe, print) as environment:
+    spec = EnvironmentSpec({"torch": "2.13.0", "transformers": release}, unpinned=("accelerate",))
+    with building.provide(spec, print) as environment:
         command = [str(environment.executable), str(Path(__file__).with_name("scan_oracle.py"))]
         answer = subprocess.run(command, input=json.dumps(rows), capture_output=True, text=True)
     return list(json.loads(answer.stdout.splitlines()[-1]))

@@ -20,7 +20,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from compat.releases.sources import Sources
+from compat.index.sources import Sources
 from compat_harness import LAUNCHER
 
 JOBS = "2"

@@ -18,10 +18,10 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS, Family
 from compat_harness.measure import gradients, loading, tolerance
 from compat_harness.measure.bench import GOLDEN_OUTPUTS
 from compat_harness.measure.scratch import scratch_folder
+from compat_harness.models.families import CONFIG, GOLDENS, RECIPE, WEIGHTS, Family
 
 _SPREAD = 0.2  # default initialisation is too small to show a dropped window or softcap
 _GRID = 128  # multiples of 1/128 below 2 are exact in float16 and bfloat16 too

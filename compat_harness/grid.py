@@ -12,7 +12,7 @@ from typing import Mapping, Sequence
 
 from compat_harness import checks
 from compat_harness.cells import Case, dtypes_for
-from compat_harness.families import Family
+from compat_harness.models.families import Family
 
 
 @dataclass(frozen=True)

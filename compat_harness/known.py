@@ -21,7 +21,7 @@ from typing import Any, Iterable, Mapping
 
 from compat_harness import checks, sizes
 from compat_harness.cells import WRAPPER_AT_FAULT, Case, Outcome, Status
-from compat_harness.families import spellings
+from compat_harness.models.families import spellings
 from compat_harness.versions import within
 
 if sys.version_info >= (3, 11):

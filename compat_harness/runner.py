@@ -27,10 +27,11 @@ from compat_harness.cells import (
     Status,
     Stop,
 )
-from compat_harness.checks import Need
+from compat_harness.checks import Prerequisite
 from compat_harness.failures import outcome_of
-from compat_harness.families import Family, TypeFamily
 from compat_harness.measure import compiling
+from compat_harness.models.families import Family, TypeFamily
+from compat_harness.models.recipes import Recipe
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench, Wrap
@@ -94,11 +95,13 @@ class Runner:
                 Status.NOT_RUN, f"{GPU_UNUSABLE}: every call fails, as after a failed kernel"
             )
 
-        from compat_harness.measure import adapters
+        from compat_harness import adapters
         from compat_harness.measure.bench import Bench
 
         family = self.families[case.family]
         adapters.require_model_type(family.model_type)
+        if isinstance(family, TypeFamily):
+            family.shrink_if_needed(_stable_recipe)
         if any(bench.family.name != family.name for bench in self._benches.values()):
             self._benches.clear()
         is_16_bit = isinstance(family, TypeFamily) and case.dtype != "float32"
@@ -113,10 +116,16 @@ class Runner:
         return self._benches[bits]
 
 
+def _stable_recipe(model_type: str) -> Recipe:
+    from compat_harness.measure import stability
+
+    return stability.stable_recipe(model_type)
+
+
 def run_check(bench: Bench, case: Case) -> Outcome:
     """Run one check once. Whatever it raises becomes its outcome."""
     check = checks.named(case.check)
-    if Need.ACCELERATE in check.needs and not importlib.util.find_spec("accelerate"):
+    if Prerequisite.ACCELERATE in check.needs and not importlib.util.find_spec("accelerate"):
         return Outcome(Status.NOT_RUN, "this check needs accelerate, which is not installed")
     if check.trains and case.attention == FLEX and bench.device == "cpu":
         return Outcome(Status.UNSUPPORTED, "flex_attention has no backward pass on a CPU")
@@ -143,7 +152,7 @@ def _qualified(outcome: Outcome, bench: Bench) -> Outcome:
     if not isinstance(family, TypeFamily) or not outcome.status.ran:
         return outcome
 
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
     from compat_harness.versions import release
 
     if not family.task.feed.arguments and adapters.takes_media(family.model_type):

@@ -20,7 +20,7 @@ from typing import Any, Mapping
 
 from compat_harness.cells import GPU_UNUSABLE, Status, Stop
 from compat_harness.failures import first_sentence
-from compat_harness.processes.jobs import RESTART_CODE
+from compat_harness.workers.jobs import RESTART_CODE
 
 # The library through which the doctor reads the driver. Where it is missing, there is no driver.
 _NVML = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"

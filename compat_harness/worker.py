@@ -21,14 +21,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from compat_harness import privacy, stack
+from compat_harness import checks, privacy, stack
 from compat_harness.cells import PROCESS_END, Case
 from compat_harness.failures import outcome_of
-from compat_harness.families import Family, TypeFamily
-from compat_harness.processes import forking, lifeline
-from compat_harness.processes.jobs import WorkerJob
-from compat_harness.processes.journal import Journal
+from compat_harness.models.families import Family, TypeFamily
 from compat_harness.runner import Runner
+from compat_harness.workers import forking, lifeline
+from compat_harness.workers.jobs import WorkerJob
+from compat_harness.workers.journal import Journal
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
@@ -94,7 +94,9 @@ def _run_types_in_forks(job: WorkerJob, runner: Runner, journal: Journal) -> lis
             _run_case(case, own_runner, own_journal)
 
     of_types = [case for case in job.cases if case.family in job.model_types]
-    forking.import_what_types_share(of_types)
+    forking.import_what_types_share(
+        trains=any(checks.named(case.check).trains for case in of_types)
+    )
     forking.Forks(run_in_fork, journal, job.processes, job.timeout).run(of_types)
     return [case for case in job.cases if case.family not in job.model_types]
 
@@ -109,7 +111,7 @@ def _import_packages(job: WorkerJob, runner: Runner, journal: Journal) -> None:
         setup.install()
     stack.verify_pins(job.pins, runner.versions)
 
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
 
     if job.emulate:
         adapters.allow_flash_attn_without_gpu()

@@ -14,29 +14,29 @@ from typing import Annotated
 
 import typer
 
-from compat.annotate import predictions
 from compat.annotate.timeline import Timeline
 from compat.chronicle import adding, coverage, grouping, groups, labelling, planning, reading
 from compat.chronicle.folder import PACKAGE, Folder, work_folder
 from compat.chronicle.groups import Group, Grouping, Kind
 from compat.chronicle.planning import Part, Plan, Scope
 from compat.chronicle.sources import Wheels
+from compat.defects import ledger
+from compat.defects.building import ledger_of
 from compat.errors import CompatError, ExitCode, InputError
 from compat.files import write_whole
-from compat.history.library import History
-from compat.lookup import ledger
-from compat.lookup.building import ledger_of
 from compat.matrix import loading
 from compat.report.digest import Digest
 from compat.report.html import page
 from compat.report.text import chronicle as text
 from compat.report.text import groups as groups_text
 from compat.results.model import merge
+from compat.sweep import predictions
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import pool
+from compat.wheels.library import History
 from compat_harness.cells import Case, Status
-from compat_harness.families import TYPE_PREFIX
 from compat_harness.known import Selector
+from compat_harness.models.families import TYPE_PREFIX
 
 PUBLISHED = Path(__file__).parents[1] / "reports" / "history"
 

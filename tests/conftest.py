@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from compat.environments import building
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
 from tests.support.local_index import LocalIndex
 from tests.support.real_stack import PINS, PYTHON, ROOT
 
@@ -66,8 +66,8 @@ def index(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def real_python(_private_cache):
     """An environment with real torch, transformers 4.57.6, accelerate and pytest."""
-    recipe = Recipe(PINS, unpinned=("pytest", "pytest-xdist"), python=PYTHON)
-    with building.provide(recipe, print) as environment:
+    spec = EnvironmentSpec(PINS, unpinned=("pytest", "pytest-xdist"), python=PYTHON)
+    with building.provide(spec, print) as environment:
         yield environment.executable
 
 

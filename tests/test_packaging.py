@@ -13,11 +13,11 @@ def test_the_wheel_has_its_data_and_works_outside_the_checkout(tmp_path):
     [wheel] = tmp_path.glob("*.whl")
     assert {
         "compat/facts/defects.toml",
-        "compat/lookup/ledger.json.gz",
+        "compat/defects/ledger.json.gz",
         "compat/matrices/default.toml",
         "compat/report/html/templates/style.css",
         "compat_harness/checkpoints/llama/goldens.safetensors",
-        "compat_harness/recipes/recipes.zip",
+        "compat_harness/models/recipes/recipes.zip",
     } <= set(zipfile.ZipFile(wheel).namelist())
     subprocess.run([find_uv_bin(), "venv", "--python", sys.executable, "env"], check=True)
     python = python_in(tmp_path / "env")

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from compat.machine import interpreter
-from compat_harness.processes import endings
+from compat_harness.workers import endings
 from tests.support.toy_stack import HOST, project, publish
 
 WINDOWS_CODE_PAGE = {"PYTHONIOENCODING": "cp1252"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from compat.environments import building
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
 from compat.matrix import loading
 from compat.results import store
 from compat.sweep import saved_plan
@@ -77,7 +77,7 @@ def test_a_saved_plan_keeps_its_versions_though_newer_ones_are_out(index, monkey
     }.items():
         for version in versions:
             index.add(name, version)
-    with building.provide(Recipe({"host-only": "1.0"}), print) as host:
+    with building.provide(EnvironmentSpec({"host-only": "1.0"}), print) as host:
         monkeypatch.setenv("VIRTUAL_ENV", host.prefix)
     shutil.copy(RELEASED / "planned.toml", "compat.toml")
 

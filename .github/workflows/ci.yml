@@ -44,7 +44,7 @@ jobs:
       - run: >-
           pytest -m "not real and not gpu"
           tests/test_portability.py tests/harness/test_lifeline.py
-          tests/environments/test_borrowing.py tests/doctor/test_diagnosis.py
+          tests/environments/test_linked_packages.py tests/doctor/test_diagnosis.py
           tests/annotate tests/facts tests/gate/test_compare.py
       - name: Test one check on real torch
         run: pytest tests/harness/test_causal.py

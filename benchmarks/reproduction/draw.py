@@ -22,7 +22,7 @@ from compat.chronicle import groups
 from compat.chronicle.folder import Folder
 from compat.chronicle.groups import Group, Kind
 from compat.environments.installer import Installer
-from compat.releases.sources import Sources
+from compat.index.sources import Sources
 from compat_harness.cells import USUAL_PATHS
 
 HERE = Path(__file__).parent

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import torch
 
-from compat_harness.families import built_in
-from compat_harness.measure import adapters, loading
-from compat_harness.tasks import DECODERS
-from compat_harness.tasks.encoder_decoder import EncoderDecoder
-from compat_harness.tasks.text import PER_TOKEN_INPUTS
+from compat_harness import adapters
+from compat_harness.measure import loading
+from compat_harness.models.families import built_in
+from compat_harness.models.tasks import DECODERS
+from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
+from compat_harness.models.tasks.text import PER_TOKEN_INPUTS
 
 
 def main(name: str, folder: Path) -> None:

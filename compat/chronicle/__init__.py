@@ -4,5 +4,5 @@
 `folder` stores them, one file for each release. `reading` loads them all, and `grouping` sorts the
 red and changed ones into the `groups`. `scripts/history.py` is the command for all this.
 
-This is not `compat.history`, which reads what a package's releases define, and runs nothing.
+This is not `compat.wheels`, which reads what a package's releases define, and runs nothing.
 """

@@ -14,7 +14,7 @@ from functools import cache, partial
 from compat.chronicle import labelling
 from compat.chronicle.folder import PACKAGE, Folder, Slot, combined
 from compat.chronicle.planning import Plan, deciding_slot, where_stored
-from compat.environments.recipe import FLASH_ATTN
+from compat.environments.spec import FLASH_ATTN
 from compat.matrix.axes import Combination
 from compat.results.model import Cell, Results
 from compat.sweep import checkpoints

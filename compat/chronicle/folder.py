@@ -13,7 +13,7 @@ from typing import NamedTuple
 from filelock import FileLock
 from packaging.version import Version
 
-from compat.environments.recipe import FLASH_ATTN
+from compat.environments.spec import FLASH_ATTN
 from compat.files import cache_root
 from compat.results import store
 from compat.results.model import Cell, Results

@@ -16,9 +16,9 @@ from compat.chronicle.reading import Chronicle
 from compat.results.model import Cell, Environment, Results
 from compat_harness import checks
 from compat_harness.cells import Case, Status
-from compat_harness.families import built_in
 from compat_harness.grid import Grid
 from compat_harness.known import CHANGED, Known, shipped_defects
+from compat_harness.models.families import built_in
 
 # A fault that these checks find lies in the very outputs that a fingerprint sums up.
 _CHECKS_OF_OUTPUTS = ("golden", "parity")

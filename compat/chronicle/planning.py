@@ -22,15 +22,15 @@ from packaging.specifiers import InvalidSpecifier
 from compat.chronicle import sources
 from compat.chronicle.folder import PACKAGE, Slot
 from compat.chronicle.sources import Wheels
-from compat.environments.recipe import FLASH_ATTN
+from compat.environments.spec import FLASH_ATTN
 from compat.errors import InputError
+from compat.index.selection import Release
 from compat.matrix.loading import Matrix
-from compat.releases.selection import Release
 from compat_harness import checks
 from compat_harness.cells import DEFAULT_PATH, FLASH_2, USUAL_PATHS, Case, Status
-from compat_harness.families import TYPE_PREFIX, built_in, names_matching, shipped_families
 from compat_harness.grid import Grid
 from compat_harness.known import Selector
+from compat_harness.models.families import TYPE_PREFIX, built_in, names_matching, shipped_families
 from compat_harness.versions import is_version, minor, specifier
 
 MATRIX = "history"

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from compat.chronicle.folder import Folder, Slot
-from compat.environments.recipe import FLASH_ATTN
+from compat.environments.spec import FLASH_ATTN
 from compat.errors import InputError
 from compat.files import read_text
 from compat.results.model import Environment

@@ -19,24 +19,24 @@ from pydantic import TypeAdapter
 from compat.chronicle.folder import PACKAGE
 from compat.errors import UnavailableError
 from compat.files import write_whole
-from compat.history.library import History
 from compat.machine.transformers_source import TransformersSource
-from compat_harness import recipes
-from compat_harness.families import TYPE_PREFIX, shipped_families
+from compat.wheels.library import History
+from compat_harness.models import recipes
+from compat_harness.models.families import TYPE_PREFIX, shipped_families
 
 SHARED = ""  # stands where a model's folder would, for the files that belong to no model
 _NOT_A_MODEL = "auto"
 
 
 @dataclass(frozen=True)
-class Contents:
+class WheelContents:
     """What one release's wheel holds."""
 
     folders: dict[str, str]  # for each model type, the name of its folder under `models/`
     checksums: dict[str, dict[str, str]]  # by that name or `SHARED`, and then by path
 
 
-ContentsOf = Callable[[str], Contents]  # by release
+ContentsOf = Callable[[str], WheelContents]  # by release
 
 
 class Wheels:
@@ -53,7 +53,7 @@ class Wheels:
     def _cache_file(self, release: str) -> Path:
         return self._history.path(release).with_suffix(".contents.json")
 
-    def _load(self, release: str) -> Contents:
+    def _load(self, release: str) -> WheelContents:
         file = self._cache_file(release)
         with suppress(OSError, ValueError):  # it is not in the cache, or is damaged
             return _CONTENTS.validate_json(file.read_bytes())
@@ -62,10 +62,10 @@ class Wheels:
         return contents
 
 
-_CONTENTS = TypeAdapter(Contents)
+_CONTENTS = TypeAdapter(WheelContents)
 
 
-def read_wheel(path: Path) -> Contents:
+def read_wheel(path: Path) -> WheelContents:
     """Return the model types of a wheel of transformers, and the checksums of its Python files."""
     checksums: dict[str, dict[str, str]] = {}
     with zipfile.ZipFile(path) as wheel, tempfile.TemporaryDirectory() as scratch:
@@ -80,7 +80,7 @@ def read_wheel(path: Path) -> Contents:
         folders = {model_type: source.folder_of(model_type) for model_type in source.model_types}
     if not folders:  # or the release would seem to lack every type, and so to be complete
         raise UnavailableError(f"{PACKAGE} {path.stem}: its list of model types cannot be read")
-    return Contents(folders, checksums)
+    return WheelContents(folders, checksums)
 
 
 def _owner_of(path: str) -> str:
@@ -91,7 +91,7 @@ def _owner_of(path: str) -> str:
     return SHARED
 
 
-def changed_own_files(family: str, one: Contents, other: Contents) -> list[str]:
+def changed_own_files(family: str, one: WheelContents, other: WheelContents) -> list[str]:
     """Return the files of a family's type, and of the types inside it, that differ in these two."""
     folders = dict.fromkeys(
         contents.folders[model_type]
@@ -102,7 +102,7 @@ def changed_own_files(family: str, one: Contents, other: Contents) -> list[str]:
     return [path for folder in folders for path in changed_files(folder, one, other)]
 
 
-def changed_files(folder: str, one: Contents, other: Contents) -> list[str]:
+def changed_files(folder: str, one: WheelContents, other: WheelContents) -> list[str]:
     """Return the files of a model's folder, or the `SHARED` ones, that changed, came or went."""
     before, after = one.checksums.get(folder, {}), other.checksums.get(folder, {})
     return sorted({path for path, _ in before.items() ^ after.items()})

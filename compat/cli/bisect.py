@@ -3,7 +3,7 @@
 The test of a release is a command of the user's, or else *cells*: the checks and tests that the
 *matrix*, the user's file of what to test, lists.
 
-The work is done in `compat.gate.bisect`. Imports wait until the command runs, so that every other
+The work is done in `compat.bisect`. Imports wait until the command runs, so that every other
 command starts quickly.
 """
 
@@ -37,9 +37,9 @@ def bisect(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the first bad release of a package, for some cells or for a command."""
+    from compat.bisect import BisectRequest, run_bisect
     from compat.cli import sweeping
     from compat.cli.output import answer_json, answer_outline, say
-    from compat.gate.bisect import BisectRequest, run_bisect
     from compat.matrix.loading import load
     from compat.report.formats import changes_json
     from compat.report.text import bumps

@@ -4,7 +4,7 @@ The *matrix* is the user's file of what to test, and a *pin* is an exact version
 run on the current pins (the *control*) and on the newer ones (the *candidate*). The *gate* then
 passes if the candidate is no worse.
 
-The work is done in `compat.gate.bump`. Imports wait until the command runs, so that every other
+The work is done in `compat.bump`. Imports wait until the command runs, so that every other
 command starts quickly.
 """
 
@@ -17,8 +17,8 @@ from compat.cli import options
 from compat.cli.options import GateFormat
 
 if TYPE_CHECKING:
+    from compat.bump import Bump
     from compat.cli.verdict import GateAnswer
-    from compat.gate.bump import Bump
     from compat.gate.compare import Comparison
 
 _JSON_NAME = "bump.json"
@@ -48,10 +48,10 @@ def bump(
     output_format: options.AnswerFormat = GateFormat.TERMINAL,
 ) -> None:
     """Try newer releases of a matrix's pins, and say whether they are safe."""
+    from compat.bump import BumpRequest, run_bump
     from compat.cli import sweeping
     from compat.cli.output import say
     from compat.files import superseding
-    from compat.gate.bump import BumpRequest, run_bump
     from compat.matrix.loading import load
 
     with superseding(_files_in(out)):  # so that an earlier bump's files never pass for this one's
@@ -95,13 +95,13 @@ def _answer_to(outcome: "Bump", matrix_name: str) -> "GateAnswer":
 
 def _save_evidence(comparison: "Comparison", out: Path) -> None:
     """Write the results of the current pins and of the new ones, and a page about the new ones."""
-    from compat.annotate import diagnoses
     from compat.cli.output import say
     from compat.files import write_whole
     from compat.report.digest import Digest
     from compat.report.html import page
     from compat.report.text import changes
     from compat.results import store
+    from compat.sweep import diagnoses
 
     store.write(comparison.baseline, out / _CONTROL / store.FILE_NAME)
     store.write(comparison.candidate, out / _CANDIDATE / store.FILE_NAME)

@@ -28,7 +28,7 @@ def _prune() -> None:
     """Empty the cache of all that is not in use, and say what was done."""
     from compat.cli.output import answer
     from compat.environments import cache
-    from compat.history import library
+    from compat.wheels import library
 
     removed, busy = cache.prune()
     library.prune()
@@ -43,7 +43,7 @@ def _show_totals() -> None:
     from compat.cli.output import answer
     from compat.environments import cache
     from compat.files import cache_root
-    from compat.history import library
+    from compat.wheels import library
 
     entries = cache.entries()
     environments = cache.usage([*cache.shared_stores(), *(entry.folder for entry in entries)])

@@ -31,16 +31,16 @@ def defects(
 ) -> None:
     """Tell what is known to be wrong in a release of transformers, or after an upgrade."""
     from compat.cli.output import answer_json, answer_outline
-    from compat.lookup import ledger, questions
-    from compat.report.formats import lookup_json
-    from compat.report.text import lookup
+    from compat.defects import ledger, questions
+    from compat.report.formats import defects_json
+    from compat.report.text import defects
 
     releases = _releases_asked(release, before, after, has_model=model is not None)
     question = questions.ask(ledger.published(), model, releases)
     if as_json:
-        answer_json(lookup_json.of_question(question))
+        answer_json(defects_json.of_question(question))
     else:
-        answer_outline(lookup.of_question(question), whole=True)
+        answer_outline(defects.of_question(question), whole=True)
     raise typer.Exit(question.verdict.exit_code)
 
 
@@ -48,7 +48,7 @@ def _releases_asked(
     release: str | None, before: str | None, after: str | None, *, has_model: bool
 ) -> list[str]:
     """Return the two ends of a move, one release, or none for all of them."""
-    from compat.lookup.questions import LATEST
+    from compat.defects.questions import LATEST
 
     if before is not None or after is not None:
         if release is not None:

@@ -1,6 +1,6 @@
 """Parses `compat diff`, which compares one model under two releases, and shows its answer.
 
-The work is done in `compat.gate.diff`. Imports wait until the command runs, so that every other
+The work is done in `compat.diff`. Imports wait until the command runs, so that every other
 command starts quickly.
 """
 
@@ -38,7 +38,7 @@ def diff(
 ) -> None:
     """Tell whether a model does the same after an upgrade, and if not, where it differs."""
     from compat.cli.output import answer_json, answer_outline, say
-    from compat.gate.diff.command import DiffRequest, run_diff
+    from compat.diff.command import DiffRequest, run_diff
     from compat.report.formats import diff_json
     from compat.report.text import diff as diff_text
 

@@ -14,7 +14,7 @@ import typer
 from compat.errors import InputError
 
 if TYPE_CHECKING:
-    from compat.doctor.model import Diagnosis
+    from compat.doctor.model import Checkup
 
 
 def doctor(
@@ -107,7 +107,7 @@ def _announce_probe(path: str) -> None:
     print(f"Probing {path}", file=sys.stderr)
 
 
-def _print_json(diagnosis: "Diagnosis") -> None:
+def _print_json(diagnosis: "Checkup") -> None:
     import json
 
     from compat.report.formats import doctor_json
@@ -118,7 +118,7 @@ def _print_json(diagnosis: "Diagnosis") -> None:
     print(json.dumps({"schema": 1, **document}, indent=2))
 
 
-def _print_bug_report(diagnosis: "Diagnosis") -> None:
+def _print_bug_report(diagnosis: "Checkup") -> None:
     """Print Markdown that is meant to be posted in public, so without private paths."""
     from compat.report.text.doctor import markdown
     from compat.report.text.wording import printable
@@ -129,7 +129,7 @@ def _print_bug_report(diagnosis: "Diagnosis") -> None:
     print(printable(scrub(markdown(diagnosis))))
 
 
-def _print_text(diagnosis: "Diagnosis", *, verbose: bool) -> None:
+def _print_text(diagnosis: "Checkup", *, verbose: bool) -> None:
     from compat.report.text import doctor
     from compat.report.text.wording import printable
     from compat_harness.privacy import Filter

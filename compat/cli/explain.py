@@ -38,7 +38,7 @@ def explain(
     # Imports wait until a command runs, so that `compat --help` and other commands start fast.
     from compat.cli import output
     from compat.errors import CompatError, InputError
-    from compat.explain.inquiry import Inquiry
+    from compat.explain.command import Inquiry
 
     arguments = arguments or [_STANDARD_INPUT]
     inquiry = Inquiry(python, lookups=lookup or (), offline=offline)

@@ -20,7 +20,7 @@ def freeze(
     """Make a family's tiny checkpoint and goldens from its family.json."""
     # Imported late, so that other commands do not pay for them at start-up.
     from compat.cli.output import answer, say
-    from compat.environments.recipe import Recipe
+    from compat.environments.spec import EnvironmentSpec
     from compat.errors import InputError
     from compat.sweep.freeze import freeze
     from compat_harness.versions import is_version
@@ -29,5 +29,5 @@ def freeze(
         raise InputError(f"--torch {torch}: is not an exact version")
     if folder.is_file():  # the user named the family.json itself
         folder = folder.parent
-    freeze(folder, Recipe({"torch": torch}, python=python), say)
+    freeze(folder, EnvironmentSpec({"torch": torch}, python=python), say)
     answer(f"Froze {folder}: all witnesses agree, and every trait shows.")

@@ -5,7 +5,7 @@ def init() -> None:
     """Write a compat.toml here, from the project's own pins and tests if it has any."""
     # Imported late, so that other commands do not pay for them at start-up.
     from compat.cli.output import answer
-    from compat.matrix.starting import write_starter_files
+    from compat.matrix.init import write_starter_files
 
     for path in write_starter_files():
         answer(f"Wrote {path}.")

@@ -14,11 +14,11 @@ from pathlib import Path
 import nox
 from nox.logger import logger
 
-from compat.annotate.finishing import finish
 from compat.errors import CompatError, ExitCode
 from compat.matrix import loading
 from compat.results import store
 from compat.sweep import plan
+from compat.sweep.finishing import finish
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import pool
 from compat.sweep.run.session import with_weights
@@ -51,7 +51,7 @@ def _register(planned: SessionPlan, out: Path) -> None:
 def _tags_of(planned: SessionPlan) -> list[str]:
     """Return the tags by which `nox -t` and `nox -k` select a package's version or minor."""
     tags = [_TAG_OF_ALL]
-    for name, version in planned.recipe.pins.items():
+    for name, version in planned.spec.pins.items():
         exact = f"{name}-{public(version)}"
         # `-k` reads a Python expression, in which a name can have no dash or dot.
         tags += [f"{name}-{minor(version)}", exact, re.sub(r"\W", "_", exact)]

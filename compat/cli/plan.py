@@ -78,7 +78,7 @@ def _show_json(plans: list["SessionPlan"]) -> None:
     environments = [
         {
             "session": session.name,
-            "pins": session.recipe.pins,
+            "pins": session.spec.pins,
             "cells": [asdict(case) for case in session.cases],
         }
         for session in plans
@@ -93,9 +93,9 @@ def _show_text(plans: list["SessionPlan"]) -> None:
     cases = [case for session in plans for case in session.cases]
     answer(f"Environments: {len(plans)}. Cells: {len(cases)}.\n", "bold")
     for session in plans:
-        packages = [f"{name} {version}" for name, version in session.recipe.pins.items()]
+        packages = [f"{name} {version}" for name, version in session.spec.pins.items()]
         if not session.existing:
-            packages += [f"{name} unpinned" for name in session.recipe.unpinned]
+            packages += [f"{name} unpinned" for name in session.spec.unpinned]
         answer(f"  {', '.join(packages)}: {len(session.cases)} cells")
     answer()
     for key in ("family", "attention", "dtype", "check"):

@@ -37,12 +37,12 @@ def report(
     ] = None,
 ) -> None:
     """Write index.html, summary.md or junit.xml from results files."""
-    from compat.annotate import merging
     from compat.cli.output import answer, say
     from compat.files import write_whole
     from compat.gate.compare import compare
     from compat.report.digest import Digest
     from compat.results import store
+    from compat.sweep import merging
 
     combined = merging.read_and_diagnose(results, say)
     comparison = compare(store.read_merged([baseline]), combined) if baseline else None

@@ -48,13 +48,13 @@ def run(
     ] = False,
 ) -> None:
     """Run a matrix's checks on real releases, and write a report."""
-    from compat.annotate.finishing import finish
     from compat.cli import sweeping
     from compat.cli.output import say
     from compat.files import superseding
     from compat.report.html import page
     from compat.results import store
     from compat.sweep import resuming, saved_plan, shards
+    from compat.sweep.finishing import finish
 
     part = shards.parse(shard or "1/1")
     changes = options.overrides(

@@ -26,9 +26,9 @@ def scan(
     """Find the releases that lack something which this code uses. Runs none of it."""
     # Imported here, so that the other commands do not wait for these modules.
     from compat.cli import output
-    from compat.history.library import History
     from compat.report.text.scan import as_document, as_outline
     from compat.scan import scanning
+    from compat.wheels.library import History
 
     history = History(_parse_package(package), progress=output.say)
     wanted = None if versions is None else _parse_versions(versions)

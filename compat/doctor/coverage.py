@@ -6,8 +6,8 @@ with it. An *answer* is all that the doctor says about one device.
 
 from collections.abc import Iterator, Sequence
 
+from compat.doctor.fix_search import Repair
 from compat.doctor.model import USUAL_HEAD_DIM, Answer, Finding, Workload
-from compat.doctor.repair import Repair
 from compat.doctor.situation import Situation
 from compat.facts import memory, model_support
 from compat.facts.attention import Standing, paths

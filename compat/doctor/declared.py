@@ -12,15 +12,15 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from compat.declarations import dockerfile, reading
-from compat.declarations.model import Declaration, Entry
-from compat.declarations.target import Target
 from compat.doctor.compiled_checks import torch_required_by
 from compat.errors import CompatError, InputError
 from compat.facts import model_support, torch_builds
 from compat.facts.public_names import NameRule
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Snapshot, Trouble
+from compat.requirements import dockerfile, reading
+from compat.requirements.model import Declaration, Dependency
+from compat.requirements.target import Target
 from compat_harness.versions import minor, public
 
 _USUAL_PYTHON = "3.11"
@@ -101,7 +101,7 @@ def _resolve(declaration: Declaration) -> tuple[dict[str, str], str | None]:
     """Return the versions that an installer would pick, or else why there are none, if known."""
     # Imported late, since only a file with ranges needs the resolver.
     from compat.environments.installer import UnresolvableError
-    from compat.environments.solver import Platform, Question, Solver
+    from compat.environments.solver import Platform, Solver, SolveRequest
 
     entries = [entry for entry in declaration.installed if not entry.address]
     # A build's tag is not on the usual index, and changes nothing about what a release requires.
@@ -113,7 +113,7 @@ def _resolve(declaration: Declaration) -> tuple[dict[str, str], str | None]:
     solver = Solver(Platform(declaration.target.python))
     with suppress(CompatError):  # the tables then stand in for the index
         try:
-            solution = solver.solve(Question(requirements))
+            solution = solver.solve(SolveRequest(requirements))
         except UnresolvableError as error:
             # The Python was only assumed, so a want of wheels for it proves nothing.
             is_about_python = re.search(r"Python|wheels?\b", str(error))
@@ -122,7 +122,7 @@ def _resolve(declaration: Declaration) -> tuple[dict[str, str], str | None]:
     return {}, None
 
 
-def _newest_in_tables(ranges: list[Entry], pins: dict[str, str]) -> dict[str, str]:
+def _newest_in_tables(ranges: list[Dependency], pins: dict[str, str]) -> dict[str, str]:
     """Return the newest torch and transformers that their ranges, and any pinned package, allow."""
     torches = [build.version for build in torch_builds.official_builds(None)]
     required = {torch_required_by(name, version) for name, version in pins.items()} - {None}

@@ -12,6 +12,8 @@ paths for one workload on one device, and a `Candidate` is one path there.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from compat.advice.fix import Fix, InstallStyle, move_packages
+from compat.advice.fix_check import FixChecker
 from compat.doctor import (
     coverage,
     defect_checks,
@@ -21,27 +23,25 @@ from compat.doctor import (
     model_checks,
     platform_checks,
 )
-from compat.doctor.fix import Fix, Installer, move_packages
-from compat.doctor.fix_check import FixChecker
+from compat.doctor.fix_choice import Remedy, choose, conflict_findings
 from compat.doctor.model import (
     Answer,
-    Diagnosis,
+    Checkup,
     Finding,
+    PathVerdict,
     Recommendation,
     Severity,
-    Verdict,
     Workload,
 )
 from compat.doctor.path_fixes import PathFixer
 from compat.doctor.reasons.candidate import Candidate
-from compat.doctor.remedy import Remedy, choose, conflict_findings
 from compat.doctor.situation import Situation
 from compat.facts.attention import Standing, paths
 from compat.machine.snapshot import Gpu, Snapshot
 from compat_harness.versions import within
 
 # Runs a path's kernel, and returns the predicted verdict as corrected by what happened.
-Probe = Callable[[Candidate, Verdict], Verdict]
+Probe = Callable[[Candidate, PathVerdict], PathVerdict]
 
 _WORST_FIRST = list(Severity)
 
@@ -52,14 +52,14 @@ def diagnose(
     python: str | None = None,
     probe: Probe | None = None,
     checker: FixChecker | None = None,
-) -> Diagnosis:
+) -> Checkup:
     """Return the doctor's answer for a workload on a machine.
 
     `python` is the interpreter that install commands must name, if it is not the shell's own.
     With no `checker`, no index is asked.
     """
     checker = checker or FixChecker(snapshot, offline=True)
-    remedy = choose(snapshot, workload, Installer.of(snapshot, python), checker)
+    remedy = choose(snapshot, workload, InstallStyle.of(snapshot, python), checker)
     answers = _answer_for_every_device(snapshot, workload, remedy, probe)
     findings = _with_fixes(_findings(snapshot, workload, answers, remedy), remedy, checker)
 
@@ -68,7 +68,7 @@ def diagnose(
         return replace(answer, unchecked=coverage.unchecked(answer, situation, findings))
 
     finished = {answer: with_its_gaps(answer) for answer in set(answers)}
-    return Diagnosis(
+    return Checkup(
         snapshot=snapshot,
         workload=workload,
         answers=tuple(finished[answer] for answer in answers),

@@ -14,10 +14,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from compat.advice.fix_check import FixChecker
 from compat.doctor import whatif
 from compat.doctor.diagnosis import Probe, diagnose
-from compat.doctor.fix_check import FixChecker
-from compat.doctor.model import Diagnosis, Verdict, Workload
+from compat.doctor.model import Checkup, PathVerdict, Workload
 from compat.doctor.reasons.candidate import Candidate
 from compat.files import publishable, read_output
 from compat.machine import gpus, interpreter, local
@@ -31,7 +31,7 @@ def examine_pasted(
     pins: Sequence[str],
     *,
     offline: bool = False,
-) -> Diagnosis:
+) -> Checkup:
     """Diagnose what a report or a project's file describes. "-" is standard input."""
     # Imported late, to keep the usual run quick.
     from compat.doctor import declared
@@ -58,7 +58,7 @@ def examine_environment(
     probe: bool,
     on_probe: Callable[[str], None],
     offline: bool = False,
-) -> Diagnosis:
+) -> Checkup:
     """Diagnose an environment on this machine: that of `python`, or else the active one.
 
     With `probe`, each installed attention path is also run. `on_probe` is told its name first.
@@ -95,12 +95,12 @@ def _probed_verdict(
     selector_of: Mapping[Gpu, str],
     on_probe: Callable[[str], None],
     candidate: Candidate,
-    predicted: Verdict,
-) -> Verdict:
+    predicted: PathVerdict,
+) -> PathVerdict:
     """Run the path's kernel in a child process, and correct the prediction by what happened."""
     # Imported late, to keep a run without --probe quick.
+    from compat.doctor import probe
     from compat.doctor.measured import merged
-    from compat.machine import probe
 
     if not _can_be_probed(candidate):
         return predicted

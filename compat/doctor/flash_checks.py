@@ -11,7 +11,7 @@ attention, each with the package that provides it.
 
 from collections.abc import Iterator
 
-from compat.doctor.fix import NO_BUILD_ISOLATION, PIP_ON_PATH, rebuild_package
+from compat.advice.fix import NO_BUILD_ISOLATION, PIP_ON_PATH, rebuild_package
 from compat.doctor.model import Finding, Severity
 from compat.facts import flash_wheels
 from compat.facts.attention import paths

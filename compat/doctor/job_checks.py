@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from compat.doctor import library
 from compat.doctor.model import Finding, Severity, Workload
 from compat.facts import needs
-from compat.facts.conditions import Setting
-from compat.facts.needs import Need
+from compat.facts.conditions import LoadConditions
+from compat.facts.needs import NeededPackage
 from compat.facts.quantization import Effect, Limit
 from compat.machine.snapshot import Gpu, Snapshot
 from compat_harness.versions import within
@@ -71,26 +71,26 @@ def loads_at_full_size(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) 
     return snapshot.on_disk and any(need.keeps_it_small for need in unmet)
 
 
-def _setting(snapshot: Snapshot, gpu: Gpu | None) -> Setting:
+def _setting(snapshot: Snapshot, gpu: Gpu | None) -> LoadConditions:
     version = library.version_of(snapshot)
-    return Setting(version, gpu.vendor, gpu.capability) if gpu else Setting(version)
+    return LoadConditions(version, gpu.vendor, gpu.capability) if gpu else LoadConditions(version)
 
 
-def _needs_on(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) -> Iterator[Need]:
+def _needs_on(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) -> Iterator[NeededPackage]:
     jobs = [
         name for name, is_asked in [("train", workload.train), ("lora", workload.lora)] if is_asked
     ]
     return needs.of_job(_setting(snapshot, gpu), workload.model, workload.method, jobs)
 
 
-def _needs_on_any_device(snapshot: Snapshot, workload: Workload) -> list[Need]:
+def _needs_on_any_device(snapshot: Snapshot, workload: Workload) -> list[NeededPackage]:
     devices = dict.fromkeys(snapshot.driver.gpus or [None])
     return list(
         dict.fromkeys(need for gpu in devices for need in _needs_on(snapshot, workload, gpu))
     )
 
 
-def _is_met(need: Need, snapshot: Snapshot) -> bool:
+def _is_met(need: NeededPackage, snapshot: Snapshot) -> bool:
     packages = snapshot.packages
     if need.with_torch:
         return within(packages.get("torch", "0"), need.with_torch)
@@ -99,7 +99,7 @@ def _is_met(need: Need, snapshot: Snapshot) -> bool:
     return need.package in snapshot.unlisted or need.unless in packages
 
 
-def _missing_package(need: Need, snapshot: Snapshot) -> Finding:
+def _missing_package(need: NeededPackage, snapshot: Snapshot) -> Finding:
     """Report one need. A pasted report may have left the package out, so there it is a warning."""
     installed = snapshot.packages.get(need.package)
     is_certain = snapshot.on_disk or snapshot.lists_everything or installed is not None

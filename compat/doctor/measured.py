@@ -11,9 +11,9 @@ head dim and features that the kernel is asked for.
 
 from dataclasses import replace
 
-from compat.doctor.model import Reason, Verdict
-from compat.facts.attention import Call, Standing
-from compat.machine.probe import PROBED_FEATURES, Observation
+from compat.doctor.model import PathVerdict, Reason
+from compat.doctor.probe import PROBED_FEATURES, ProbeResult
+from compat.facts.attention import KernelCall, Standing
 
 _FAILING = (Standing.UNSUPPORTED, Standing.WRONG_OUTPUT, Standing.BROKEN)
 # What each way for a probe to fail says about the path.
@@ -25,7 +25,7 @@ _STANDING_OF_FAILURE = {
 }
 
 
-def merged(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
+def merged(predicted: PathVerdict, seen: ProbeResult, call: KernelCall) -> PathVerdict:
     """Return the verdict on a path, given the prediction and what a probe of this call saw."""
     if seen.result in _STANDING_OF_FAILURE:
         return _after_failure(predicted, seen)
@@ -34,7 +34,7 @@ def merged(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
     return _after_pass(predicted, seen, call)
 
 
-def _after_failure(predicted: Verdict, seen: Observation) -> Verdict:
+def _after_failure(predicted: PathVerdict, seen: ProbeResult) -> PathVerdict:
     """Return a measured verdict that leads with the probe's own error."""
     status = _STANDING_OF_FAILURE[seen.result]
     if predicted.status in _FAILING and status is not Standing.BROKEN:
@@ -45,7 +45,7 @@ def _after_failure(predicted: Verdict, seen: Observation) -> Verdict:
     return replace(predicted, status=status, reasons=reasons, evidence="measured")
 
 
-def _after_pass(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
+def _after_pass(predicted: PathVerdict, seen: ProbeResult, call: KernelCall) -> PathVerdict:
     """Return a measured `runs`, unless the prediction rests on what the probe did not try."""
     untested = sorted(call.features - PROBED_FEATURES)
     if call.uneven:  # V has another head dim than Q and K
@@ -67,6 +67,6 @@ def _after_pass(predicted: Verdict, seen: Observation, call: Call) -> Verdict:
     return replace(predicted, status=Standing.RUNS, reasons=reasons, evidence="measured")
 
 
-def _with_remark(verdict: Verdict, text: str) -> Verdict:
+def _with_remark(verdict: PathVerdict, text: str) -> PathVerdict:
     """Return the verdict with one more reason, which leaves its status alone."""
     return replace(verdict, reasons=(*verdict.reasons, Reason(Standing.RUNS, text)))

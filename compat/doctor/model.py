@@ -15,7 +15,7 @@ from typing import Literal
 
 from compat.errors import ExitCode
 from compat.facts import quantization
-from compat.facts.attention import Call, Standing
+from compat.facts.attention import KernelCall, Standing
 from compat.facts.models import Model
 from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
@@ -107,11 +107,11 @@ class Workload:
         """Return the dtype in which to load the model."""
         return "float32" if self.trains_under_autocast(gpu) else self.dtype_on(gpu)
 
-    def call_on(self, gpu: Gpu | None, system: str) -> Call:
+    def call_on(self, gpu: Gpu | None, system: str) -> KernelCall:
         """Return what this workload asks of an attention kernel on this device."""
         # A head dim that the user gives holds for Q, K and V alike.
         is_uneven = self.model is not None and self.model.uneven and not self.head_dim
-        return Call(
+        return KernelCall(
             capability=gpu.capability if gpu else None,
             dtype=self.dtype_on(gpu),
             head_dim=self.known_head_dim or USUAL_HEAD_DIM,
@@ -135,7 +135,7 @@ class Reason:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PathVerdict:
     """Whether one attention path serves the workload on one device."""
 
     path: str
@@ -233,20 +233,20 @@ class Answer:
 
     gpu: Gpu | None
     dtype: str
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[PathVerdict, ...]
     recommended: Recommendation | None
     arguments: str | None  # the recommendation as Python source, ready to paste
     memory: Memory | None = None  # None with no model
     autocast: str | None = None  # the dtype to train in, where the weights must be in another
     unchecked: tuple[str, ...] = ()  # what was asked, and could not be checked
 
-    def verdict(self, path: str) -> Verdict:
+    def verdict(self, path: str) -> PathVerdict:
         """Return the verdict on the attention path of this name."""
         return next(verdict for verdict in self.verdicts if verdict.path == path)
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Checkup:
     """The doctor's whole answer."""
 
     snapshot: Snapshot
@@ -266,7 +266,7 @@ class Diagnosis:
             has_problem = any(finding.is_error for finding in self.findings)
         return ExitCode.PROBLEM_FOUND if has_problem else ExitCode.FINE
 
-    def refusal_of(self, path: str) -> Verdict | None:
+    def refusal_of(self, path: str) -> PathVerdict | None:
         """Return the path's verdict on the first device where it does not run, if there is one."""
         for answer in self.answers:
             verdict = answer.verdict(path)

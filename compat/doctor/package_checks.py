@@ -17,7 +17,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.doctor.model import Finding, Severity
 from compat.facts import defects, table
 from compat.facts.torch_builds import cuda_of_tag

@@ -12,9 +12,9 @@ machine's GPUs and packages). `whatif` returns changed copies of a snapshot.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from compat.advice.fix import Fix, InstallStyle, move_packages, rebuild_package
 from compat.doctor import flash_checks, library, whatif
-from compat.doctor.fix import Fix, Installer, move_packages, rebuild_package
-from compat.doctor.model import Recommendation, Verdict, Workload
+from compat.doctor.model import PathVerdict, Recommendation, Workload
 from compat.doctor.situation import Situation
 from compat.facts import model_support
 from compat.facts.attention import AttentionPath, Standing, paths
@@ -33,9 +33,9 @@ class PathFixer:
     install: str | None  # the command that the doctor recommends for the whole machine
     after_install: Situation  # the same as `now` if there is no such command
     recommended: Recommendation | None
-    installer: Installer
+    installer: InstallStyle
 
-    def fix_for(self, verdict: Verdict) -> str | None:
+    def fix_for(self, verdict: PathVerdict) -> str | None:
         """Return what to do about a verdict, or None if the path runs."""
         if verdict.runs:
             return None
@@ -57,7 +57,7 @@ class PathFixer:
         change = _change_that_works(self.after_install, path)
         return f"{change.text(self.installer)} {_AFTER_THE_INSTALL}" if change else None
 
-    def _alternative(self, verdict: Verdict) -> str:
+    def _alternative(self, verdict: PathVerdict) -> str:
         """Return what to do about a path that cannot be made to run."""
         if self.recommended is None:
             return verdict.reasons[0].fix or "none is known; see the findings"

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from compat.doctor import compiled_checks, flash_checks, job_checks, library, package_checks
-from compat.doctor.model import Finding, Recommendation, Verdict, Workload
+from compat.doctor.model import Finding, PathVerdict, Recommendation, Workload
 from compat.doctor.reasons import installation, kernel_rules, transformers_use
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts.attention import Standing, paths
@@ -50,7 +50,7 @@ class Situation:
         """Return the attention path of this name, as it would be used here."""
         return Candidate(paths()[name], self.snapshot, self.workload, self.gpu)
 
-    def verdict(self, name: str) -> Verdict:
+    def verdict(self, name: str) -> PathVerdict:
         """Return the verdict on a path. It has no fix yet, for that depends on the other paths."""
         candidate = self.candidate(name)
         # Without a model transformers is not involved, so the package checks need not run.
@@ -65,9 +65,9 @@ class Situation:
             # That a compiled path needs a GPU is no news. That it cannot even load is.
             reasons.sort(key=lambda reason: reason.standing is not Standing.BROKEN)
         status = reasons[0].standing if reasons else Standing.RUNS
-        return Verdict(name, status, tuple(reasons))
+        return PathVerdict(name, status, tuple(reasons))
 
-    def recommend(self, verdicts: Mapping[str, Verdict] | None = None) -> Recommendation | None:
+    def recommend(self, verdicts: Mapping[str, PathVerdict] | None = None) -> Recommendation | None:
         """Return the fastest path that transformers can select and that gives right answers.
 
         `verdicts`, such as those that a probe measured, take the place of the predicted ones.

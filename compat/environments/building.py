@@ -1,6 +1,6 @@
 """Provides an environment to test in: the cached one if that is sound, and otherwise a new one.
 
-`provide` resolves a *recipe*, the versions that are wanted, into a *lock*, the exact version of
+`provide` resolves a *spec*, the versions that are wanted, into a *lock*, the exact version of
 every package. The cache has one *entry* for each lock. An environment is *sealed* once it is
 complete: a hash of its files' sizes and times is stored in it. One with no seal, one that no longer
 matches its seal, and one whose local wheels have been rebuilt, is built again.
@@ -16,11 +16,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from compat.environments import borrowing, cache, origins, sealing
+from compat.environments import cache, linked_packages, origins, sealing
 from compat.environments.contents import Contents
 from compat.environments.installer import Installer
-from compat.environments.recipe import FLASH_ATTN, Copies, Recipe
 from compat.environments.resolving import Lock, resolve
+from compat.environments.spec import FLASH_ATTN, Copies, EnvironmentSpec
 from compat.errors import InputError, UnavailableError
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
@@ -42,24 +42,24 @@ class SharedFileChangedError(UnavailableError):
 
 @contextmanager
 def provide(
-    recipe: Recipe,
+    spec: EnvironmentSpec,
     log: Callable[[str], None],
     before_build: Callable[[Lock], None] = lambda _: None,
 ) -> Iterator[Interpreter]:
-    """Yield the recipe's environment. Until the block ends, nobody else can use or prune it.
+    """Yield the spec's environment. Until the block ends, nobody else can use or prune it.
 
     `before_build` is called only if the environment has to be built, before any download.
     """
-    installer = Installer(recipe.sources, log)
-    lock = resolve(recipe, installer)
-    entry = cache.Entry(lock.key)
-    origin = _origin_of(lock, recipe)
+    installer = Installer(spec.sources, log)
+    lock = resolve(spec, installer)
+    entry = cache.CachedEnvironment(lock.key)
+    origin = _origin_of(lock, spec)
     with entry.held():
         if environment := _find_reusable(entry, origin):
             log(f"reusing {entry.folder}")
         else:
             before_build(lock)
-            environment = _build(entry, lock, recipe, installer, origin)
+            environment = _build(entry, lock, spec, installer, origin)
 
         if lock.direct:
             # The user's project can change while its address, and so the lock, stays the same.
@@ -100,21 +100,23 @@ def install_sound(
     return contents
 
 
-def _origin_of(lock: Lock, recipe: Recipe) -> str:
+def _origin_of(lock: Lock, spec: EnvironmentSpec) -> str:
     """Return a fingerprint of the files on this machine that the environment is made from."""
     copied = [lock.borrowed[name] for name in _borrowed_as_copies(lock)]
-    host_files = [file for distribution in copied for file in borrowing.files_of(distribution)]
-    return origins.of_releases(recipe, lock.downloads) + origins.fingerprint(host_files)
+    host_files = [
+        file for distribution in copied for file in linked_packages.files_of(distribution)
+    ]
+    return origins.of_releases(spec, lock.downloads) + origins.fingerprint(host_files)
 
 
 def _borrowed_as_copies(lock: Lock) -> Collection[str]:
     """Return the borrowed packages that are copied, to keep a test's writes from the host."""
     if lock.copies is Copies.NONE:
         return ()
-    return [name for name, found in lock.borrowed.items() if borrowing.is_pure(found)]
+    return [name for name, found in lock.borrowed.items() if linked_packages.is_pure(found)]
 
 
-def _find_reusable(entry: cache.Entry, origin: str) -> Interpreter | None:
+def _find_reusable(entry: cache.CachedEnvironment, origin: str) -> Interpreter | None:
     """Return the cached environment, if it was finished and has not been changed since."""
     # The seal is checked first, because starting its Python would run any .pth file left there.
     seal = sealing.read(entry.folder)
@@ -124,11 +126,17 @@ def _find_reusable(entry: cache.Entry, origin: str) -> Interpreter | None:
         environment = interpreter.inspect(entry.folder, isolated=True)
     except InputError:  # its Python is gone
         return None
-    return None if borrowing.has_stale_mirror(Path(environment.site_packages)) else environment
+    return (
+        None if linked_packages.has_stale_mirror(Path(environment.site_packages)) else environment
+    )
 
 
 def _build(
-    entry: cache.Entry, lock: Lock, recipe: Recipe, installer: Installer, origin: str
+    entry: cache.CachedEnvironment,
+    lock: Lock,
+    spec: EnvironmentSpec,
+    installer: Installer,
+    origin: str,
 ) -> Interpreter:
     """Create the lock's environment from nothing, and seal it."""
     # The path of site-packages, below any environment of this Python.
@@ -137,20 +145,20 @@ def _build(
 
     def install() -> Contents:
         entry.remove()
-        python = installer.create(entry.folder, recipe.python or sys.executable)
-        installer.install(lock.downloads, python, origins.with_local_wheels(recipe, lock.downloads))
+        python = installer.create(entry.folder, spec.python or sys.executable)
+        installer.install(lock.downloads, python, origins.with_local_wheels(spec, lock.downloads))
         return Contents(str(site_packages), lock.python.version, lock.downloads)
 
     install_sound(install, entry.folder, lock.copies, installer).borrow_bytecode()
     copied = _borrowed_as_copies(lock)
     for name, distribution in lock.borrowed.items():
-        borrowing.link(distribution, site_packages, as_copy=name in copied)
-    sealing.Seal(recipe.pins, lock.copies, origin).write(entry.folder)
+        linked_packages.link(distribution, site_packages, as_copy=name in copied)
+    sealing.Seal(spec.pins, lock.copies, origin).write(entry.folder)
     return interpreter.inspect(entry.folder, isolated=True)
 
 
 def _check_after_use(
-    entry: cache.Entry, environment: Interpreter, lock: Lock, installer: Installer
+    entry: cache.CachedEnvironment, environment: Interpreter, lock: Lock, installer: Installer
 ) -> None:
     """Check an environment after its use, and share its new bytecode if that can be trusted."""
     seal = sealing.read(entry.folder)

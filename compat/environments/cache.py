@@ -57,7 +57,7 @@ def shared_stores() -> tuple[Path, ...]:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CachedEnvironment:
     """One cached environment. It has one user at a time, and is trusted only once sealed."""
 
     key: str
@@ -92,23 +92,23 @@ class Entry:
             shutil.rmtree(self.folder)
 
 
-def entries() -> list[Entry]:
+def entries() -> list[CachedEnvironment]:
     """Return the cached environments, the most recently used first."""
     # The user can point the cache at any folder, so only names that look like ours count.
     paths = cache_root().glob("environments/*")
-    found = [Entry(path.name) for path in paths if _KEY.fullmatch(path.name)]
+    found = [CachedEnvironment(path.name) for path in paths if _KEY.fullmatch(path.name)]
     return sorted(found, key=lambda entry: entry.last_used, reverse=True)
 
 
 @dataclass(frozen=True)
-class Usage:
+class DiskUsage:
     """The disk space that some folders take, in bytes."""
 
     own: int
     shared: int  # in files that are hard-linked with uv's cache or another environment
 
 
-def usage(folders: Iterable[Path]) -> Usage:
+def usage(folders: Iterable[Path]) -> DiskUsage:
     """Add up the files in these folders, counting a hard-linked file once."""
     own = 0
     shared_by_inode = {}
@@ -117,7 +117,7 @@ def usage(folders: Iterable[Path]) -> Usage:
             shared_by_inode[status.st_ino] = status.st_size
         else:
             own += status.st_size
-    return Usage(own, sum(shared_by_inode.values()))
+    return DiskUsage(own, sum(shared_by_inode.values()))
 
 
 def _file_statuses(folders: Iterable[Path]) -> Iterator[os.stat_result]:

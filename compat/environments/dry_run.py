@@ -16,10 +16,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from compat.environments.conflicts import Objection, Objections
 from compat.environments.installer import UnresolvableError
 from compat.environments.inventory import Inventory
-from compat.environments.objections import Objection, Objections
-from compat.environments.solver import Question, Solution, Solver
+from compat.environments.solver import Solution, Solver, SolveRequest
 from compat.errors import UnavailableError
 from compat_harness.versions import public
 
@@ -30,7 +30,7 @@ _GIVES_WAY = ("transformers",)
 
 
 @dataclass(frozen=True)
-class Install:
+class InstallStep:
     """One run of an installer.
 
     Attributes:
@@ -47,7 +47,7 @@ class Install:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DryRun:
     """What an install would do.
 
     Attributes:
@@ -67,7 +67,7 @@ class Outcome:
     unread: tuple[str, ...] = ()
 
 
-def dry_run(install: Install, inventory: Inventory, solver: Solver) -> Outcome:
+def dry_run(install: InstallStep, inventory: Inventory, solver: Solver) -> DryRun:
     """Return what an install would do. Raise `UnavailableError` if the index cannot tell."""
     wanted = [_canonical(line) for line in install.requirements]
     for requirement in wanted:
@@ -81,19 +81,19 @@ def dry_run(install: Install, inventory: Inventory, solver: Solver) -> Outcome:
     try:
         return _DryRun(install, inventory, solver).settle(wanted)
     except UnresolvableError as error:
-        return Outcome(install.requirements, is_resolved=False, conflict=str(error))
+        return DryRun(install.requirements, is_resolved=False, conflict=str(error))
 
 
 class _DryRun:
     """Resolves one install, and amends it until nothing objects."""
 
-    def __init__(self, install: Install, inventory: Inventory, solver: Solver) -> None:
+    def __init__(self, install: InstallStep, inventory: Inventory, solver: Solver) -> None:
         self._install = install
         self._inventory = inventory
         self._solver = solver
         self._objections = Objections(inventory, solver)
 
-    def settle(self, wanted: list[Requirement]) -> Outcome:
+    def settle(self, wanted: list[Requirement]) -> DryRun:
         """Return the outcome. Raise `UnresolvableError` if the requirements conflict as given."""
         lines = {
             requirement.name: line
@@ -108,7 +108,7 @@ class _DryRun:
             if not objections:
                 unread = self._objections.unread - moves.keys() - self._install.removals
                 unread |= set(solution.without_wheels)
-                return Outcome(
+                return DryRun(
                     tuple(lines.values()), moves, tuple(ruled_out_by), unread=tuple(sorted(unread))
                 )
             amended = self._narrowed(lines, objections)
@@ -119,7 +119,7 @@ class _DryRun:
                 break
             lines, solution = amended
         blamed = tuple(ruled_out_by or objections)
-        return Outcome(tuple(as_given.values()), objections=blamed, is_resolved=False)
+        return DryRun(tuple(as_given.values()), objections=blamed, is_resolved=False)
 
     def _narrowed(
         self, lines: Mapping[str, str], objections: Sequence[Objection]
@@ -184,7 +184,7 @@ class _DryRun:
         replaced = {*self._install.removals, *self._other_builds(wanted)}
         if self._install.upgrades:
             replaced |= {_canonical(line).name for line in self._install.requirements}
-        question = Question(
+        question = SolveRequest(
             requirements=[_without_tags(requirement) for requirement in wanted],
             stand_ins=dict(self._stand_ins(replaced)),
             takes_oldest=takes_oldest,

@@ -6,7 +6,7 @@ run, `compat_harness.emulator` stands in for the kernels with plain torch.
 Either form is kept in a folder that is not on the environment's path. So a half with no kernels is
 never where an installer, or a process that is not emulating, could take it for real.
 
-The *recipe* says which version is wanted. The environment's *seal* is a hash of its files, which
+The *spec* says which version is wanted. The environment's *seal* is a hash of its files, which
 is renewed after each addition here, or the cache would take the environment for damaged.
 """
 
@@ -21,15 +21,15 @@ from pathlib import Path, PurePosixPath
 from compat.environments import building, cache, origins, sealing
 from compat.environments.contents import Contents
 from compat.environments.installer import Installer
-from compat.environments.recipe import FLASH_ATTN, Copies, Recipe
+from compat.environments.spec import FLASH_ATTN, Copies, EnvironmentSpec
 from compat.errors import CompatError, UnavailableError
 from compat.facts import build_tags, flash_wheels
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import vendor_named
+from compat.index.listing import Index
 from compat.machine import binaries
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Gpu
-from compat.releases.index import Index
 from compat_harness.versions import minor, release, within
 
 _RELEASES = flash_wheels.RELEASES  # the address under which the official wheels are published
@@ -44,28 +44,31 @@ class Flash:
 
 
 def provide(
-    recipe: Recipe, environment: Interpreter, gpus: Sequence[Gpu], log: Callable[[str], None]
+    spec: EnvironmentSpec,
+    environment: Interpreter,
+    gpus: Sequence[Gpu],
+    log: Callable[[str], None],
 ) -> Flash:
-    """Return the recipe's flash-attn, and download it first if it is not cached."""
-    version = recipe.pins[FLASH_ATTN]
+    """Return the spec's flash-attn, and download it first if it is not cached."""
+    version = spec.pins[FLASH_ATTN]
     # The version "0" is a stand-in, used only if torch's own files cannot be read.
     torch = binaries.read_torch(environment.package_folder("torch"), "0", environment.system)
     # The checks may be given any of the GPUs, so all of them must be able to run it.
     if torch.cuda and gpus and all(map(_runs_flash_attn, gpus)):
         folder = Path(environment.prefix, f"flash-attn-{version}")
-        if folder.exists() or _install_real(recipe, environment, torch, folder, log):
+        if folder.exists() or _install_real(spec, environment, torch, folder, log):
             return Flash(folder, emulated=False)
         log(f"flash-attn {version} has no wheel for torch {torch.label}, so it is emulated")
 
     # A local sdist may be rebuilt under the same version.
-    local_files = Index(recipe.sources).local_files({FLASH_ATTN: version})
+    local_files = Index(spec.sources).local_files({FLASH_ATTN: version})
     folder = (
         cache.flash_store() / f"{version}-{origins.fingerprint(local_files)[: cache.KEY_LENGTH]}"
     )
     if not folder.exists():
-        sdist = Index(recipe.sources).source_of(FLASH_ATTN, version)
+        sdist = Index(spec.sources).source_of(FLASH_ATTN, version)
         _install_python_half(sdist, version, folder)
-    if recipe.copies is not Copies.NONE:
+    if spec.copies is not Copies.NONE:
         folder = _copy_into(environment, folder)
     return Flash(folder, emulated=True)
 
@@ -84,15 +87,15 @@ def _runs_flash_attn(gpu: Gpu) -> bool:
 
 
 def _install_real(
-    recipe: Recipe,
+    spec: EnvironmentSpec,
     environment: Interpreter,
     torch: TorchBuild,
     folder: Path,
     log: Callable[[str], None],
 ) -> bool:
-    """Install a wheel into `folder`, or compile one if the recipe allows. Say whether it worked."""
+    """Install a wheel into `folder`, or compile one if the spec allows. Say whether it worked."""
     # Unless forced to build, setup.py downloads a wheel, and up to 2.8.3 never one for CUDA 13.
-    installer = Installer(recipe.sources, log, {"FLASH_ATTENTION_FORCE_BUILD": "TRUE"})
+    installer = Installer(spec.sources, log, {"FLASH_ATTENTION_FORCE_BUILD": "TRUE"})
     draft = folder.with_name("flash-attn-draft")  # so that `folder` is whole whenever it exists
 
     def install(*arguments: str) -> None:
@@ -104,37 +107,39 @@ def _install_real(
             return Contents(str(draft), environment.version, [FLASH_ATTN])
 
         try:
-            building.install_sound(fill_draft, draft, recipe.copies, installer)
+            building.install_sound(fill_draft, draft, spec.copies, installer)
             draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)  # what is left would break the seal
         sealing.renew(Path(environment.prefix))
 
-    for wheel in _candidate_wheels(recipe, environment, torch):
+    for wheel in _candidate_wheels(spec, environment, torch):
         try:
             install(wheel)
         except CompatError:
             continue
         return True
-    if not recipe.compile:
+    if not spec.compile:
         return False
     # It must be compiled against this environment's torch, and uv's cache does not know about that.
     options = ["--no-build-isolation", "--no-cache"]
     options.append(f"--no-binary={FLASH_ATTN}")  # or uv would take a wheel that was just ruled out
-    install(*options, f"{FLASH_ATTN}=={recipe.pins[FLASH_ATTN]}")
+    install(*options, f"{FLASH_ATTN}=={spec.pins[FLASH_ATTN]}")
     return True
 
 
-def _candidate_wheels(recipe: Recipe, environment: Interpreter, torch: TorchBuild) -> Iterator[str]:
+def _candidate_wheels(
+    spec: EnvironmentSpec, environment: Interpreter, torch: TorchBuild
+) -> Iterator[str]:
     """Yield the address of each wheel that may fit this torch, those on the user's index first.
 
     A wheel's name says which torch and CUDA it was built for, but no installer reads that part.
     """
-    version = recipe.pins[FLASH_ATTN]
-    listed = Index(recipe.sources).wheels_of(FLASH_ATTN, version)
+    version = spec.pins[FLASH_ATTN]
+    listed = Index(spec.sources).wheels_of(FLASH_ATTN, version)
     yield from _fitting_wheels(listed, torch, environment.system)
 
-    if recipe.sources.locations.indexes:  # with no index, the user wants nothing downloaded
+    if spec.sources.locations.indexes:  # with no index, the user wants nothing downloaded
         # The official wheels are on GitHub and on no index, so this one's name is worked out.
         abi = "TRUE" if _has_cxx11_abi(torch) else "FALSE"
         build = f"{_cuda_tag(version, torch.cuda_major)}torch{minor(torch.version)}cxx11abi{abi}"

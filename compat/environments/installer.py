@@ -18,8 +18,8 @@ from uv import find_uv_bin
 from compat.environments import cache
 from compat.errors import CompatError, UnavailableError
 from compat.files import cache_root
+from compat.index.sources import Sources
 from compat.machine.interpreter import python_in
-from compat.releases.sources import Sources
 from compat.results.privacy import for_log
 
 # An index that is down, partial or forbidden also makes uv say "No solution found".

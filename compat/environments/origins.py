@@ -4,7 +4,7 @@ A developer rebuilds a wheel many times under one version. Such files are told a
 and times, since to hash a wheel of torch on every run would be slow.
 
 `building` stores the fingerprint from here with each cached environment, as its *origin*, and
-builds it again when that changes. `compat run --resume` uses it in the same way. A *recipe* says
+builds it again when that changes. `compat run --resume` uses it in the same way. A *spec* says
 what an environment is to hold, and its *pins* are the exact versions asked for.
 """
 
@@ -14,21 +14,21 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from compat.environments.recipe import Recipe
-from compat.releases.index import Index
+from compat.environments.spec import EnvironmentSpec
+from compat.index.listing import Index
 from compat_harness.versions import public
 
 
-def of_releases(recipe: Recipe, versions: Mapping[str, str]) -> str:
+def of_releases(spec: EnvironmentSpec, versions: Mapping[str, str]) -> str:
     """Return a fingerprint of the local wheels and sdists of these releases, and of the pins."""
-    wanted = {name: public(version) for name, version in {**recipe.pins, **versions}.items()}
-    return fingerprint(Index(recipe.sources).local_files(wanted))
+    wanted = {name: public(version) for name, version in {**spec.pins, **versions}.items()}
+    return fingerprint(Index(spec.sources).local_files(wanted))
 
 
-def with_local_wheels(recipe: Recipe, versions: Mapping[str, str]) -> list[str]:
+def with_local_wheels(spec: EnvironmentSpec, versions: Mapping[str, str]) -> list[str]:
     """Return the names of those of the releases that have a wheel on this machine."""
     wanted = {name: public(version) for name, version in versions.items()}
-    wheels = [file for file in Index(recipe.sources).local_files(wanted) if file.suffix == ".whl"]
+    wheels = [file for file in Index(spec.sources).local_files(wanted) if file.suffix == ".whl"]
     return sorted({canonicalize_name(wheel.name.partition("-")[0]) for wheel in wheels})
 
 

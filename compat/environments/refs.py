@@ -16,7 +16,7 @@ from typing import Any
 from packaging.version import Version
 
 from compat.environments.installer import Installer
-from compat.releases.sources import Sources
+from compat.index.sources import Sources
 
 
 @dataclass(frozen=True)

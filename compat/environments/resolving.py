@@ -1,6 +1,6 @@
-"""Turns a recipe into a lock, which names the exact version of every package to install.
+"""Turns a spec into a lock, which names the exact version of every package to install.
 
-A *recipe* has *pins*, which are the exact versions under test, and perhaps the user's own project.
+A *spec* has *pins*, which are the exact versions under test, and perhaps the user's own project.
 uv chooses all the rest. Resolving installs nothing, so it also answers whether some pins can be
 installed together.
 
@@ -21,9 +21,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from compat.environments import borrowing, cache
+from compat.environments import cache, linked_packages
 from compat.environments.installer import Installer, UnresolvableError
-from compat.environments.recipe import FLASH_ATTN, Copies, Recipe
+from compat.environments.spec import FLASH_ATTN, Copies, EnvironmentSpec
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 
@@ -38,7 +38,7 @@ class Lock:
     python: Interpreter
     packages: dict[str, str]  # each package's version or, if it is not from an index, `@ address`
     borrowed: dict[str, Distribution]  # the packages to link from the user's own environment
-    pins: dict[str, str]  # as the recipe gave them
+    pins: dict[str, str]  # as the spec gave them
     copies: Copies
 
     @property
@@ -63,18 +63,18 @@ class Lock:
         return digest[: cache.KEY_LENGTH]
 
 
-def resolve(recipe: Recipe, installer: Installer) -> Lock:
-    """Return the recipe's lock. Raise `UnresolvableError` if its requirements conflict."""
+def resolve(spec: EnvironmentSpec, installer: Installer) -> Lock:
+    """Return the spec's lock. Raise `UnresolvableError` if its requirements conflict."""
     with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
-        resolver = _Resolver(recipe, installer, Path(scratch))
+        resolver = _SpecResolver(spec, installer, Path(scratch))
         # The pins go first and alone. Beside a project they become uv's overrides, which would
         # hide a conflict between them.
         packages = resolver.resolve()
-        if recipe.project:
+        if spec.project:
             packages = resolver.resolve_with_project()
 
         # The resolver gave the address of each borrowed pin's stand-in wheel, and not a version.
-        packages.update({name: recipe.pins[name] for name in recipe.borrowed})
+        packages.update({name: spec.pins[name] for name in spec.borrowed})
         # Where the pins need another version of a dependency, that one is downloaded instead.
         borrowed = {
             name: distribution
@@ -82,79 +82,79 @@ def resolve(recipe: Recipe, installer: Installer) -> Lock:
             if packages.get(name) == distribution.version
         }
         python = interpreter.inspect(resolver.python)
-        return Lock(python, packages, borrowed, recipe.pins, recipe.copies)
+        return Lock(python, packages, borrowed, spec.pins, spec.copies)
 
 
-class _Resolver:
-    """Resolves one recipe, keeping the files that uv needs in a scratch folder."""
+class _SpecResolver:
+    """Resolves one spec, keeping the files that uv needs in a scratch folder."""
 
-    def __init__(self, recipe: Recipe, installer: Installer, scratch: Path) -> None:
-        self._recipe = recipe
+    def __init__(self, spec: EnvironmentSpec, installer: Installer, scratch: Path) -> None:
+        self._spec = spec
         self._installer = installer
         self._scratch = scratch
         # Creating an empty environment makes uv find, or download, the Python that was asked for.
-        self.python = installer.create(scratch / "empty", recipe.python or sys.executable)
-        self.borrowable = _borrowable(recipe)
+        self.python = installer.create(scratch / "empty", spec.python or sys.executable)
+        self.borrowable = _borrowable(spec)
         stand_ins = {
-            name: borrowing.write_stand_in(name, distribution, scratch)
+            name: linked_packages.write_stand_in(name, distribution, scratch)
             for name, distribution in self.borrowable.items()
         }
-        self._requirements = _pinned_requirements(recipe, stand_ins)
+        self._requirements = _pinned_requirements(spec, stand_ins)
 
     def resolve(self, extra: Sequence[str] = (), overrides: Sequence[str] = ()) -> dict[str, str]:
-        """Resolve the recipe's pins and unpinned packages, along with `extra` requirements."""
+        """Resolve the spec's pins and unpinned packages, along with `extra` requirements."""
         at_hand = {name: distribution.version for name, distribution in self.borrowable.items()}
-        preferred = self._recipe.locked | self._recipe.preferred | at_hand
+        preferred = self._spec.locked | self._spec.preferred | at_hand
         # uv keeps the versions that it finds in its output file, wherever they still fit.
         lock_file = self._scratch / "lock.txt"
         lock_file.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
-        wanted = [*self._requirements.values(), *self._recipe.unpinned, *extra]
-        wanted += self._recipe.build_tools
+        wanted = [*self._requirements.values(), *self._spec.unpinned, *extra]
+        wanted += self._spec.build_tools
         stand_in_folder = self._scratch if self.borrowable else None
         return self._installer.resolve(wanted, self.python, lock_file, stand_in_folder, overrides)
 
     def resolve_with_project(self) -> dict[str, str]:
         """Add the user's project. The pins override its bounds, since the pins are under test."""
-        project = self._recipe.project
+        project = self._spec.project
         # flash-attn's line names einops, which is no pin and so overrides nothing.
         overrides = [line for name, line in self._requirements.items() if line.startswith(name)]
-        if self._recipe.keeps_flash_beside:
+        if self._spec.keeps_flash_beside:
             overrides.append(_WITHOUT_FLASH_ATTN)
         try:
             return self.resolve(project, overrides)
         except UnresolvableError:
-            return self.resolve(project, [*overrides, *_stated_bounds(self._recipe)])
+            return self.resolve(project, [*overrides, *_stated_bounds(self._spec)])
 
 
-def _borrowable(recipe: Recipe) -> dict[str, Distribution]:
+def _borrowable(spec: EnvironmentSpec) -> dict[str, Distribution]:
     """Return the borrowed pins and their dependencies, as the user's environment has them."""
-    if not (recipe.borrowed and recipe.python):
+    if not (spec.borrowed and spec.python):
         return {}
-    return borrowing.with_dependencies(recipe.borrowed, interpreter.inspect(recipe.python))
+    return linked_packages.with_dependencies(spec.borrowed, interpreter.inspect(spec.python))
 
 
-def _pinned_requirements(recipe: Recipe, stand_ins: dict[str, Path]) -> dict[str, str]:
+def _pinned_requirements(spec: EnvironmentSpec, stand_ins: dict[str, Path]) -> dict[str, str]:
     """Return, for each pin, the requirement that the resolver is given."""
-    requirements = {name: f"{name}=={version}" for name, version in recipe.pins.items()}
-    for name, address in recipe.addresses.items():
+    requirements = {name: f"{name}=={version}" for name, version in spec.pins.items()}
+    for name, address in spec.addresses.items():
         requirements[name] = f"{name} @ {address}"
-    if recipe.keeps_flash_beside:
+    if spec.keeps_flash_beside:
         requirements[FLASH_ATTN] = "einops"  # all that flash-attn needs, apart from torch
     for name, wheel in stand_ins.items():
-        if name in recipe.borrowed:
+        if name in spec.borrowed:
             requirements[name] = f"{name} @ {wheel.as_uri()}"
     return requirements
 
 
-def _stated_bounds(recipe: Recipe) -> list[str]:
+def _stated_bounds(spec: EnvironmentSpec) -> list[str]:
     """Return the bounds that the user's `[project] install` puts on packages with no pin.
 
     An old project may need `setuptools<70`, for instance, which torch's own bound would rule out.
     """
-    written = [line for line in recipe.project if line not in recipe.declared]
+    written = [line for line in spec.project if line not in spec.declared]
     named = [Requirement(line) for line in written if "://" not in line]
     return [
         str(requirement)
         for requirement in named
-        if requirement.specifier and canonicalize_name(requirement.name) not in recipe.pins
+        if requirement.specifier and canonicalize_name(requirement.name) not in spec.pins
     ]

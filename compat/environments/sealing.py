@@ -20,7 +20,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from compat.environments.recipe import LARGE_FILE, Copies
+from compat.environments.spec import LARGE_FILE, Copies
 from compat.files import write_whole
 
 SEAL = "compat-environment.json"

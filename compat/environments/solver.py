@@ -20,7 +20,7 @@ from uv import find_uv_bin
 
 from compat.environments.installer import failure
 from compat.errors import UnavailableError
-from compat.releases.sources import Sources
+from compat.index.sources import Sources
 from compat.results.privacy import for_log
 from compat_harness.versions import minor, release
 
@@ -64,7 +64,7 @@ class Platform:
 
 
 @dataclass(frozen=True)
-class Question:
+class SolveRequest:
     """What to resolve.
 
     Attributes:
@@ -98,7 +98,7 @@ class Solver:
         self._platform = platform
         self._sources = sources or Sources()
 
-    def solve(self, question: Question) -> Solution:
+    def solve(self, question: SolveRequest) -> Solution:
         """Return the solution, or raise `UnresolvableError` or `UnavailableError`."""
         without_wheels: list[str] = []
         with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
@@ -118,7 +118,7 @@ class Solver:
                 without_wheels += sorted(unbuilt)
 
     def _compile(
-        self, question: Question, without_wheels: Iterable[str], scratch: Path
+        self, question: SolveRequest, without_wheels: Iterable[str], scratch: Path
     ) -> subprocess.CompletedProcess[str]:
         """Run uv once, with the files that it needs in `scratch`."""
         left_out = {*question.left_out, *without_wheels}

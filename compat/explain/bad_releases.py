@@ -12,7 +12,7 @@ from compat.explain.clues import Trail
 from compat.explain.distributions import import_name_of
 from compat.explain.log.parsing import Log
 from compat.explain.model import Diagnosis
-from compat.explain.rules import moves
+from compat.explain.rules import fixes
 from compat.explain.timeline import Libraries, Library
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Snapshot
@@ -58,6 +58,6 @@ def _diagnose_release(library: Library, *, is_alone: bool) -> Diagnosis | None:
     else:
         return None
     cause = f"{library.name} {stated} {fate}, which is how a bad release looks."
-    remedy = moves.move_into(library.name, f"=={patches[-1]}" if patches else f"!={stated}")
+    remedy = fixes.move_into(library.name, f"=={patches[-1]}" if patches else f"!={stated}")
     is_likely = is_alone or library.is_stated_yanked
     return Diagnosis("bad-release", library.name, "medium" if is_likely else "low", cause, remedy)

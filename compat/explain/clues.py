@@ -15,7 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from compat.doctor.fix import Installer
+from compat.advice.fix import InstallStyle
 from compat.errors import UnavailableError
 from compat.explain.distributions import import_name_of, is_plain_word, known_distribution
 from compat.explain.log.frames import Frame
@@ -106,9 +106,9 @@ class Clue:
         return gpus[0] if gpus else None
 
     @property
-    def installer(self) -> Installer:
+    def installer(self) -> InstallStyle:
         """Return how the environment that failed installs packages."""
-        return Installer.of(self.snapshot)
+        return InstallStyle.of(self.snapshot)
 
     def log_mentions(self, pattern: str) -> bool:
         """Say whether a regular expression matches anywhere in the log, in any letter case."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from compat.errors import ExitCode
-from compat.explain.model import Diagnosis, Verdict
+from compat.explain.model import Diagnosis, LogVerdict
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Snapshot
 
@@ -22,13 +22,13 @@ class Explanation:
     has_traceback: bool = False
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> LogVerdict:
         """Return the answer for the whole log. A mere lead settles nothing."""
         if not self.diagnoses or self.diagnoses[0].confidence == "low":
-            return Verdict.UNKNOWN
+            return LogVerdict.UNKNOWN
         if self.diagnoses[0].is_incompatibility:
-            return Verdict.INCOMPATIBLE
-        return Verdict.NOT_COMPATIBILITY
+            return LogVerdict.INCOMPATIBLE
+        return LogVerdict.NOT_COMPATIBILITY
 
     @property
     def relevant_versions(self) -> dict[str, str]:

@@ -11,16 +11,16 @@ import re
 from collections.abc import Iterator
 from datetime import timedelta
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import OWN_CODE, Clue, caller_in_words
 from compat.explain.distributions import is_plain_word, known_distribution
 from compat.explain.model import Diagnosis
 from compat.explain.questions import has_text
-from compat.explain.rules import moves
-from compat.explain.timeline import Library, Timeline
+from compat.explain.rules import fixes
+from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts.ranges import Window
-from compat.history import syntax
-from compat.history.needs import Judge
+from compat.wheels import syntax
+from compat.wheels.needs import Judge
 
 _FEWEST_WORDS, _MOST_WORDS = 4, 60
 _SHORTEST_PHRASE = 18  # characters
@@ -51,7 +51,7 @@ def diagnose(clue: Clue) -> Diagnosis | None:
     release = library.stated if timeline.holds_in_stated else None
     archive = library.at(release or window.last).archive
     tests = archive.derived(frame.module, f"tests {phrase}", lambda text: _tests_of(text, phrase))
-    where = moves.in_words(window) if timeline.varies else "in every release that was read"
+    where = fixes.in_words(window) if timeline.varies else "in every release that was read"
     fact = f"{library.name} has this message {where}."
     diagnosis = _from_version_test(clue, library, tests, window) or _from_window(
         clue, library, timeline, window
@@ -115,7 +115,7 @@ def _from_version_test(
 
 
 def _from_window(
-    clue: Clue, library: Library, timeline: Timeline, window: Window
+    clue: Clue, library: Library, timeline: ReleaseAnswers, window: Window
 ) -> Diagnosis | None:
     """Diagnose a message that was short-lived, or is newer than the code that runs into it."""
     came = library.published(window.first) if window.before else None
@@ -123,7 +123,7 @@ def _from_window(
     way_out = _way_out(library, window)
     if came is None or way_out is None or (library.stated and not timeline.holds_in_stated):
         return None
-    cause = f"{library.name} has this message only {moves.in_words(window)}."
+    cause = f"{library.name} has this message only {fixes.in_words(window)}."
     if went and went - came < _LATELY:
         cause += " It went again so soon that those releases are most likely at fault."
         return Diagnosis("message-short-lived", library.name, "medium", cause, way_out)
@@ -138,13 +138,13 @@ def _from_window(
     if not is_news and not frame.is_remote_code:
         return None
     cause += f" It is a check that {caller_in_words(frame)} was most likely not written for."
-    remedy = moves.move_into(library.name, f"<{window.since}")
-    hope = moves.upgrade(caller.name) if caller and caller.stated != caller.newest else None
+    remedy = fixes.move_into(library.name, f"<{window.since}")
+    hope = fixes.upgrade(caller.name) if caller and caller.stated != caller.newest else None
     return Diagnosis("message-new", library.name, "medium", cause, remedy, hope)
 
 
 def _way_out(library: Library, window: Window) -> Fix | None:
     """Return the move to the releases just after a window, or else to those before it."""
     if window.after:
-        return moves.move_into(library.name, f">={window.after}")
-    return moves.move_into(library.name, f"<{window.since}") if window.before else None
+        return fixes.move_into(library.name, f">={window.after}")
+    return fixes.move_into(library.name, f"<{window.since}") if window.before else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
-from compat.doctor.fix import PIP_ON_PATH, Fix, Installer
+from compat.advice.fix import PIP_ON_PATH, Fix, InstallStyle
 
 # "high": the versions or the release history agree with it, or the cause is plain and no version.
 # "medium": nothing confirms it, part was guessed, or it rests on a warning beside another error.
@@ -20,7 +20,7 @@ Confidence = Literal["high", "medium", "low"]
 NOBODY = "none"
 
 
-class Verdict(str, Enum):
+class LogVerdict(str, Enum):
     """The answer for a whole log. The values appear in the JSON."""
 
     INCOMPATIBLE = "incompatible"
@@ -51,7 +51,7 @@ class Diagnosis:
     cause: str
     remedy: Fix
     alternative: Fix | None = None
-    installer: Installer = PIP_ON_PATH
+    installer: InstallStyle = PIP_ON_PATH
     resolves: bool | None = None
 
     @property

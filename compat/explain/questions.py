@@ -9,12 +9,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from compat.history.archive import whole_word
-from compat.history.needs import Judge
+from compat.wheels.archive import whole_word
+from compat.wheels.needs import Judge
 
 
 @dataclass(frozen=True)
-class Question:
+class ReleaseQuestion:
     """Something that is true of some releases.
 
     Attributes:
@@ -28,7 +28,7 @@ class Question:
     trace: str
     modules: tuple[str, ...] = ()
 
-    def negated(self) -> "Question":
+    def negated(self) -> "ReleaseQuestion":
         """Return the question that holds exactly where this one does not."""
         return replace(self, holds=lambda judge: not self.holds(judge))
 
@@ -41,15 +41,15 @@ def trace_of_name(name: str) -> str:
     return rf"{literal}(?<!\w{literal})(?:{defined}|(?!\w))"
 
 
-def has_text(pattern: str, *modules: str) -> Question:
+def has_text(pattern: str, *modules: str) -> ReleaseQuestion:
     """Return the question whether a regular expression matches in any of some modules."""
 
     def holds(judge: Judge) -> bool:
         return any(judge.archive.matches(module, pattern) for module in modules)
 
-    return Question(holds, pattern, modules)
+    return ReleaseQuestion(holds, pattern, modules)
 
 
-def has_word(word: str, *modules: str) -> Question:
+def has_word(word: str, *modules: str) -> ReleaseQuestion:
     """Return the question whether any of some modules contains a word."""
     return has_text(whole_word(word), *modules)

@@ -13,13 +13,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from compat.doctor.fix import Installer
+from compat.advice.fix import InstallStyle
 from compat.errors import UnavailableError
-from compat.explain import bad_releases, circumstances, message_search
+from compat.explain import bad_releases, message_search
 from compat.explain.clues import Clue, Rule, Trail
 from compat.explain.explanation import Explanation
 from compat.explain.log import stated
-from compat.explain.log.parsing import Failure, Log, Setting
+from compat.explain.log.parsing import Failure, Log, Surroundings
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.rules import (
     attributes,
@@ -27,13 +27,14 @@ from compat.explain.rules import (
     calls,
     cuda,
     defects,
+    fallbacks,
     messages,
     models,
     names,
+    newer_data,
     skew,
     undefined,
     version_checks,
-    written_later,
 )
 from compat.explain.timeline import Libraries
 from compat.machine.packages import is_ml
@@ -48,14 +49,14 @@ _MOST_DIAGNOSES = 4
 _WHOLE_FAILURE = re.compile(".+")
 # For an error that no rule knows, the surest first.
 _LAST_RESORTS = (
-    circumstances.diagnose_violated_requirement,
+    fallbacks.diagnose_violated_requirement,
     message_search.diagnose,
-    circumstances.diagnose_remote_code,
+    fallbacks.diagnose_remote_code,
 )
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _RankedDiagnosis:
     """A rule's diagnosis, with the failure that it explains."""
 
     diagnosis: Diagnosis
@@ -66,7 +67,7 @@ class _Candidate:
 class _Findings:
     """What the rules have found so far."""
 
-    candidates: list[_Candidate] = field(default_factory=list)
+    candidates: list[_RankedDiagnosis] = field(default_factory=list)
     trail: Trail = field(default_factory=Trail)
 
     def explains(self, failure: Failure) -> bool:
@@ -110,7 +111,7 @@ def explain(
     notes += _notes_on_python(log, snapshot)
 
     shown_failure = main_failure or last_failure
-    installer = Installer.of(snapshot, python)
+    installer = InstallStyle.of(snapshot, python)
     return Explanation(
         diagnoses=tuple(replace(kept, installer=installer) for kept in _worth_showing(diagnoses)),
         exception=log.headline(shown_failure) if shown_failure else None,
@@ -137,7 +138,7 @@ def _rules() -> list[Rule]:
         *defects.rules(),
         *undefined.RULES,
         *version_checks.RULES,
-        *written_later.RULES,
+        *newer_data.RULES,
     ]
 
 
@@ -150,7 +151,7 @@ def _try_rules(log: Log, snapshot: Snapshot, libraries: Libraries) -> _Findings:
     return findings
 
 
-def _is_settled(candidate: _Candidate) -> bool:
+def _is_settled(candidate: _RankedDiagnosis) -> bool:
     return candidate.failure is not None and candidate.diagnosis.confidence != "low"
 
 
@@ -173,7 +174,7 @@ def _try_last_resorts(
             findings.trail.unavailable(error)
             continue
         if diagnosis:
-            findings.candidates.append(_Candidate(diagnosis, failure))
+            findings.candidates.append(_RankedDiagnosis(diagnosis, failure))
             return
 
 
@@ -202,7 +203,7 @@ def _try_rule(rule: Rule, clue: Clue, findings: _Findings) -> None:
     if is_beside_the_failures and diagnosis.confidence == "high":
         # The warning is certain, but it may have nothing to do with the crash.
         diagnosis = replace(diagnosis, confidence="medium")
-    findings.candidates.append(_Candidate(diagnosis, failure))
+    findings.candidates.append(_RankedDiagnosis(diagnosis, failure))
 
 
 def _matches(rule: Rule, log: Log) -> list[re.Match[str]]:
@@ -213,19 +214,19 @@ def _matches(rule: Rule, log: Log) -> list[re.Match[str]]:
     def worth(match: re.Match[str]) -> tuple[bool, bool, int, int]:
         """Prefer an exception, then one with frames, then the richer traceback, then the first."""
         at = match.start()
-        is_raised = log.setting_at(at) is Setting.EXCEPTION
+        is_raised = log.setting_at(at) is Surroundings.EXCEPTION
         return is_raised, bool(log.stack_at(at)), _depth_in_packages(log, at), -at
 
     by_message: dict[str, re.Match[str]] = {}
     for match in reversed(matches):
-        if log.setting_at(match.start()) is not Setting.SOURCE:
+        if log.setting_at(match.start()) is not Surroundings.SOURCE:
             by_message[match[0]] = max(by_message.get(match[0], match), match, key=worth)
     # The sort is stable, so among equals the last in the log stays first.
     best = sorted(by_message.values(), key=lambda match: worth(match)[:2], reverse=True)
     return best[:_MOST_MATCHES_DIAGNOSED]
 
 
-def _rank(candidate: _Candidate) -> tuple[int, ...]:
+def _rank(candidate: _RankedDiagnosis) -> tuple[int, ...]:
     """Return a sort key that puts the likeliest candidate first."""
     doubt = _SUREST_FIRST.index(candidate.diagnosis.confidence)
     failure = candidate.failure

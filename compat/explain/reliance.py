@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from compat.explain.questions import Question
-from compat.history import syntax
-from compat.history.archive import whole_word
-from compat.history.needs import Judge
+from compat.explain.questions import ReleaseQuestion
+from compat.wheels import syntax
+from compat.wheels.archive import whole_word
+from compat.wheels.needs import Judge
 
 _ASKS_FIRST = re.compile(r"version|hasattr|signature|_gte?_|_lte?_|greater|newer|at_least", re.I)
 _HANDLES_ABSENCE = re.compile(r"(Import|ModuleNotFound|Attribute|Type)Error|\b(Base)?Exception")
@@ -26,7 +26,7 @@ class Reliance:
     name: str  # of a submodule, a function or class, an attribute or a keyword
     module: str = ""  # where it is imported from; empty for an attribute or a keyword
 
-    def question(self, caller_module: str) -> Question:
+    def question(self, caller_module: str) -> ReleaseQuestion:
         """Return the question whether a release of the caller relies on it in one module."""
 
         def holds(judge: Judge) -> bool:
@@ -36,7 +36,7 @@ class Reliance:
             return archive.derived(caller_module, repr(self), self.is_in)
 
         # Taking in the rest of the line shows an import from a new place, and a new guard.
-        return Question(holds, rf"(?m)^.*{whole_word(self.name)}", (caller_module,))
+        return ReleaseQuestion(holds, rf"(?m)^.*{whole_word(self.name)}", (caller_module,))
 
     def is_in(self, source: bytes) -> bool:
         """Say whether a module has a use of it that is not guarded."""

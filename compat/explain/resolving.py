@@ -7,12 +7,12 @@ from datetime import timedelta
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 
-from compat.doctor.fix import Fix
-from compat.doctor.fix_check import CheckedFix, FixChecker
+from compat.advice.fix import Fix
+from compat.advice.fix_check import CheckedFix, FixChecker
 from compat.errors import UnavailableError
 from compat.explain.distributions import import_name_of
 from compat.explain.model import Diagnosis
-from compat.explain.rules import moves
+from compat.explain.rules import fixes
 from compat.explain.timeline import Libraries, Library
 
 # How far before the newest release of a range the resolver may go.
@@ -59,7 +59,7 @@ def _floored(line: str, libraries: Libraries) -> str:
 
 def _oldest_to_try(library: Library, wanted: SpecifierSet) -> str | None:
     """Return the first release in a range that is not much older than its last, if dates tell."""
-    admitted = [version for version in library.releases if moves.admits(wanted, version)]
+    admitted = [version for version in library.releases if fixes.admits(wanted, version)]
     last_day = library.published(admitted[-1]) if admitted else None
     if last_day is None:
         return None

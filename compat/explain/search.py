@@ -16,10 +16,10 @@ from itertools import pairwise
 from packaging.version import Version
 
 from compat.errors import UnavailableError
-from compat.explain.questions import Question
-from compat.history.archive import Archive
-from compat.history.library import History
-from compat.history.needs import Judge
+from compat.explain.questions import ReleaseQuestion
+from compat.wheels.archive import Archive
+from compat.wheels.library import History
+from compat.wheels.needs import Judge
 from compat_harness.versions import minor
 
 _FIRST_JUDGED = 3  # besides the newest and the stated release
@@ -43,13 +43,13 @@ def spread(versions: Sequence[str], count: int) -> list[str]:
     return list(versions[:: max(-(-len(versions) // count), 1)])
 
 
-class Search:
+class ReleaseSearch:
     """Asks one question of a library. `releases` are all of them, oldest first."""
 
     def __init__(
         self,
         history: History,
-        question: Question,
+        question: ReleaseQuestion,
         releases: Sequence[str],
         recent: Sequence[str],
         stated: str | None,

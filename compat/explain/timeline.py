@@ -21,15 +21,15 @@ from packaging.version import Version
 
 from compat.errors import UnavailableError
 from compat.explain.distributions import distribution_of, variants_of
-from compat.explain.questions import Question
-from compat.explain.search import Search, spread
+from compat.explain.questions import ReleaseQuestion
+from compat.explain.search import ReleaseSearch, spread
 from compat.facts import ranges
 from compat.facts.public_names import NameRule, well_known
 from compat.facts.ranges import Window
-from compat.history.archive import Archive
-from compat.history.library import Connection, History
-from compat.history.needs import Judge
-from compat.releases import selection
+from compat.index import selection
+from compat.wheels.archive import Archive
+from compat.wheels.library import Connection, History
+from compat.wheels.needs import Judge
 from compat_harness.versions import minor, public, release
 
 _SPREAD_LANDMARKS = 3
@@ -40,7 +40,7 @@ _USUAL_MACHINE = {"platform_system": "Linux", "sys_platform": "linux", "platform
 
 
 @dataclass(frozen=True)
-class Timeline:
+class ReleaseAnswers:
     """The answers to one question over a library's releases."""
 
     windows: tuple[Window, ...]  # oldest first
@@ -165,22 +165,24 @@ class Library:
             raise UnavailableError(next(iter(failures.values())))
         return list(dict.fromkeys(filter(None, map(found.get, landmarks))))
 
-    def holds_in_a_landmark(self, question: Question) -> bool:
+    def holds_in_a_landmark(self, question: ReleaseQuestion) -> bool:
         """Say whether any landmark answers yes. This is much cheaper than a timeline."""
         return bool(self.in_landmarks(lambda judge: "yes" if question.holds(judge) else None))
 
-    def timeline(self, question: Question) -> Timeline:
+    def timeline(self, question: ReleaseQuestion) -> ReleaseAnswers:
         """Find the windows in which `question` holds.
 
         Raises `UnavailableError` if too few releases can be had.
         """
-        answers = Search(self._history, question, self.releases, self.recent, self.stated).run()
+        answers = ReleaseSearch(
+            self._history, question, self.releases, self.recent, self.stated
+        ).run()
         judged = list(answers.by_release)
         holding = {version for version in judged if answers.by_release[version]}
         windows = ranges.windows(holding, judged)
         if not self.stated_text and len(windows) > 1:
             windows = [one for one in windows if not self._is_ancient(one.last)] or windows
-        return Timeline(
+        return ReleaseAnswers(
             windows=tuple(windows),
             stated=self.stated or self.stated_text,
             holds_in_stated=self.stated in holding and self.is_stated_exactly,

@@ -42,7 +42,7 @@ class Standing(str, Enum):
 
 
 @dataclass(frozen=True)
-class Call:
+class KernelCall:
     """What an attention kernel is asked to compute, and where."""
 
     capability: str | None  # the GPU's architecture; None on a CPU, or for an unknown GPU
@@ -56,7 +56,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Rule:
+class KernelLimit:
     """One reason for a path to refuse a call. It applies when every condition that it sets holds.
 
     `reason` may use `{capability}` and `{head_dim}`, which are filled in from the call.
@@ -80,7 +80,7 @@ class Rule:
     unaligned: int | None = None  # the head dim is no multiple of this
     uneven: bool | None = None
 
-    def applies(self, version: str, call: Call) -> bool:
+    def applies(self, version: str, call: KernelCall) -> bool:
         """Say whether the rule holds for this call to this version of the path's package."""
         return (
             self._matches_work(call)
@@ -89,17 +89,17 @@ class Rule:
             and within(version, self.version)
         )
 
-    def _matches_work(self, call: Call) -> bool:
+    def _matches_work(self, call: KernelCall) -> bool:
         if self.dtype and call.dtype not in self.dtype:
             return False
         return call.features.issuperset(self.features) and self.train in (None, call.train)
 
-    def _matches_shape(self, call: Call) -> bool:
+    def _matches_shape(self, call: KernelCall) -> bool:
         if self.unaligned and call.head_dim % self.unaligned == 0:
             return False
         return self.uneven in (None, call.uneven) and within(call.head_dim, self.head_dim)
 
-    def _matches_device(self, call: Call) -> bool:
+    def _matches_device(self, call: KernelCall) -> bool:
         """Say whether the call is on a system and a device that the rule is about."""
         if self.system and call.system not in self.system:
             return False
@@ -141,7 +141,7 @@ class AttentionPath:
 
     name: str
     package: str
-    rules: tuple[Rule, ...]
+    rules: tuple[KernelLimit, ...]
     source: str = ""
     cpu: bool = False
     vendors: Sequence[str] = (DEFAULT_VENDOR.name,)
@@ -164,7 +164,7 @@ class AttentionPath:
         """Whether it is one of the kernels that torch's sdpa chooses among."""
         return self.name.startswith("sdpa_")
 
-    def refusals(self, version: str, call: Call) -> Iterator[Rule]:
+    def refusals(self, version: str, call: KernelCall) -> Iterator[KernelLimit]:
         """Yield every rule that holds for this call to this version of the package."""
         return (rule for rule in self.rules if rule.applies(version, call))
 
@@ -188,7 +188,7 @@ def _path_from_row(name: str, rows: dict[str, Any]) -> AttentionPath:
     row = dict(rows[name])
     parent = rows[row.pop("inherits")] if "inherits" in row else {"rules": []}
     fields = {**parent, **row}
-    fields["rules"] = tuple(Rule(**rule) for rule in row["rules"] + parent["rules"])
+    fields["rules"] = tuple(KernelLimit(**rule) for rule in row["rules"] + parent["rules"])
     if fields["package"] == "torch":
         # Taken from torch's own table, so that a new release of torch is added in one place.
         fields["usual"] = torch_builds.newest_release()

@@ -12,7 +12,7 @@ CPU = "cpu"
 
 
 @dataclass(frozen=True)
-class Setting:
+class LoadConditions:
     """Where a model is to be loaded."""
 
     transformers: str

@@ -2,7 +2,7 @@
 
 An installed package has this in its metadata. A pasted report has only versions, and this table
 stands in, so that no index has to be asked. For each package it has the releases at which the
-requirements change, oldest first, and the last that was read. scripts/declared_ranges.py writes it.
+requirements change, oldest first, and the last that was read. tools/declared_ranges.py writes it.
 """
 
 import json

@@ -17,11 +17,11 @@ from typing import Any
 
 from compat.facts import model_support, models, ranges
 from compat.facts.models import Model
-from compat_harness import recipes
 from compat_harness.cells import USUAL_PATHS, Status
-from compat_harness.families import TYPE_PREFIX, shipped_families
 from compat_harness.known import CHANGED, Known, Selector, listed, shipped_defects
-from compat_harness.tasks import ENCODERS
+from compat_harness.models import recipes
+from compat_harness.models.families import TYPE_PREFIX, shipped_families
+from compat_harness.models.tasks import ENCODERS
 from compat_harness.versions import specifier, within
 
 # The values that a row's `reaches` can have.

@@ -1,7 +1,7 @@
 """Lists a model's tensors and their sizes, from its config alone.
 
 A *layout* gives each tensor of one model type as formulas in the config's keys, such as
-`["linear", "intermediate_size", "hidden_size"]`. scripts/layouts.py traces them from the real
+`["linear", "intermediate_size", "hidden_size"]`. tools/layouts.py traces them from the real
 classes into layouts.jsonl, which has one line for each type. A layout has these keys:
 
 - `tensors`: each is `[kind, *shape]`, or a *group* that is repeated `count` times. A group that
@@ -60,7 +60,7 @@ def tensors_of(model_type: str, config: Mapping[str, Any]) -> tuple[Tensor, ...]
 
 def evaluate(layout: Layout, config: Mapping[str, Any]) -> tuple[Tensor, ...]:
     """Return a layout's tensors for a config, or () if the config's values make no model."""
-    settings = _Settings(layout, flattened(config))
+    settings = _Formulas(layout, flattened(config))
     try:
         return tuple(_tensors(layout["tensors"], settings, copies=1, in_text_layers=False))
     except _FORMULA_ERRORS:
@@ -92,7 +92,7 @@ def flattened(config: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-class _Settings:
+class _Formulas:
     """Evaluates a layout's formulas. They ship with compat, and a config gives only values."""
 
     def __init__(self, layout: Layout, stated: Mapping[str, Any]) -> None:
@@ -159,7 +159,7 @@ def _number(value: Any) -> float:
 
 
 def _tensors(
-    entries: Sequence[Any], settings: _Settings, copies: float, in_text_layers: bool
+    entries: Sequence[Any], settings: _Formulas, copies: float, in_text_layers: bool
 ) -> Iterator[Tensor]:
     for entry in entries:
         if isinstance(entry, Mapping):

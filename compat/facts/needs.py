@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from compat.facts import table
-from compat.facts.conditions import Setting
+from compat.facts.conditions import LoadConditions
 from compat.facts.models import Model
 from compat.facts.quantization import Method
 from compat_harness.versions import within
 
 
 @dataclass(frozen=True)
-class Need:
+class NeededPackage:
     """One package that is needed. The fields are the keys of a row."""
 
     package: str
@@ -30,8 +30,8 @@ class Need:
 
 
 def of_job(
-    setting: Setting, model: Model | None, method: Method | None, jobs: Collection[str]
-) -> Iterator[Need]:
+    setting: LoadConditions, model: Model | None, method: Method | None, jobs: Collection[str]
+) -> Iterator[NeededPackage]:
     """Yield what a job needs. `jobs` holds "train" and "lora", where those are asked for."""
     jobs = {*jobs, *(_jobs_in_config(model) if model else ())}
     model_types = set(model.model_types if model else ())
@@ -60,10 +60,10 @@ def _jobs_in_config(model: Model) -> Iterator[str]:
         yield "hub-kernel"
 
 
-def _need_from(row: Mapping[str, Any], setting: Setting) -> Need:
+def _need_from(row: Mapping[str, Any], setting: LoadConditions) -> NeededPackage:
     """Return a row as a need, in the versions that this release of transformers takes."""
     accepted = table("needs")["accepted"].get(row["package"], {})
     ranges = [wanted for where, wanted in accepted.items() if within(setting.transformers, where)]
-    fields = {key: row[key] for key in Need.__dataclass_fields__ if key in row}
+    fields = {key: row[key] for key in NeededPackage.__dataclass_fields__ if key in row}
     fields["versions"] = ",".join(filter(None, [row.get("versions"), *ranges]))
-    return Need(**fields)
+    return NeededPackage(**fields)

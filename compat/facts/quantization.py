@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from compat.facts import table
-from compat.facts.conditions import Setting
+from compat.facts.conditions import LoadConditions
 from compat.facts.models import Model
 from compat_harness.versions import within
 
@@ -62,7 +62,7 @@ class Method:
         """Say whether LoRA can be trained on top of such weights."""
         return within(transformers, self.row.get("trains", ""))
 
-    def limit_in(self, setting: Setting) -> Limit | None:
+    def limit_in(self, setting: LoadConditions) -> Limit | None:
         """Return why the method does not simply work in a setting, or None if it does."""
         if not self.row:
             return Limit(Effect.UNKNOWN, f"compat's tables do not cover {self.name} quantisation")

@@ -28,7 +28,7 @@ OTHER_OUTPUTS = "the same weights and inputs give other outputs"
 _NUMBER = re.compile(r"0x[0-9a-f]+|(?<![\w.])\d[\d.e+-]*")
 
 
-class Kind(str, Enum):
+class ChangeKind(str, Enum):
     """A change is of one of these kinds. Each value is the name of a list in the gate's JSON."""
 
     REGRESSION = "regressions"
@@ -45,7 +45,7 @@ class Kind(str, Enum):
 class Change:
     """A change is one cell that the gate has something to say about."""
 
-    kind: Kind
+    kind: ChangeKind
     before: Cell | None  # None if the baseline has no such cell
     after: Cell | None  # None if the candidate has no such cell
     exit_code: ExitCode = ExitCode.FINE  # what this change alone would make the gate exit with
@@ -81,7 +81,7 @@ class Change:
     @property
     def failing_cell(self) -> Cell:
         """Return the side that shows the fault, which for a fix is the baseline's."""
-        return self.before if self.before and self.kind is Kind.FIXED else self.cell
+        return self.before if self.before and self.kind is ChangeKind.FIXED else self.cell
 
     @property
     def cause(self) -> str:
@@ -90,7 +90,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ChangeGroup:
     """A finding is all the changes that have one kind, one exit code and one cause."""
 
     changes: list[Change]
@@ -106,19 +106,19 @@ def transition(before: Cell | None, after: Cell) -> Change | None:
     passed_before = before is not None and before.status is Status.PASS
     passes_now = after.status is Status.PASS
     if after.status is Status.NOT_RUN:
-        kind = Kind.LOST if passed_before else Kind.NOT_RUN
+        kind = ChangeKind.LOST if passed_before else ChangeKind.NOT_RUN
         return Change(kind, before, after, ExitCode.COULD_NOT_TELL)
     if before and before.status.is_red:
         new_way = how_it_changed(before, after) if after.status.is_red else ""
         if new_way:
             return _regression(before, after, new_way)
-        kind = Kind.FIXED if _is_fixed(before, after) else Kind.STILL_FAILING
+        kind = ChangeKind.FIXED if _is_fixed(before, after) else ChangeKind.STILL_FAILING
         return Change(kind, before, after)
     if after.status.is_red or (passed_before and not passes_now):
         return _regression(before, after)
     if before and passed_before and _has_weaker_evidence(before, after):
         note = "was measured, and is now only emulated"
-        return Change(Kind.LOST, before, after, ExitCode.PROBLEM_FOUND, note)
+        return Change(ChangeKind.LOST, before, after, ExitCode.PROBLEM_FOUND, note)
     return _change_of_outputs(before, after) if before and passed_before else None
 
 
@@ -127,18 +127,18 @@ def _change_of_outputs(before: Cell, after: Cell) -> Change | None:
     old, new = before.fingerprint, after.fingerprint
     if old is None:
         note = "the baseline has no fingerprint of the outputs to compare with"
-        return Change(Kind.NEW, before, after, note=note) if new else None
+        return Change(ChangeKind.NEW, before, after, note=note) if new else None
     if new is None:
         note = "the baseline has a fingerprint of the outputs, and the candidate has none"
-        return Change(Kind.NOT_COMPARED, before, after, note=note)
+        return Change(ChangeKind.NOT_COMPARED, before, after, note=note)
     if old.basis != new.basis:
         note = "the two sides ran other weights or inputs"
-        return Change(Kind.NOT_COMPARED, before, after, note=note)
+        return Change(ChangeKind.NOT_COMPARED, before, after, note=note)
     if not new.differs_from(old):
         return None
     distance = new.distance_to(old)
     note = f"{OTHER_OUTPUTS}, off by {as_percent(distance)}"
-    return Change(Kind.CHANGED, before, after, _exit_code_for(after), note, distance=distance)
+    return Change(ChangeKind.CHANGED, before, after, _exit_code_for(after), note, distance=distance)
 
 
 def as_percent(distance: float) -> str:
@@ -150,19 +150,19 @@ def as_percent(distance: float) -> str:
 def in_new_check(after: Cell) -> Change:
     """Judge a cell of a check that the baseline's compat did not have. It may be an old fault."""
     note = "" if after.status.is_red else "the baseline did not run this check"
-    return Change(Kind.NEW, None, after, note=note)
+    return Change(ChangeKind.NEW, None, after, note=note)
 
 
 def absence(before: Cell, *, is_shard_missing: bool) -> Change:
     """Judge a cell that passed in the baseline, and that the candidate does not have."""
     if is_shard_missing:  # the sweep was split among machines, and the lost part may have it
-        return Change(Kind.LOST, before, None, ExitCode.COULD_NOT_TELL, "a shard is missing")
+        return Change(ChangeKind.LOST, before, None, ExitCode.COULD_NOT_TELL, "a shard is missing")
     note = "passed in the baseline, and is absent from the candidate"
-    return Change(Kind.LOST, before, None, ExitCode.PROBLEM_FOUND, note)
+    return Change(ChangeKind.LOST, before, None, ExitCode.PROBLEM_FOUND, note)
 
 
 def _regression(before: Cell | None, after: Cell, new_way: str = "") -> Change:
-    return Change(Kind.REGRESSION, before, after, _exit_code_for(after), new_way=new_way)
+    return Change(ChangeKind.REGRESSION, before, after, _exit_code_for(after), new_way=new_way)
 
 
 def _exit_code_for(suspect: Cell) -> ExitCode:
@@ -193,15 +193,15 @@ def _is_accepted_by_user(cell: Cell) -> bool:
     return all(cell.known != defect.reason for defect in shipped_defects())
 
 
-def group_by_cause(changes: Sequence[Change]) -> dict[Kind, list[Finding]]:
+def group_by_cause(changes: Sequence[Change]) -> dict[ChangeKind, list[ChangeGroup]]:
     """Return the findings of every kind: first those that affect the exit code, largest first."""
     groups: dict[Hashable, list[Change]] = {}
     changed_paths = _changed_paths(changes)
     for change in changes:
         groups.setdefault(_grouping_key(change, changed_paths), []).append(change)
-    findings: dict[Kind, list[Finding]] = {kind: [] for kind in Kind}
+    findings: dict[ChangeKind, list[ChangeGroup]] = {kind: [] for kind in ChangeKind}
     for group in sorted(groups.values(), key=_urgency):
-        findings[group[0].kind].append(Finding(group))
+        findings[group[0].kind].append(ChangeGroup(group))
     return findings
 
 
@@ -214,7 +214,7 @@ def _changed_paths(changes: Sequence[Change]) -> dict[str, set[str]]:
     """Return, for each family, the attention paths whose changed outputs fail the gate."""
     paths: dict[str, set[str]] = defaultdict(set)
     for change in changes:
-        if change.kind is Kind.CHANGED and change.blocks:
+        if change.kind is ChangeKind.CHANGED and change.blocks:
             paths[change.cell.family].add(change.cell.attention)
     return paths
 
@@ -222,7 +222,7 @@ def _changed_paths(changes: Sequence[Change]) -> dict[str, set[str]]:
 def _grouping_key(change: Change, changed_paths: Mapping[str, set[str]]) -> Hashable:
     """Return a value that is equal for changes that belong in one finding."""
     cell = change.failing_cell
-    if change.kind is Kind.CHANGED:
+    if change.kind is ChangeKind.CHANGED:
         # Numbers do not tell their cause. Families that changed on the same paths go together,
         # so that one `[[known]]` entry can accept them without covering any other path.
         paths_or_reason = frozenset(changed_paths[cell.family]) if change.blocks else cell.known

@@ -18,8 +18,8 @@ from typing import NamedTuple
 from compat.errors import ExitCode
 from compat.gate.changes import (
     Change,
-    Finding,
-    Kind,
+    ChangeGroup,
+    ChangeKind,
     absence,
     group_by_cause,
     in_new_check,
@@ -31,7 +31,7 @@ from compat.results.model import Cell, Results
 from compat_harness.cells import Status
 
 
-class Verdict(Enum):
+class GateResult(Enum):
     """The gate gives one of these answers. All but the first two mean "could not tell"."""
 
     PASSES = auto()
@@ -63,23 +63,23 @@ class Comparison:
     moved: MovedPins = field(default_factory=dict)  # empty unless a bump is on trial
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> GateResult:
         """Return the gate's answer. A problem that was found outranks a doubt."""
         if not self.paired:
-            return Verdict.NO_PAIRS
+            return GateResult.NO_PAIRS
         if self.blocking:
-            return Verdict.FAILS
+            return GateResult.FAILS
         if self.candidate.missing_shards:
-            return Verdict.SHARD_MISSING
+            return GateResult.SHARD_MISSING
         if self.doubts:
-            return Verdict.CELLS_NOT_RUN
+            return GateResult.CELLS_NOT_RUN
         if not any(cell.status.ran for cell in (*self.baseline.cells, *self.candidate.cells)):
-            return Verdict.NOTHING_RAN
+            return GateResult.NOTHING_RAN
         if self.baseline_gaps or self.baseline.missing_shards:
-            return Verdict.BASELINE_NOT_RUN
+            return GateResult.BASELINE_NOT_RUN
         if self.unproven or not any(cell.status is Status.PASS for cell in self.candidate.cells):
-            return Verdict.NOTHING_PASSES
-        return Verdict.PASSES
+            return GateResult.NOTHING_PASSES
+        return GateResult.PASSES
 
     @cached_property
     def baseline_gaps(self) -> list[Cell]:
@@ -108,7 +108,7 @@ class Comparison:
     @property
     def exit_code(self) -> ExitCode:
         """Return the verdict as an exit code."""
-        decided = {Verdict.PASSES: ExitCode.FINE, Verdict.FAILS: ExitCode.PROBLEM_FOUND}
+        decided = {GateResult.PASSES: ExitCode.FINE, GateResult.FAILS: ExitCode.PROBLEM_FOUND}
         return decided.get(self.verdict, ExitCode.COULD_NOT_TELL)
 
     @property
@@ -124,11 +124,11 @@ class Comparison:
     @property
     def uncompared(self) -> list[Change]:
         """Return the cells that pass on both sides, but whose outputs could not be compared."""
-        kinds = (Kind.NOT_COMPARED, Kind.NEW)
+        kinds = (ChangeKind.NOT_COMPARED, ChangeKind.NEW)
         return [change for change in self.changes if change.kind in kinds and change.before]
 
     @cached_property
-    def findings(self) -> dict[Kind, list[Finding]]:
+    def findings(self) -> dict[ChangeKind, list[ChangeGroup]]:
         """Return the changes of each kind, grouped by cause."""
         return group_by_cause(self.changes)
 

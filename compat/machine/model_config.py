@@ -20,8 +20,8 @@ from compat.facts import layouts, models
 from compat.facts.models import Model
 from compat.files import read_text
 from compat.machine import weights
-from compat_harness import recipes
-from compat_harness.families import TYPE_PREFIX
+from compat_harness.models import recipes
+from compat_harness.models.families import TYPE_PREFIX
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")  # owner/name, and perhaps @revision
 _CONFIG = "config.json"

@@ -24,10 +24,10 @@ from itertools import product, takewhile
 from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
+from compat.index import selection
+from compat.index.selection import Release
 from compat.matrix.project_files import ProjectFiles
 from compat.matrix.values import CONTEMPORARY, INSTALLED, LATEST, LOCKED, MINIMUM, PROJECT_KEYWORDS
-from compat.releases import selection
-from compat.releases.selection import Release
 from compat_harness.versions import is_version, specifier
 
 MAX_ENVIRONMENTS = 5000

@@ -17,14 +17,14 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, ValidationError
 
-from compat.declarations.reading import read_file
 from compat.environments import refs
 from compat.errors import InputError, unknown
 from compat.facts import tomllib
 from compat.files import read_text
+from compat.index.sources import Sources
 from compat.matrix.project_files import ProjectFiles
 from compat.matrix.schema import ExcludeEntry, Install, KnownEntry, ProjectTable, Settings
-from compat.releases.sources import Sources
+from compat.requirements.reading import read_file
 
 LOCAL_FILE = "compat.toml"
 _LIMIT_MB = 1

@@ -2,7 +2,7 @@
 
 The *matrix* says what to test, and each package in it is an *axis*. The entry "locked" is the
 version in the project's lock file, and "minimum" and "maximum" are the ends of the range that it
-declares. A *declaration* is what one file asks for; `compat.declarations` reads those.
+declares. A *declaration* is what one file asks for; `compat.requirements` reads those.
 """
 
 import os
@@ -18,14 +18,14 @@ from urllib.request import url2pathname
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from compat.declarations import pyproject, reading
-from compat.declarations.model import Declaration, Entry
-from compat.declarations.target import Target
 from compat.errors import InputError, unknown
 from compat.facts import tomllib
 from compat.machine import interpreter
 from compat.matrix.schema import ProjectTable, Settings
 from compat.matrix.values import FROM_FILE
+from compat.requirements import pyproject, reading
+from compat.requirements.model import Declaration, Dependency
+from compat.requirements.target import Target
 
 PYPROJECT = "pyproject.toml"
 _PYTHON_VERSION = re.compile(r"\d\.\d+(\.\d+)?")
@@ -138,7 +138,7 @@ class ProjectFiles:
             if file.is_file():
                 yield self._read(file)
 
-    def _group_entries(self) -> list[Entry]:
+    def _group_entries(self) -> list[Dependency]:
         if not self.table.groups:
             return []
         main = self._path(PYPROJECT)
@@ -153,7 +153,7 @@ class ProjectFiles:
     def _document(self, file: Path) -> dict[str, object]:
         return tomllib.loads(self.read_text(file))
 
-    def _as_requirement(self, entry: Entry) -> str:
+    def _as_requirement(self, entry: Dependency) -> str:
         """Return an entry for uv. The lock holds its own pins, so that an axis can move them."""
         extras = f"[{','.join(entry.extras)}]" if entry.extras else ""
         if entry.address:

@@ -44,7 +44,7 @@ from compat.matrix.values import (
 )
 from compat_harness.cells import USUAL_PATHS, Status
 from compat_harness.checks import DEFAULT_CHECKS
-from compat_harness.families import DEFAULT_FAMILIES
+from compat_harness.models.families import DEFAULT_FAMILIES
 
 
 class _Table(BaseModel):
@@ -75,7 +75,7 @@ class ProjectTable(_Table):
     timeout: Seconds | None = None
 
 
-class _Selector(_Table):
+class _SelectorKeys(_Table):
     """The keys by which an entry selects cells. One that is left out matches every cell."""
 
     packages: dict[Package, OneOrMore[VersionPattern]] = Field(default_factory=dict)
@@ -85,7 +85,7 @@ class _Selector(_Table):
     check: OneOrMore[CheckPattern] = ()
 
 
-class ExcludeEntry(_Selector):
+class ExcludeEntry(_SelectorKeys):
     """An `[[exclude]]` entry, which leaves cells out of the plan."""
 
     @model_validator(mode="after")
@@ -95,7 +95,7 @@ class ExcludeEntry(_Selector):
         return self
 
 
-class KnownEntry(_Selector):
+class KnownEntry(_SelectorKeys):
     """A `[[known]]` entry, which marks failing cells as expected. They still run, and show."""
 
     check: OneOrMore[KnownCheck] = ()  # here it may also be one of the project's tests

@@ -25,10 +25,11 @@ from compat.facts import gpus, table
 from compat.facts.models import dtype_named
 from compat.facts.vendors import DEFAULT_VENDOR
 from compat.machine.model_config import HUB_ID, unknown_family
-from compat_harness import checks, families
+from compat_harness import checks
 from compat_harness.cells import ATTENTION_PATHS, DTYPES, Status
-from compat_harness.families import CONFIG, TYPE_PREFIX
 from compat_harness.known import CHANGED
+from compat_harness.models import families
+from compat_harness.models.families import CONFIG, TYPE_PREFIX
 from compat_harness.versions import is_version, specifier
 
 # The keywords that an axis may have in place of a version. `axes.py` gives their meanings.

@@ -42,7 +42,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Group:
+class CellGroup:
     """A group is several cells of one environment that are shown as one."""
 
     column: Column
@@ -93,9 +93,9 @@ class Digest:
         self.columns = _columns(results.environments)
         self._column_of = {column.environment.id: column for column in self.columns}
 
-    def group(self, cells: list[Cell]) -> Group:
+    def group(self, cells: list[Cell]) -> CellGroup:
         """Return these cells as a group, in the column of the first."""
-        return Group(self._column_of[cells[0].environment], cells)
+        return CellGroup(self._column_of[cells[0].environment], cells)
 
     @property
     def headline(self) -> str:
@@ -126,7 +126,7 @@ class Digest:
         return "; ".join(clauses)
 
     @property
-    def problems(self) -> list[Group]:
+    def problems(self) -> list[CellGroup]:
         """Return the cells that neither passed nor were declined, by cause, the worst first.
 
         Those for which compat has no small test model are left to `missing_checkpoints`.
@@ -187,7 +187,7 @@ class Digest:
         return f"Not in the grid: {'; '.join(parts)}." if parts else ""
 
     @cached_property
-    def grid(self) -> dict[str, list[Group | None]]:
+    def grid(self) -> dict[str, list[CellGroup | None]]:
         """Return a labelled row for each model, with a group or None for each column."""
         rows = list(self._rows.items())
         if self.is_large:
@@ -205,7 +205,7 @@ class Digest:
                 by_row[" ".join(filter(None, words)) or "project"].append(cell)
         return by_row
 
-    def _across_columns(self, cells: list[Cell]) -> list[Group | None]:
+    def _across_columns(self, cells: list[Cell]) -> list[CellGroup | None]:
         by_environment: dict[str, list[Cell]] = defaultdict(list)
         for cell in cells:
             by_environment[cell.environment].append(cell)

@@ -44,7 +44,7 @@ class Environment:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class CellDiagnosis:
     """What `compat explain` makes of a cell's error."""
 
     code: str
@@ -73,7 +73,7 @@ class Cell:
     tolerance: float | None = None
     traceback: str | None = None
     known_by: Literal["matrix", "compat"] | None = None  # "compat" is a shipped defect
-    diagnosis: Diagnosis | None = None
+    diagnosis: CellDiagnosis | None = None
     exception: str | None = None  # of an `error`: the exception's type, a signal, or "timeout"
     fingerprint: Fingerprint | None = None  # of the outputs, in a `forward` cell that passed
 

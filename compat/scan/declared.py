@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 
 from compat.facts import ranges, tomllib
 from compat.files import read_output
-from compat.history import syntax
+from compat.wheels import syntax
 
 _LARGEST_FILE_MB = 5
 _WHEEL_METADATA = "*.dist-info/METADATA"

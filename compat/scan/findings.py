@@ -14,25 +14,25 @@ from functools import cache
 
 from packaging.version import Version
 
-from compat.history import hints
-from compat.history.archive import Archive
-from compat.history.library import History
-from compat.history.needs import Break, Kind
 from compat.scan.judging import Judgement
-from compat.scan.result import Finding, Place
+from compat.scan.result import BrokenUse, SourceLine
 from compat.scan.survey import Survey
+from compat.wheels import hints
+from compat.wheels.archive import Archive
+from compat.wheels.library import History
+from compat.wheels.needs import Break, UseKind
 
 
 @dataclass(frozen=True)
-class _Group:
+class _Unhinted:
     """A finding that has no hint yet."""
 
     broken: Break
     versions: tuple[str, ...]
-    places: tuple[Place, ...]
+    places: tuple[SourceLine, ...]
 
 
-def findings_of(judgement: Judgement, survey: Survey, history: History) -> tuple[Finding, ...]:
+def findings_of(judgement: Judgement, survey: Survey, history: History) -> tuple[BrokenUse, ...]:
     """Return the findings of a scan, ordered by the first release that each one breaks."""
     examined = list(judgement.breaks)
     open_release = cache(history.archive)
@@ -45,7 +45,7 @@ def findings_of(judgement: Judgement, survey: Survey, history: History) -> tuple
         newest_broken = group.versions[-1]
         archive = None if _was_only_added_later(group, examined) else open_release(newest_broken)
         findings.append(
-            Finding(
+            BrokenUse(
                 symbol=group.broken.symbol,
                 kind=group.broken.kind,
                 argument=_argument_at_fault(group.broken),
@@ -57,9 +57,9 @@ def findings_of(judgement: Judgement, survey: Survey, history: History) -> tuple
     return tuple(sorted(findings, key=_reading_order))
 
 
-def _group_breaks(judgement: Judgement, survey: Survey) -> list[_Group]:
+def _group_breaks(judgement: Judgement, survey: Survey) -> list[_Unhinted]:
     """Return one group for each break and each set of releases in which it hits some place."""
-    versions_hit: dict[Break, dict[Place, list[str]]] = defaultdict(lambda: defaultdict(list))
+    versions_hit: dict[Break, dict[SourceLine, list[str]]] = defaultdict(lambda: defaultdict(list))
     for version, breaks in judgement.breaks.items():
         failed = {need for need, _ in breaks}
         for need, broken in breaks:
@@ -69,16 +69,16 @@ def _group_breaks(judgement: Judgement, survey: Survey) -> list[_Group]:
 
     groups = []
     for broken, versions_by_place in versions_hit.items():
-        places_by_versions: dict[tuple[str, ...], list[Place]] = defaultdict(list)
+        places_by_versions: dict[tuple[str, ...], list[SourceLine]] = defaultdict(list)
         for place, versions in versions_by_place.items():
             # Two uses on one line can have the same break, which lists a release twice.
             places_by_versions[tuple(dict.fromkeys(versions))].append(place)
         for distinct_versions, places in places_by_versions.items():
-            groups.append(_Group(broken, distinct_versions, tuple(sorted(places))))
+            groups.append(_Unhinted(broken, distinct_versions, tuple(sorted(places))))
     return groups
 
 
-def _was_only_added_later(group: _Group, examined: Sequence[str]) -> bool:
+def _was_only_added_later(group: _Unhinted, examined: Sequence[str]) -> bool:
     """Say whether the oldest release is broken and the newest is not: there is no successor."""
     return group.versions[0] == examined[0] and group.versions[-1] != examined[-1]
 
@@ -94,7 +94,7 @@ def _hint(broken: Break, archive: Archive | None) -> str:
     """Say what is wrong with a call, and what the release in `archive` offers instead."""
     phrases = []
     if broken.rejection:
-        by_own_code = broken.kind in (Kind.OVERRIDE, Kind.PATCH)
+        by_own_code = broken.kind in (UseKind.OVERRIDE, UseKind.PATCH)
         fault = hints.describe_rejection(broken.target, broken.rejection, by_own_code=by_own_code)
         if by_own_code:
             return fault  # the library lacks nothing, so there is no successor to look for
@@ -104,5 +104,5 @@ def _hint(broken: Break, archive: Archive | None) -> str:
     return "; ".join(phrases)
 
 
-def _reading_order(finding: Finding) -> tuple[Version, tuple[Place, ...], str]:
+def _reading_order(finding: BrokenUse) -> tuple[Version, tuple[SourceLine, ...], str]:
     return Version(finding.broken_in[0]), finding.places, finding.symbol

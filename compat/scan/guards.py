@@ -13,17 +13,17 @@ import ast
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from compat.history import syntax
-from compat.history.needs import Kind
-from compat.history.syntax import Function, last_name
+from compat.wheels import syntax
+from compat.wheels.needs import UseKind
+from compat.wheels.syntax import Function, last_name
 
-ALL_KINDS = frozenset(Kind)
+ALL_KINDS = frozenset(UseKind)
 # The kinds of use that catching each exception protects.
 _KINDS_BY_EXCEPTION = {
-    "ImportError": {Kind.IMPORT},
-    "ModuleNotFoundError": {Kind.IMPORT},
-    "AttributeError": {Kind.ATTRIBUTE, Kind.INHERITED, Kind.PATCH},
-    "TypeError": {Kind.CALL},
+    "ImportError": {UseKind.IMPORT},
+    "ModuleNotFoundError": {UseKind.IMPORT},
+    "AttributeError": {UseKind.ATTRIBUTE, UseKind.INHERITED, UseKind.PATCH},
+    "TypeError": {UseKind.CALL},
     "Exception": ALL_KINDS,
     "BaseException": ALL_KINDS,
 }
@@ -40,21 +40,21 @@ _PREDICATE_NAME = re.compile("_?(is|has|supports|use)_|.*version")
 _CACHE_NAME = re.compile("cache|past_key")
 
 
-def kinds_caught(exceptions: Iterable[ast.expr | None]) -> frozenset[Kind]:
+def kinds_caught(exceptions: Iterable[ast.expr | None]) -> frozenset[UseKind]:
     """Return the kinds of use that catching these exceptions protects. None is a bare `except`."""
-    kinds: set[Kind] = set()
+    kinds: set[UseKind] = set()
     for exception in exceptions:
         for name in syntax.names_in(exception) if exception else ["Exception"]:
             kinds.update(_KINDS_BY_EXCEPTION.get(name, ()))
     return frozenset(kinds)
 
 
-def kinds_guarded_by_try(node: ast.Try) -> frozenset[Kind]:
+def kinds_guarded_by_try(node: ast.Try) -> frozenset[UseKind]:
     """Return the kinds of use that a `try` protects in its body."""
     return kinds_caught(handler.type for handler in node.handlers if _recovers(handler))
 
 
-def kinds_guarded_by_with(node: ast.With) -> frozenset[Kind]:
+def kinds_guarded_by_with(node: ast.With) -> frozenset[UseKind]:
     """Return the kinds of use that `with suppress(...)` or `with pytest.raises(...)` protects."""
     exceptions = []
     for item in node.items:

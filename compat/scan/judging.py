@@ -16,16 +16,16 @@ from functools import partial
 from pathlib import Path
 
 from compat.errors import UnavailableError
-from compat.history.archive import Archive
-from compat.history.library import History
-from compat.history.needs import Break, Judge, Need, Outcome
+from compat.wheels.archive import Archive
+from compat.wheels.library import History
+from compat.wheels.needs import Break, Judge, Need, NeedResult
 
 _MOST_WORKERS = 4
 # Outside the examined releases, a witness is sought in every fourth minor, to save downloads.
 _WITNESS_STEP = 4
 
 _Suspect = tuple[Need, Break]  # a break that needs a witness, with the need that it fails
-_Outcomes = Mapping[Need, Outcome]  # of one release
+_Outcomes = Mapping[Need, NeedResult]  # of one release
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _judge_in_parallel(
     return outcomes, unreadable
 
 
-def _judge_one_release(needs: Sequence[Need], release_file: Path) -> list[Outcome] | str:
+def _judge_one_release(needs: Sequence[Need], release_file: Path) -> list[NeedResult] | str:
     """Return the outcome of each need, or why the release cannot be read. A worker runs this."""
     judge = Judge(Archive(release_file))
     try:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from compat.history import syntax
-from compat.history.model import Call
+from compat.wheels import syntax
+from compat.wheels.model import Call
 
 # These methods leave every key of a dictionary in it.
 _KEEPING_METHODS = {"update", "setdefault", "get", "items", "keys", "values", "copy"}

@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from compat.history import syntax
+from compat.wheels import syntax
 
 # IPython's own lines: `%magic`, `!command` with its continued lines, `files = !ls` and `name?`.
 _IPYTHON_LINE = re.compile(

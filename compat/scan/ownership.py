@@ -17,13 +17,13 @@ import ast
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from compat.history import syntax
-from compat.history.definitions import read_class
-from compat.history.model import Call, Class, Signature, module_of, path_of
-from compat.history.needs import Kind, Need
-from compat.history.resolve import Found, Lineage, Resolver, Unknown, classes
 from compat.scan.project import Project
-from compat.scan.scopes import Instance, Reference
+from compat.scan.scopes import DottedName, Instance
+from compat.wheels import syntax
+from compat.wheels.definitions import read_class
+from compat.wheels.model import Call, Class, Signature, module_of, path_of
+from compat.wheels.needs import Need, UseKind
+from compat.wheels.resolve import Found, Lineage, NameResolver, Unknown, classes
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Ownership:
         self.project = project
         self._library_names = library_names
         self._attributes_set = attributes_set
-        self._resolver = Resolver(project)
+        self._resolver = NameResolver(project)
         self._own_classes: dict[str, _OwnClass] = {}
         self._provided_by_subclasses = self._index_subclasses()
 
@@ -126,8 +126,8 @@ class Ownership:
 
     def need_for_name(
         self,
-        kind: Kind,
-        used: Reference,
+        kind: UseKind,
+        used: DottedName,
         call: Call | None = None,
         signature: Signature | None = None,
     ) -> Need | None:
@@ -157,7 +157,7 @@ class Ownership:
             # A dataclass adds parameters, so only the remaining keywords are the library's.
             keywords = tuple(keyword for keyword in call.keywords if keyword not in own_fields)
             call = Call(keywords=keywords, more=True)  # `more`: the other arguments are not known
-        return Need(Kind.CALL, "__init__", bases, call=call)
+        return Need(UseKind.CALL, "__init__", bases, call=call)
 
     def need_for_member(self, instance: Instance, name: str, call: Call | None) -> Need | None:
         """Return the need of `instance.name`, which is called if `call` is given."""
@@ -170,7 +170,7 @@ class Ownership:
         owner = self._library_target(instance.target)
         if owner is None:
             return None
-        return Need(Kind.ATTRIBUTE, name, (owner,), call=call, subclassed=not instance.exact)
+        return Need(UseKind.ATTRIBUTE, name, (owner,), call=call, subclassed=not instance.exact)
 
     def need_for_super(self, own_class: str, name: str, call: Call | None) -> Need | None:
         """Return the need of `super().name` in a method of a registered class."""
@@ -184,7 +184,7 @@ class Ownership:
         if any(own.open or own.has(name) for own in _definitions(lineage)):
             return None
         bases = self._outside_bases(lineage)
-        return Need(Kind.INHERITED, name, bases, call=call) if bases else None
+        return Need(UseKind.INHERITED, name, bases, call=call) if bases else None
 
     def need_for_override(self, own_class: str, method: str) -> Need | None:
         """Return the need that a method of a registered class accepts the library's calls."""
@@ -198,7 +198,7 @@ class Ownership:
         # The library's version of an overridden method runs only if `super()` reaches it.
         overridden = frozenset(name for own in own_classes for name in own.members)
         replaced = overridden - registered.used_through_super
-        return Need(Kind.OVERRIDE, method, bases, signature=signature, replaced=replaced)
+        return Need(UseKind.OVERRIDE, method, bases, signature=signature, replaced=replaced)
 
 
 def _definitions(lineage: Lineage) -> list[Class]:

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from compat.errors import InputError
 from compat.files import source_files
-from compat.history import summary, syntax
-from compat.history.model import Module
 from compat.scan import notebooks
+from compat.wheels import summary, syntax
+from compat.wheels.model import Module
 
 _LARGEST_FILE_MB = 5
 _LARGEST_NOTEBOOK_MB = 50  # most of a notebook is its pictures
@@ -25,7 +25,7 @@ _UNREAD_MODULE = Module(open=True)  # it may have any attribute
 
 
 @dataclass(frozen=True)
-class File:
+class SourceFile:
     """One Python file of the project."""
 
     path: Path
@@ -49,7 +49,7 @@ class File:
         return self.module if self.is_package else self.module.rpartition(".")[0]
 
 
-def python_files(path: Path) -> list[File]:
+def python_files(path: Path) -> list[SourceFile]:
     """Return the files to scan at a path. Raise `InputError` if there are none."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
@@ -61,7 +61,7 @@ def python_files(path: Path) -> list[File]:
     return files
 
 
-def _describe_file(path: Path, scanned_folder: Path) -> File:
+def _describe_file(path: Path, scanned_folder: Path) -> SourceFile:
     """Work out the names of one file."""
     relative = path.relative_to(scanned_folder)
     # Dots and colons separate the parts of a name, so a part must hold neither.
@@ -73,7 +73,7 @@ def _describe_file(path: Path, scanned_folder: Path) -> File:
         if not os.path.isfile(folder / "__init__.py"):
             break
         importable_parts.insert(0, folder.name)
-    return File(
+    return SourceFile(
         path=path,
         shown=relative.as_posix(),
         module=_module_name([_ROOT_PACKAGE, *parts]),
@@ -92,10 +92,10 @@ class Project:
     if it has a `transformers.py` of its own.
     """
 
-    def __init__(self, files: list[File], library_names: frozenset[str]) -> None:
+    def __init__(self, files: list[SourceFile], library_names: frozenset[str]) -> None:
         self.files = files
         self.skipped: dict[str, str] = {}  # for each file that could not be read, the reason
-        self.notebooks: dict[File, notebooks.Notebook] = {}  # those that have been read
+        self.notebooks: dict[SourceFile, notebooks.Notebook] = {}  # those that have been read
         self._summaries: dict[str, Module] = {}
         self._files_by_name = {file.module: file for file in files}
         for file in (file for file in files if not file.is_notebook):
@@ -103,7 +103,7 @@ class Project:
                 self._files_by_name.setdefault(file.importable, file)
         self.tops = frozenset(name.partition(".")[0] for name in self._files_by_name)
 
-    def read(self) -> Iterator[tuple[File, ast.Module]]:
+    def read(self) -> Iterator[tuple[SourceFile, ast.Module]]:
         """Yield each file with its syntax tree, and note those that cannot be read in `skipped`.
 
         Every call parses the files anew, since the trees of a large project would fill the memory.
@@ -118,7 +118,7 @@ class Project:
             else:
                 yield file, tree
 
-    def _parse(self, file: File) -> ast.Module:
+    def _parse(self, file: SourceFile) -> ast.Module:
         """Parse a file, and summarise it if this is the first time."""
         limit_mb = _LARGEST_NOTEBOOK_MB if file.is_notebook else _LARGEST_FILE_MB
         if file.path.stat().st_size > limit_mb * 2**20:
@@ -141,7 +141,7 @@ class Project:
             for number in notebook.unreadable_cells
         }
 
-    def file_of(self, module: str) -> File | None:
+    def file_of(self, module: str) -> SourceFile | None:
         """Return the file that has this unique or importable name."""
         return self._files_by_name.get(module)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Set
 from enum import Enum
 from pathlib import PurePosixPath
 
-from compat.scan.project import File, Project
+from compat.scan.project import Project, SourceFile
 
 _TEST_FOLDERS = {"test", "tests"}
 # Programs that build or check the project. Nobody who uses the project imports them.
@@ -30,7 +30,7 @@ class Reach(str, Enum):
         return reaches[: reaches.index(self) + 1]
 
 
-def is_test(file: File) -> bool:
+def is_test(file: SourceFile) -> bool:
     """Say whether a file is a test or lies among tests, by pytest's conventions."""
     path = PurePosixPath(file.shown.lower())
     if _TEST_FOLDERS.intersection(path.parts[:-1]):
@@ -38,14 +38,16 @@ def is_test(file: File) -> bool:
     return path.stem == "conftest" or path.stem.startswith("test_") or path.stem.endswith("_test")
 
 
-def loaded_on_import(project: Project, imports: Mapping[File, Set[File]], name: str) -> set[File]:
+def loaded_on_import(
+    project: Project, imports: Mapping[SourceFile, Set[SourceFile]], name: str
+) -> set[SourceFile]:
     """Return the files that run when the project is imported.
 
     `imports` has, for each file, those that it imports outside any function. `name` is the import
     name that the project's metadata suggests, or "".
     """
     waiting = list(_entry_points(project, imports, name))
-    loaded: set[File] = set()
+    loaded: set[SourceFile] = set()
     while waiting:
         file = waiting.pop()
         if file not in loaded:
@@ -54,7 +56,9 @@ def loaded_on_import(project: Project, imports: Mapping[File, Set[File]], name: 
     return loaded
 
 
-def _entry_points(project: Project, imports: Mapping[File, Set[File]], name: str) -> Iterator[File]:
+def _entry_points(
+    project: Project, imports: Mapping[SourceFile, Set[SourceFile]], name: str
+) -> Iterator[SourceFile]:
     """Yield the files that the project's users import or run."""
     files = [file for file in project.files if not is_test(file)]
     outermost = [file for file in files if "." not in file.importable]
@@ -69,14 +73,14 @@ def _entry_points(project: Project, imports: Mapping[File, Set[File]], name: str
             yield from (file for file in files if file.path.is_relative_to(entry.path.parent))
 
 
-def _lies_at_the_top(file: File) -> bool:
+def _lies_at_the_top(file: SourceFile) -> bool:
     """Say whether a script or a package lies in the scanned folder itself, or in its `src`."""
     path = PurePosixPath(file.shown)
     folder = path.parent.parent if file.is_package else path.parent
     return str(folder) in (".", "src") and path.name not in _TOOL_SCRIPTS
 
 
-def _packages_around(file: File, project: Project) -> Iterator[File]:
+def _packages_around(file: SourceFile, project: Project) -> Iterator[SourceFile]:
     """Yield the `__init__.py` that Python runs before this file, if there is one."""
     if package := project.file_of(file.importable.rpartition(".")[0]):
         yield package

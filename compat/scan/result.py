@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from compat.errors import ExitCode
-from compat.history.needs import Kind
 from compat.scan.declared import Declared
 from compat.scan.reach import Reach
+from compat.wheels.needs import UseKind
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class SourceLine:
     """One line of a scanned file."""
 
     file: str
@@ -33,13 +33,13 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Finding:
+class BrokenUse:
     """One thing that the code uses and some releases lack."""
 
     symbol: str
-    kind: Kind  # how the code uses it: an import, a call, an override and so on
+    kind: UseKind  # how the code uses it: an import, a call, an override and so on
     argument: str | None  # the argument that is refused or required, if that is the fault
-    places: tuple[Place, ...]
+    places: tuple[SourceLine, ...]
     broken_in: tuple[str, ...]  # oldest first
     hint: str  # what is wrong with a call, and what to use instead; "" if there is nothing to say
 
@@ -50,7 +50,9 @@ class Finding:
         return next(reach for reach in Reach if reach in reaches)
 
 
-def clean_releases(examined: Sequence[str], findings: Sequence[Finding], reach: Reach) -> list[str]:
+def clean_releases(
+    examined: Sequence[str], findings: Sequence[BrokenUse], reach: Reach
+) -> list[str]:
     """Return the releases that have no break of this reach, and none of a worse one."""
     counted = (finding for finding in findings if finding.reach in reach.and_worse)
     broken = {version for finding in counted for version in finding.broken_in}
@@ -73,7 +75,7 @@ class Scan:
     examined: tuple[str, ...]  # oldest first
     # For each reach, a specifier for its `clean_releases`; None if there are none.
     requirements: Mapping[Reach, str | None]
-    findings: tuple[Finding, ...]
+    findings: tuple[BrokenUse, ...]
     declared: Declared | None
     file_count: int  # the files that were read
     use_count: int  # the uses of the library that were judged
@@ -118,13 +120,13 @@ class Scan:
         return [version for version in broken if self.admits(version)]
 
     @property
-    def findings_in_range(self) -> list[Finding]:
+    def findings_in_range(self) -> list[BrokenUse]:
         """Return the findings that break an admitted release."""
         admitted = set(self.admitted_and_broken)
         return [finding for finding in self.findings if admitted.intersection(finding.broken_in)]
 
     @property
-    def findings_outside_range(self) -> list[Finding]:
+    def findings_outside_range(self) -> list[BrokenUse]:
         """Return the findings that break only releases which the project rules out."""
         admitted = set(self.admitted_and_broken)
         return [finding for finding in self.findings if admitted.isdisjoint(finding.broken_in)]

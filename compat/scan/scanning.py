@@ -16,8 +16,6 @@ from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
 from compat.facts import ranges
-from compat.history.archive import Archive
-from compat.history.library import History
 from compat.scan import declared, wheels
 from compat.scan.declared import Declared
 from compat.scan.findings import findings_of
@@ -26,6 +24,8 @@ from compat.scan.project import Project, python_files
 from compat.scan.reach import Reach
 from compat.scan.result import Scan, clean_releases
 from compat.scan.survey import survey
+from compat.wheels.archive import Archive
+from compat.wheels.library import History
 from compat_harness.versions import minor, release
 
 # Some wheels ship these by mistake. In the scanned code they mean the project's own folders.

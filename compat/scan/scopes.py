@@ -11,9 +11,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from compat.history import syntax
-from compat.history.model import extended
-from compat.history.syntax import Function, dotted_parts, last_name
+from compat.wheels import syntax
+from compat.wheels.model import extended
+from compat.wheels.syntax import Function, dotted_parts, last_name
 
 # A target that ends in a class's name. The `Auto...` factories return objects of other classes.
 _CONCRETE_CLASS = re.compile(r"[:.](?!Auto)[A-Z]\w*$")
@@ -22,7 +22,7 @@ _BASE_CLASS_NAME = re.compile("Pre[Tt]rained|Mixin|Base|^[A-Z][a-z]+$")
 
 
 @dataclass(frozen=True)
-class Reference:
+class DottedName:
     """A name for a module, class or function."""
 
     target: str
@@ -38,17 +38,17 @@ class Instance:
     is_self: bool = False  # it is the `self` in a method of one of the project's classes
 
 
-Meaning = Reference | Instance | None
+Meaning = DottedName | Instance | None
 Scope = dict[str, Meaning]
 
 
-def reference(node: ast.AST, scope: Scope) -> Reference | None:
+def reference(node: ast.AST, scope: Scope) -> DottedName | None:
     """Return what a dotted name refers to, if it starts with a variable that is a reference."""
     parts = dotted_parts(node)
     start = scope.get(parts[0]) if parts else None
-    if not isinstance(start, Reference):
+    if not isinstance(start, DottedName):
         return None
-    return Reference(extended(start.target, *parts[1:]), start.imported)
+    return DottedName(extended(start.target, *parts[1:]), start.imported)
 
 
 def of_module(tree: ast.Module, module: str, package: str) -> Scope:
@@ -90,7 +90,7 @@ def _bound_by(
         yield from _imported(node, package).items()
     elif isinstance(node, Function | ast.ClassDef):
         target = f"{module}:{node.name}"
-        yield node.name, Reference(target, target) if module else None
+        yield node.name, DottedName(target, target) if module else None
     elif isinstance(node, ast.For | ast.AsyncFor):
         yield from _unknown_variables(node.target)
     elif isinstance(node, ast.With | ast.AsyncWith):
@@ -102,7 +102,7 @@ def _bound_by(
 
 def _imported(node: ast.Import | ast.ImportFrom, package: str) -> Scope:
     names = syntax.imported_names(node, package)
-    return {name: Reference(target, imported=target) for name, target in names}
+    return {name: DottedName(target, imported=target) for name, target in names}
 
 
 def _unknown_variables(tree: ast.AST) -> list[tuple[str, None]]:
@@ -219,7 +219,7 @@ def selves_of_patches(tree: ast.Module, scope: Scope, package: str) -> dict[str,
     return selves
 
 
-def _class_patched_by(left_side: ast.expr, scope: Scope) -> Reference | None:
+def _class_patched_by(left_side: ast.expr, scope: Scope) -> DottedName | None:
     """Return the class in `Class.method = ...`. A capital letter tells a class from a module."""
     if isinstance(left_side, ast.Attribute) and last_name(left_side.value)[:1].isupper():
         return reference(left_side.value, scope)

@@ -13,23 +13,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from compat.history import syntax
-from compat.history.model import symbol_of
-from compat.history.needs import Need
 from compat.scan import reach
 from compat.scan.guards import GuardDetector
 from compat.scan.ownership import Ownership
-from compat.scan.project import File, Project
+from compat.scan.project import Project, SourceFile
 from compat.scan.reach import Reach
-from compat.scan.result import Place
+from compat.scan.result import SourceLine
 from compat.scan.uses import Attempts, FileUses, Use, find_uses
+from compat.wheels import syntax
+from compat.wheels.model import symbol_of
+from compat.wheels.needs import Need
 
 
 @dataclass(frozen=True)
 class Site:
     """A place that has a need, and what has to fail before that place is run."""
 
-    place: Place
+    place: SourceLine
     attempts: Attempts
 
 
@@ -80,7 +80,7 @@ def survey(project: Project, package: str, library_names: frozenset[str], own_na
         shared_names.add_from(tree)
 
     ownership = Ownership(project, library_names, shared_names.attributes_set)
-    found_by_file: dict[File, FileUses] = {}
+    found_by_file: dict[SourceFile, FileUses] = {}
     for file, tree in project.read():
         detector.learn(tree.body)  # again, for flags that are made from a later file's flags
         found_by_file[file] = find_uses(file, tree, ownership, detector)
@@ -97,17 +97,17 @@ def survey(project: Project, package: str, library_names: frozenset[str], own_na
     return Survey(sites_by_need, use_count, guarded_count=total - use_count)
 
 
-def _place_of(use: Use, file: File, project: Project, *, on_import: bool) -> Place:
+def _place_of(use: Use, file: SourceFile, project: Project, *, on_import: bool) -> SourceLine:
     reach_elsewhere = Reach.TESTS if reach.is_test(file) else Reach.FUNCTION
     cell, line = (
         project.notebooks[file].origins[use.line - 1] if file.is_notebook else (0, use.line)
     )
-    return Place(file.shown, cell, line, Reach.IMPORT if on_import else reach_elsewhere)
+    return SourceLine(file.shown, cell, line, Reach.IMPORT if on_import else reach_elsewhere)
 
 
 def _unguarded_uses(
-    found_by_file: Mapping[File, FileUses], shared_names: _SharedNames
-) -> Iterator[tuple[File, Use]]:
+    found_by_file: Mapping[SourceFile, FileUses], shared_names: _SharedNames
+) -> Iterator[tuple[SourceFile, Use]]:
     """Yield the uses that are not protected by a guard somewhere else in the project."""
     # The names that a guarded patch sets. The code supplies them where the library does not.
     supplied = {symbol_of(target) for found in found_by_file.values() for target in found.supplied}
@@ -125,7 +125,9 @@ def _unguarded_uses(
                 yield file, use
 
 
-def _is_imported_only_under_guard(file: File, found_by_file: Mapping[File, FileUses]) -> bool:
+def _is_imported_only_under_guard(
+    file: SourceFile, found_by_file: Mapping[SourceFile, FileUses]
+) -> bool:
     """Say whether the project imports a file, and does so nowhere but under a version test."""
     was_guarded: set[bool] = set()
     for importer in found_by_file.values():

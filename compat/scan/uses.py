@@ -17,23 +17,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from compat.history import syntax
-from compat.history.definitions import read_function
-from compat.history.model import Call, extended, module_of
-from compat.history.needs import Kind, Need
-from compat.history.syntax import Function, dotted_parts, last_name
 from compat.scan import guards, keywords, scopes
 from compat.scan.guards import GuardDetector
 from compat.scan.ownership import Ownership
-from compat.scan.project import File
-from compat.scan.scopes import Instance, Reference, Scope
+from compat.scan.project import SourceFile
+from compat.scan.scopes import DottedName, Instance, Scope
+from compat.wheels import syntax
+from compat.wheels.definitions import read_function
+from compat.wheels.model import Call, extended, module_of
+from compat.wheels.needs import Need, UseKind
+from compat.wheels.syntax import Function, dotted_parts, last_name
 
 # For each `except` clause around a use, what its `try` needs. The use runs only in a release that
 # fails one need of every set.
 Attempts = tuple[frozenset[Need], ...]
 
 # An `except` clause that has these uses supplies what the library lacks, and does not rely on it.
-_SUPPLYING_KINDS = frozenset({Kind.PATCH, Kind.OVERRIDE, Kind.INHERITED})
+_SUPPLYING_KINDS = frozenset({UseKind.PATCH, UseKind.OVERRIDE, UseKind.INHERITED})
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,13 @@ class FileUses:
     # True in its set if it is reached under a guard, and False if it is reached without one.
     reached: dict[str, set[bool]] = field(default_factory=lambda: defaultdict(set))
     # What importing the file does at once: the project's files it imports, and the names it calls.
-    imports: set[File] = field(default_factory=set)
+    imports: set[SourceFile] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     functions: set[str] = field(default_factory=set)  # those that it defines at its top level
 
     def runs_on_import(self, use: Use) -> bool:
         """Say whether importing the file runs into a use."""
-        if use.need.kind is Kind.OVERRIDE:  # it fails only when the library calls the method
+        if use.need.kind is UseKind.OVERRIDE:  # it fails only when the library calls the method
             return False
         # Making an instance runs few of a class's methods, so only a function's call counts.
         return not use.is_deferred or use.holder in self.calls & self.functions
@@ -76,7 +76,7 @@ class FileUses:
 
 
 def find_uses(
-    file: File, tree: ast.Module, ownership: Ownership, detector: GuardDetector
+    file: SourceFile, tree: ast.Module, ownership: Ownership, detector: GuardDetector
 ) -> FileUses:
     """Return the uses in one file. If it is nested too deeply, the project notes it as skipped."""
     walker = _Walker(file, ownership, detector)
@@ -90,7 +90,7 @@ def find_uses(
 class _Walker(ast.NodeVisitor):
     """Visits the nodes of one file, and gathers what it finds in `found`."""
 
-    def __init__(self, file: File, ownership: Ownership, detector: GuardDetector) -> None:
+    def __init__(self, file: SourceFile, ownership: Ownership, detector: GuardDetector) -> None:
         self.found = FileUses()
         self._file = file
         self._ownership = ownership
@@ -104,7 +104,7 @@ class _Walker(ast.NodeVisitor):
 
         # Where in the file we are. `_nested` restores these.
         self._scope: Scope = {}
-        self._caught: frozenset[Kind] = frozenset()  # the kinds of use that a `try` protects
+        self._caught: frozenset[UseKind] = frozenset()  # the kinds of use that a `try` protects
         self._is_tested = False  # a test of the library decides whether this code runs
         self._holder = ""
         self._is_deferred = False
@@ -131,7 +131,11 @@ class _Walker(ast.NodeVisitor):
 
     @contextmanager
     def _nested(
-        self, *, caught: Iterable[Kind] = (), tested: bool = False, variables: Scope | None = None
+        self,
+        *,
+        caught: Iterable[UseKind] = (),
+        tested: bool = False,
+        variables: Scope | None = None,
     ) -> Iterator[None]:
         """Enter a part of the file with further guards or variables, and undo that afterwards."""
         outside = self._scope, self._caught, self._is_tested, self._holder
@@ -145,7 +149,7 @@ class _Walker(ast.NodeVisitor):
         self._is_deferred, self._attempts, self._dictionaries = context
 
     @property
-    def _guarded_kinds(self) -> frozenset[Kind]:
+    def _guarded_kinds(self) -> frozenset[UseKind]:
         return guards.ALL_KINDS if self._is_tested else self._caught
 
     def _record(self, need: Need | None, node: ast.AST) -> None:
@@ -157,7 +161,7 @@ class _Walker(ast.NodeVisitor):
             if not self._is_tested:
                 self._tried.append(need)
             return
-        if Kind.CALL in self._guarded_kinds:
+        if UseKind.CALL in self._guarded_kinds:
             need = replace(need, call=None)  # its arguments may be refused, but it must exist
         # A chain of attributes may span lines, and the one in question comes last.
         line = getattr(node, "end_lineno" if isinstance(node, ast.Attribute) else "lineno", 0)
@@ -318,13 +322,13 @@ class _Walker(ast.NodeVisitor):
     def _record_import(self, target: str, node: ast.AST) -> None:
         """Record an import from the library, or note that a file of the project is reached."""
         if self._ownership.is_library(target):
-            self._record(Need(Kind.IMPORT, target), node)
+            self._record(Need(UseKind.IMPORT, target), node)
         for file in self._files_of(target):
             self.found.reached[file.module].add(self._is_tested)
-            if not self._is_deferred and Kind.IMPORT not in self._guarded_kinds:
+            if not self._is_deferred and UseKind.IMPORT not in self._guarded_kinds:
                 self.found.imports.add(file)
 
-    def _files_of(self, target: str) -> Iterator[File]:
+    def _files_of(self, target: str) -> Iterator[SourceFile]:
         """Yield the project's files that an import names. In `from a import b`, both may be."""
         modules = (module_of(target), target.replace(":", "."))
         return filter(None, map(self._ownership.project.file_of, modules))
@@ -341,7 +345,7 @@ class _Walker(ast.NodeVisitor):
         if self._star_modules and name not in self._not_from_stars:
             # The variable starts the expression, so it is on the first line of that.
             start = ast.copy_location(ast.Name(name), node)
-            self._record(Need(Kind.IMPORT, name, self._star_modules), start)
+            self._record(Need(UseKind.IMPORT, name, self._star_modules), start)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         """Visit `a.b`. To set or delete it, only `a` has to exist."""
@@ -378,7 +382,7 @@ class _Walker(ast.NodeVisitor):
         named = scopes.reference(node, self._scope)
         # A bare name that is not called needs no more than its import statement does.
         if named and (call or len(parts) > 1):
-            self._record(self._ownership.need_for_name(Kind.ATTRIBUTE, named, call), node)
+            self._record(self._ownership.need_for_name(UseKind.ATTRIBUTE, named, call), node)
 
         # The object is a variable such as `model`, or an attribute such as `self.model`.
         for length in range(1, min(len(parts), 2) + 1):
@@ -420,28 +424,28 @@ class _Walker(ast.NodeVisitor):
             if function == "setattr" or callee[-2:] == ["patch", "object"]:
                 self._record_patch(attribute, node.args[-1], node)
             elif callee == ["getattr"] and len(node.args) == 2:  # with no default
-                self._record(self._ownership.need_for_name(Kind.ATTRIBUTE, attribute), node)
+                self._record(self._ownership.need_for_name(UseKind.ATTRIBUTE, attribute), node)
         elif dotted_name := syntax.string_value(node.args[0]):
             if function in ("patch", "setattr"):
                 target = dotted_name.replace(".", ":", 1)
-                self._record_patch(Reference(target, imported=""), None, node)
+                self._record_patch(DottedName(target, imported=""), None, node)
             elif function == "import_module":
                 self._record_import(f"{dotted_name}:", node)
 
-    def _attribute_named_by(self, arguments: list[ast.expr]) -> Reference | None:
+    def _attribute_named_by(self, arguments: list[ast.expr]) -> DottedName | None:
         """Return the attribute that arguments such as `(Trainer, "train", ...)` name."""
         owner = scopes.reference(arguments[0], self._scope)
         name = syntax.string_value(arguments[1]) if len(arguments) > 1 else None
         if owner and name:
-            return Reference(extended(owner.target, name), owner.imported)
+            return DottedName(extended(owner.target, name), owner.imported)
         return None
 
-    def _record_patch(self, patched: Reference, value: ast.expr | None, node: ast.AST) -> None:
+    def _record_patch(self, patched: DottedName, value: ast.expr | None, node: ast.AST) -> None:
         """Record that a name is replaced by `value`, which may be a function of the project."""
         replacement = scopes.reference(value, self._scope) if value else None
         signature = self._ownership.own_signature(replacement.target) if replacement else None
-        need = self._ownership.need_for_name(Kind.PATCH, patched, signature=signature)
-        if need and Kind.PATCH in self._guarded_kinds:
+        need = self._ownership.need_for_name(UseKind.PATCH, patched, signature=signature)
+        if need and UseKind.PATCH in self._guarded_kinds:
             self.found.supplied.add(need.name)
         self._record(need, node)
 

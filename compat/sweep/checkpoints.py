@@ -13,7 +13,7 @@ from pathlib import Path
 
 from compat.errors import InputError
 from compat.files import publishable, read_text
-from compat_harness.families import (
+from compat_harness.models.families import (
     CONFIG,
     PROCESSOR_FILES,
     TOKENIZER_FILES,

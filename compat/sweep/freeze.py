@@ -20,12 +20,12 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from compat.environments import building
-from compat.environments.recipe import Recipe
+from compat.environments.jobs import start_harness
+from compat.environments.spec import EnvironmentSpec
 from compat.errors import InputError
 from compat.files import read_text
 from compat.matrix.values import Attention, OneOrMore
-from compat.sweep.run.launching import start_harness
-from compat_harness.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
+from compat_harness.models.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
 from compat_harness.versions import is_version
 
 
@@ -65,7 +65,7 @@ def read(folder: Path) -> FamilyFile:
         raise InputError("\n".join(problems)) from error
 
 
-def freeze(folder: Path, base: Recipe, log: Callable[[str], None]) -> None:
+def freeze(folder: Path, base: EnvironmentSpec, log: Callable[[str], None]) -> None:
     """Write the checkpoint into `folder`, but only if all witnesses agree.
 
     `base` says which torch and which Python to ask them with.
@@ -84,7 +84,9 @@ def freeze(folder: Path, base: Recipe, log: Callable[[str], None]) -> None:
             shutil.copyfile(draft / file, folder / file)
 
 
-def _ask_witness(release: str, family: FamilyFile, draft: Path, base: Recipe) -> str | None:
+def _ask_witness(
+    release: str, family: FamilyFile, draft: Path, base: EnvironmentSpec
+) -> str | None:
     """Have one release write or confirm the draft. Return its objection, if it has one."""
     job = {
         "task": "freeze",
@@ -94,8 +96,8 @@ def _ask_witness(release: str, family: FamilyFile, draft: Path, base: Recipe) ->
         "norm_mean": family.norm_mean,
         "provenance": json.dumps(family.witnesses),
     }
-    recipe = replace(base, pins={**base.pins, "transformers": release})
-    with building.provide(recipe, lambda message: None) as environment:
+    spec = replace(base, pins={**base.pins, "transformers": release})
+    with building.provide(spec, lambda message: None) as environment:
         process = start_harness(environment, job, {}, stderr=subprocess.PIPE)
         errors = process.communicate()[1].decode(errors="replace")
     if process.returncode == 0:

@@ -12,25 +12,25 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from compat.environments.recipe import FLASH_ATTN, STACK, Recipe
+from compat.environments.spec import FLASH_ATTN, STACK, EnvironmentSpec
 from compat.errors import InputError, UnavailableError
 from compat.facts import model_support
 from compat.facts.attention import paths
+from compat.index.listing import Index
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 from compat.matrix.axes import Axes, Combination
 from compat.matrix.loading import Matrix
 from compat.matrix.schema import ExcludeEntry, KnownEntry
 from compat.matrix.values import INSTALLED
-from compat.releases.index import Index
 from compat.sweep import checkpoints
 from compat.sweep.checkpoints import Checkpoint
 from compat.sweep.rerun import rerun_arguments
 from compat_harness import checks
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
-from compat_harness.families import TYPE_PREFIX
 from compat_harness.grid import Grid
 from compat_harness.known import Known, Selector
+from compat_harness.models.families import TYPE_PREFIX
 from compat_harness.privacy.variables import ADDRESSES, secret_options
 from compat_harness.versions import is_version, release, specifier
 
@@ -39,7 +39,7 @@ _ALWAYS_NEEDED = ("torch", "transformers")
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectTests:
     """The user's own tests, from the matrix's `[project]` table."""
 
     folder: str
@@ -60,14 +60,14 @@ class SessionPlan:
     """All that one session needs to know."""
 
     name: str
-    recipe: Recipe  # how to build the environment
+    spec: EnvironmentSpec  # how to build the environment
     existing: str | None  # an interpreter to use as it is, in place of building one
     cases: tuple[Case, ...]
     checkpoints: dict[str, Checkpoint]  # by family
     known: tuple[Known, ...]  # the matrix's `[[known]]` entries: failures that it expects
     timeout: float  # seconds for one cell
     rerun: tuple[str, ...]  # the arguments of `compat run` that select this environment again
-    project: Project | None = None
+    project: ProjectTests | None = None
     models: tuple[Case, ...] = ()  # what the project's `compat_model` fixture ranges over
     gpus: tuple[str, ...] = ()  # GPUs that need not be here, for which support is predicted
     cores: int = 1  # its share of this machine, which the pool gives it as it starts
@@ -75,12 +75,12 @@ class SessionPlan:
     @property
     def private_settings(self) -> dict[str, str]:
         """Return what the matrix gives that may hold a token, named as variables are."""
-        sources = self.recipe.sources
+        sources = self.spec.sources
         addresses = [
             sources.index or "",
             *sources.find_links,
-            *self.recipe.addresses.values(),
-            *self.recipe.project,
+            *self.spec.addresses.values(),
+            *self.spec.project,
         ]
         variables = self.project.env if self.project else {}
         options = secret_options(self.project.pytest_args) if self.project else {}
@@ -144,7 +144,7 @@ def make(
             continue
         session = SessionPlan(
             name=_session_name(combination),
-            recipe=recipe_for(matrix, combination, kept_cases),
+            spec=spec_for(matrix, combination, kept_cases),
             existing=str(existing.executable) if existing else None,
             cases=kept_cases,
             checkpoints=families,
@@ -219,7 +219,7 @@ def combinations_of(
         raise InputError(f"{matrix.name}: {error}") from error
 
 
-def recipe_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> Recipe:
+def spec_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) -> EnvironmentSpec:
     """Return how to build the environment in which these cases run."""
     install, project = matrix.settings.install, matrix.settings.project
     needed = (*_ALWAYS_NEEDED, *_packages_for_checks(matrix, cases))
@@ -232,7 +232,7 @@ def recipe_for(matrix: Matrix, combination: Combination, cases: Sequence[Case]) 
         if "+" in combination.pins.get(name, "")
     }
     requirements = matrix.files.requirements()
-    return Recipe(
+    return EnvironmentSpec(
         pins=combination.pins,
         unpinned=tuple(name for name in needed if name not in combination.pins),
         borrowed=combination.borrowed,
@@ -252,7 +252,7 @@ def _packages_for_checks(matrix: Matrix, cases: Sequence[Case]) -> list[str]:
     needs = {need for name in names for need in checks.named(name).needs}
     # A matrix of every check gets every package, so its environments suit any choice of families.
     if names and set(matrix.settings.checks) == set(checks.expand([checks.ALL])):
-        needs = set(checks.Need)
+        needs = set(checks.Prerequisite)
     needed = [packages for need, packages in checks.PACKAGES_FOR.items() if need in needs]
     return [package for packages in needed for package in packages]
 
@@ -263,7 +263,7 @@ def _session_name(combination: Combination) -> str:
     return "_".join(pins) or "unpinned"
 
 
-def _project_of(matrix: Matrix, tests: Sequence[str]) -> Project | None:
+def _project_of(matrix: Matrix, tests: Sequence[str]) -> ProjectTests | None:
     """Return the matrix's project, narrowed to what the command line asks for."""
     given = matrix.settings.project
     if given is None:
@@ -272,7 +272,7 @@ def _project_of(matrix: Matrix, tests: Sequence[str]) -> Project | None:
         return None
     # --check asks for built-in checks alone. The tests are still collected, for their conftest.py.
     is_narrowed = bool(tests) or "checks" in matrix.overridden
-    return Project(
+    return ProjectTests(
         folder=str(matrix.folder),
         tests=given.tests,
         env=given.env,
@@ -283,7 +283,10 @@ def _project_of(matrix: Matrix, tests: Sequence[str]) -> Project | None:
 
 
 def _cases_and_models(
-    matrix: Matrix, located: Sequence[Checkpoint], project: Project | None, tests: Sequence[str]
+    matrix: Matrix,
+    located: Sequence[Checkpoint],
+    project: ProjectTests | None,
+    tests: Sequence[str],
 ) -> tuple[list[Case], list[Case]]:
     """Return the cases of one environment, and the models for the project's tests."""
     settings = matrix.settings

@@ -38,7 +38,7 @@ def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: st
     labels = {str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"}
     settings = sessions[0][0].private_settings if sessions else {}  # all sessions share a matrix
     scrub = cache(scrubber(labels, settings))
-    recorder = _Recorder(scrub, Filter(settings), Outcome(Status.NOT_RUN, unfinished))
+    recorder = _ResultsBuilder(scrub, Filter(settings), Outcome(Status.NOT_RUN, unfinished))
     for plan, workspace in sessions:
         recorder.add_session(plan, workspace)
     return Results(
@@ -50,7 +50,7 @@ def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: st
     )
 
 
-class _Recorder:
+class _ResultsBuilder:
     """Gathers the environments and cells of one session after another."""
 
     def __init__(self, scrub: Callable[[str], str], privacy: Filter, unfinished: Outcome) -> None:
@@ -199,7 +199,7 @@ def _environment_of(
     environment = Environment(
         id="",
         session=plan.name,
-        pins={**plan.recipe.pins, **imported},
+        pins={**plan.spec.pins, **imported},
         packages={**description.packages, **imported},
         python=description.python,
         platform=description.platform,
@@ -219,13 +219,13 @@ def _environment_of(
 
 def _departures_from_lock(plan: SessionPlan, description: Description) -> tuple[str, ...]:
     """Return, in words, each package that is no axis and is not as the project's lock has it."""
-    recipe = plan.recipe
-    if not recipe.locked or plan.existing:
+    spec = plan.spec
+    if not spec.locked or plan.existing:
         return ()
     departures = []
     for name, version in description.packages.items():
-        locked = recipe.locked.get(name)
-        if name in recipe.pins or name in description.direct:
+        locked = spec.locked.get(name)
+        if name in spec.pins or name in description.direct:
             continue
         if locked is None:
             departures.append(f"{name} {version} (not in the lock)")

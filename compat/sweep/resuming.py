@@ -127,7 +127,7 @@ def _why_unsound(workspace: Workspace, plan: SessionPlan) -> str | None:
         return "it has no record of an environment"
     if plan.existing:  # `--python` named it, and the sweep's fingerprints cover it
         return None
-    if description.origin != origins.of_releases(plan.recipe, description.packages):
+    if description.origin != origins.of_releases(plan.spec, description.packages):
         return "a local wheel or sdist has changed"
     # These are large files that environments share. A session checks at its end that none was
     # written to, but one that was cut off never did.
@@ -228,7 +228,7 @@ def _project_paths(plan: SessionPlan) -> Iterator[Path]:
 
 def _local_requirements(plan: SessionPlan) -> Iterator[Path]:
     """Yield the folders and archives on this machine that a session installs by their address."""
-    for requirement in (*plan.recipe.project, *plan.recipe.addresses.values()):
+    for requirement in (*plan.spec.project, *plan.spec.addresses.values()):
         if "file:" in requirement:
             address = requirement[requirement.index("file:") :]
             yield Path(url2pathname(urlsplit(address).path))

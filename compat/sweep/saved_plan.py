@@ -88,20 +88,20 @@ def read(path: Path, matrix_name: str | None) -> tuple[Matrix, list[SessionPlan]
     packages_by_pins = {tuple(entry.pins.items()): entry.packages for entry in saved.environments}
     sessions = []
     for session in plan.make(matrix, combinations=combinations):
-        packages = packages_by_pins[tuple(session.recipe.pins.items())]
-        sessions.append(replace(session, recipe=replace(session.recipe, preferred=packages)))
+        packages = packages_by_pins[tuple(session.spec.pins.items())]
+        sessions.append(replace(session, spec=replace(session.spec, preferred=packages)))
     return matrix, sessions
 
 
 def _resolve(session: SessionPlan) -> _SavedEnvironment:
     """Ask the resolver which version of every package a session would install today."""
-    recipe = session.recipe
-    installer = Installer(recipe.sources, lambda message: None)
+    spec = session.spec
+    installer = Installer(spec.sources, lambda message: None)
     try:
-        packages = resolving.resolve(recipe, installer).downloads
+        packages = resolving.resolve(spec, installer).downloads
     except UnresolvableError:  # the run will find that too, and record it
         packages = {}
-    return _SavedEnvironment(recipe.pins, recipe.borrowed, packages)
+    return _SavedEnvironment(spec.pins, spec.borrowed, packages)
 
 
 def _digest_of(matrix: Matrix) -> str:

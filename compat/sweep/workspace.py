@@ -20,7 +20,7 @@ from compat.files import write_whole
 from compat.machine import packages
 from compat.machine.interpreter import Interpreter
 from compat_harness.cells import Case, Outcome
-from compat_harness.processes.journal import Journal
+from compat_harness.workers.journal import Journal
 
 _JOURNAL = "journal.jsonl"
 _DESCRIPTION = "facts.json"

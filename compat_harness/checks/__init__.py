@@ -14,9 +14,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Callable, Iterable
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.families import Family, TypeFamily
-from compat_harness.recipes import exemptions
-from compat_harness.tasks import ALL_TASKS, Tasks
+from compat_harness.models.families import Family, TypeFamily
+from compat_harness.models.recipes import exemptions
+from compat_harness.models.tasks import ALL_TASKS, Tasks
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -29,7 +29,7 @@ DEFAULT_CHECKS = (
 )  # fmt: skip
 
 
-class Need(Enum):
+class Prerequisite(Enum):
     """Something that a check cannot run without."""
 
     GOLDENS = auto()  # the check is left out for a family that has none
@@ -42,9 +42,9 @@ class Need(Enum):
 
 # What the planner installs for each need, beside torch and transformers.
 PACKAGES_FOR = {
-    Need.ACCELERATE: ("accelerate",),
-    Need.PILLOW: ("pillow",),
-    Need.SENTENCEPIECE: ("sentencepiece", "protobuf"),
+    Prerequisite.ACCELERATE: ("accelerate",),
+    Prerequisite.PILLOW: ("pillow",),
+    Prerequisite.SENTENCEPIECE: ("sentencepiece", "protobuf"),
 }
 
 
@@ -56,7 +56,7 @@ class Check:
     # Loads the case's model from the bench, and judges it. What it raises becomes the outcome.
     body: Callable[[Bench, Case], Outcome]
     tasks: Tasks = ALL_TASKS  # the kinds of model for which it has a meaning
-    needs: tuple[Need, ...] = ()
+    needs: tuple[Prerequisite, ...] = ()
     # Each variant is a cell of its own, named `name:variant`. The body asks `variant_of(case)`.
     variants: tuple[str, ...] = ()
     trains: bool = False  # whether it runs a backward pass
@@ -68,13 +68,13 @@ class Check:
 
     def applies_to(self, family: Family | None) -> bool:
         """Say whether this check has a meaning for a family. None is one still on the Hub."""
-        if Need.GOLDENS in self.needs:
+        if Prerequisite.GOLDENS in self.needs:
             return family is not None and family.is_frozen and family.task_class in self.tasks
         if family is None:
             return True
-        if Need.TOKENIZER in self.needs and family.tokenizer_folder is None:
+        if Prerequisite.TOKENIZER in self.needs and family.tokenizer_folder is None:
             return False
-        if Need.PROCESSOR in self.needs and not family.has_processor:
+        if Prerequisite.PROCESSOR in self.needs and not family.has_processor:
             return False
         if isinstance(family, TypeFamily) and family.entry and family.entry.gap:
             # One cell is enough to say why a type cannot be run.
@@ -88,6 +88,7 @@ class Check:
 def all_checks() -> tuple[Check, ...]:
     """Return every check: the default ones in their order, then the others by name."""
     module_names = [module.name for module in pkgutil.iter_modules(__path__)]
+    module_names.remove("training")  # it holds what several checks share
     ordered = dict.fromkeys([*DEFAULT_CHECKS, *sorted(module_names)])
     return tuple(importlib.import_module(f"{__name__}.{name}").CHECK for name in ordered)
 

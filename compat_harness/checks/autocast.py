@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
-from compat_harness.measure.comparison import Comparison, verdict
-from compat_harness.tasks.causal_decoder import CausalDecoder
-from compat_harness.tasks.text import LENGTH
+from compat_harness.measure.comparison import Distance, verdict
+from compat_harness.models.tasks.causal_decoder import CausalDecoder
+from compat_harness.models.tasks.text import LENGTH
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -51,14 +51,14 @@ def _run(bench: Bench, case: Case) -> Outcome:
     )
     subject = f"typical logit under autocast, from position {_FAR}, against one without"
     is_finite = math.isfinite(near + far)
-    return verdict([Comparison(subject, far if is_finite else math.inf, _NOISE_MULTIPLE * near)])
+    return verdict([Distance(subject, far if is_finite else math.inf, _NOISE_MULTIPLE * near)])
 
 
 def _why_it_cannot_be_asked(model: Any, case: Case, device: str) -> str | None:
     """Return why this model cannot be run under autocast at far positions, or None if it can."""
     import torch
 
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
 
     if case.dtype != "float32":
         return "autocast is checked on float32 weights"

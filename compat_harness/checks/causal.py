@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from compat_harness.cells import Case, Outcome
 from compat_harness.checks import Check
 from compat_harness.measure.comparison import verdict
-from compat_harness.tasks import DECODERS, ENCODER_DECODERS
-from compat_harness.tasks.base import Inputs
-from compat_harness.tasks.text import IGNORED_LABEL, LENGTH
+from compat_harness.models.tasks import DECODERS, ENCODER_DECODERS
+from compat_harness.models.tasks.base import Inputs
+from compat_harness.models.tasks.text import IGNORED_LABEL, LENGTH
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,7 +46,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
 
 def _as_in_training(model: Any, inputs: Inputs) -> Inputs:
     """Mark the probe as the answer, for a model that reads its prompt in both directions."""
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
 
     if not adapters.marks_answer_by_token_type(model):
         return inputs

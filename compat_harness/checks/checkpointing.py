@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 def _run(bench: Bench, case: Case) -> Outcome:
     """Compare a backward pass in training mode with one that has checkpointing on."""
+    from compat_harness.checks.training import steadiness
     from compat_harness.measure.bench import Reference
-    from compat_harness.training import steadiness
 
     model = steadiness.without_dropout(bench.load(case))
     # A wrapper may be a plain module, which does not pass calls on to the model inside it.

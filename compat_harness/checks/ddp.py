@@ -12,9 +12,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, Need
+from compat_harness.checks import Check, Prerequisite
 from compat_harness.measure.comparison import verdict
-from compat_harness.tasks import LANGUAGE_MODELS
+from compat_harness.models.tasks import LANGUAGE_MODELS
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    from compat_harness.training import batches, ranks, trainers, updates
-    from compat_harness.training.trial import ACCUMULATION, Trial
+    from compat_harness.checks.training import batches, ranks, trainers, updates
+    from compat_harness.checks.training.trial import ACCUMULATION, Trial
 
     trial = Trial(bench, case)
     model = trial.model()
@@ -51,4 +51,4 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return trial.judge_apart_from_accumulation("on two ranks", first, [window])
 
 
-CHECK = Check("ddp", _run, tasks=LANGUAGE_MODELS, needs=(Need.ACCELERATE,), trains=True)
+CHECK = Check("ddp", _run, tasks=LANGUAGE_MODELS, needs=(Prerequisite.ACCELERATE,), trains=True)

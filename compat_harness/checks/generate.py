@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from compat_harness.cells import Case, Outcome
 from compat_harness.checks import Check
 from compat_harness.measure.comparison import verdict
-from compat_harness.tasks import DECODERS, ENCODER_DECODERS
-from compat_harness.tasks.encoder_decoder import EncoderDecoder
-from compat_harness.tasks.text import LENGTH
+from compat_harness.models.tasks import DECODERS, ENCODER_DECODERS
+from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
+from compat_harness.models.tasks.text import LENGTH
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench

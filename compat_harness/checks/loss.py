@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
-from compat_harness.measure.comparison import Comparison, verdict
-from compat_harness.tasks import DECODERS, LANGUAGE_MODELS
-from compat_harness.tasks.text import IGNORED_LABEL, LENGTH, PADDING
+from compat_harness.measure.comparison import Distance, verdict
+from compat_harness.models.tasks import DECODERS, LANGUAGE_MODELS
+from compat_harness.models.tasks.text import IGNORED_LABEL, LENGTH, PADDING
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -27,8 +27,8 @@ def _run(bench: Bench, case: Case) -> Outcome:
     """Compare on a batch whose second row has fewer labels than its first."""
     import torch
 
+    from compat_harness.checks.training import batches
     from compat_harness.measure import tolerance
-    from compat_harness.training import batches
 
     model = bench.load(case)
     batch = bench.task.training_batch(model)
@@ -53,7 +53,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
         share = _EPSILONS_IN_16_BITS * float(torch.finfo(getattr(torch, case.dtype)).eps)
     difference = tolerance.difference(output.loss.float().mean().cpu(), torch.tensor(expected))
     subject = "the loss against the cross-entropy of its own logits"
-    return verdict([Comparison(subject, difference, share * expected)])
+    return verdict([Distance(subject, difference, share * expected)])
 
 
 CHECK = Check("loss", _run, tasks=LANGUAGE_MODELS)

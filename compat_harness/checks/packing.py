@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
 from compat_harness.measure.comparison import verdict
-from compat_harness.tasks.causal_decoder import CausalDecoder
-from compat_harness.tasks.text import probe_tokens
+from compat_harness.models.tasks.causal_decoder import CausalDecoder
+from compat_harness.models.tasks.text import probe_tokens
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -28,7 +28,8 @@ def _run(bench: Bench, case: Case) -> Outcome:
     """Compare the packed row's logits with those of each sequence alone."""
     import torch
 
-    from compat_harness.measure import adapters, watching
+    from compat_harness import adapters
+    from compat_harness.measure import watching
 
     task, model = bench.task, bench.load(case)
     if not adapters.takes_positions(model):

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any, Iterator
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
-from compat_harness.measure.comparison import Comparison, verdict
-from compat_harness.tasks import DECODERS
-from compat_harness.tasks.base import Inputs
-from compat_harness.tasks.causal_decoder import CausalDecoder
-from compat_harness.tasks.encoder_decoder import EncoderDecoder
-from compat_harness.tasks.text import LENGTH, PADDING, probe_tokens, with_full_mask
-from compat_harness.tasks.text_encoder import MaskedLanguageModel, TextEncoder
+from compat_harness.measure.comparison import Distance, verdict
+from compat_harness.models.tasks import DECODERS
+from compat_harness.models.tasks.base import Inputs
+from compat_harness.models.tasks.causal_decoder import CausalDecoder
+from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
+from compat_harness.models.tasks.text import LENGTH, PADDING, probe_tokens, with_full_mask
+from compat_harness.models.tasks.text_encoder import MaskedLanguageModel, TextEncoder
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,9 +52,10 @@ def _padded_batch(tokens: Tensor, padding: slice, pad_token: int = 0) -> Inputs:
     return batch
 
 
-def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Comparison]:
+def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Distance]:
     """Compare a decoder's logits, and the scores of a few generated steps."""
-    from compat_harness.measure import adapters, generation
+    from compat_harness import adapters
+    from compat_harness.measure import generation
 
     tokens = probe_tokens(model, bench.device)[:, : _PROMPT_LENGTH + _GENERATED_STEPS]
     batch = _padded_batch(tokens, slice(0, PADDING), adapters.pad_token(model))
@@ -81,13 +82,14 @@ def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Compa
 
 def _compare_with_media(
     bench: Bench, task: CausalDecoder, case: Case, model: Any
-) -> Iterator[Comparison]:
+) -> Iterator[Distance]:
     """Compare the scores that a left-padded batch generates with those of an unpadded pass.
 
     A row cannot be run alone, since the images of a batch may be one list of patches. So the second
     row is moved to the right instead, and loses its last tokens.
     """
-    from compat_harness.measure import adapters, generation
+    from compat_harness import adapters
+    from compat_harness.measure import generation
 
     inputs = task.inputs(model, bench.device)
     full_pass = task.outputs(model, inputs, cache=False)
@@ -104,9 +106,9 @@ def _compare_with_media(
         yield bench.compare_outputs(subject, scores[row], expected, case.dtype)
 
 
-def _compare_right_padded(bench: Bench, case: Case, model: Any) -> Iterator[Comparison]:
+def _compare_right_padded(bench: Bench, case: Case, model: Any) -> Iterator[Distance]:
     """Compare an encoder's logits and, if it has a decoder, the scores of a short answer."""
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
 
     tokens = probe_tokens(model, bench.device)
     if bench.task.feed.last_token is not None:  # so that both rows end with it, padded or not

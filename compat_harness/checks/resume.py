@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check, Need
+from compat_harness.checks import Check, Prerequisite
 from compat_harness.measure.comparison import verdict
 from compat_harness.measure.scratch import scratch_folder
-from compat_harness.tasks import LANGUAGE_MODELS
+from compat_harness.models.tasks import LANGUAGE_MODELS
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -33,7 +33,7 @@ _SETTINGS = {
 
 def _run(bench: Bench, case: Case) -> Outcome:
     """Compare how far the two runs moved the weights after the step that was saved."""
-    from compat_harness.training import batches, steadiness, trainers, updates
+    from compat_harness.checks.training import batches, steadiness, trainers, updates
 
     with scratch_folder() as folder:
         model = steadiness.without_dropout(bench.load(case))
@@ -59,7 +59,7 @@ def _saving_once(model: Any, saved_weights: dict[str, Any]) -> Any:
     """Return a callback that has `Trainer` save one checkpoint, and notes the weights in it."""
     import transformers
 
-    from compat_harness.training import updates
+    from compat_harness.checks.training import updates
 
     class SaveOnce(transformers.TrainerCallback):  # type: ignore[misc]
         def on_step_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
@@ -70,4 +70,4 @@ def _saving_once(model: Any, saved_weights: dict[str, Any]) -> Any:
     return SaveOnce()
 
 
-CHECK = Check("resume", _run, tasks=LANGUAGE_MODELS, needs=(Need.ACCELERATE,), trains=True)
+CHECK = Check("resume", _run, tasks=LANGUAGE_MODELS, needs=(Prerequisite.ACCELERATE,), trains=True)

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check
-from compat_harness.families import CONFIG
 from compat_harness.measure.comparison import verdict
 from compat_harness.measure.scratch import scratch_folder
+from compat_harness.models.families import CONFIG
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench

@@ -13,19 +13,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check, Need, variant_of
-from compat_harness.tasks import LANGUAGE_MODELS
+from compat_harness.checks import Check, Prerequisite, variant_of
+from compat_harness.models.tasks import LANGUAGE_MODELS
 
 if TYPE_CHECKING:
+    from compat_harness.checks.training.trial import Trial
     from compat_harness.measure.bench import Bench
-    from compat_harness.training.trial import Trial
 
 _FEW_LABELS = 4
 
 
 def _plain(trial: Trial) -> Outcome:
     """One micro-batch makes one step."""
-    from compat_harness.training import batches, trainers
+    from compat_harness.checks.training import batches, trainers
 
     model = trial.model()
     window = batches.even(trial.bench.task, model, 1)
@@ -35,7 +35,7 @@ def _plain(trial: Trial) -> Outcome:
 
 def _accumulate(trial: Trial) -> Outcome:
     """Two micro-batches with as many labels make one step."""
-    from compat_harness.training import batches, trainers
+    from compat_harness.checks.training import batches, trainers
 
     model = trial.model()
     window = batches.even(trial.bench.task, model, 2)
@@ -46,7 +46,7 @@ def _accumulate(trial: Trial) -> Outcome:
 
 def _uneven(trial: Trial) -> Outcome:
     """Every label counts alike, although one micro-batch has far more than the other."""
-    from compat_harness.training import batches, trainers
+    from compat_harness.checks.training import batches, trainers
 
     model = trial.model()
     counts = [batches.MOST_LABELS, _FEW_LABELS]
@@ -58,7 +58,7 @@ def _uneven(trial: Trial) -> Outcome:
 
 def _short_window(trial: Trial) -> Outcome:
     """An epoch of three micro-batches ends with a step on the third alone."""
-    from compat_harness.training import batches, trainers
+    from compat_harness.checks.training import batches, trainers
 
     model = trial.model()
     data = trainers.Data(batches.even(trial.bench.task, model, 3))
@@ -70,7 +70,7 @@ def _short_window(trial: Trial) -> Outcome:
 
 def _no_length(trial: Trial) -> Outcome:
     """A dataset with no length runs out inside a window, and training goes on in a new epoch."""
-    from compat_harness.training import batches, trainers
+    from compat_harness.checks.training import batches, trainers
 
     model = trial.model()
     first, second, third = batches.even(trial.bench.task, model, 3)
@@ -95,7 +95,7 @@ _VARIANTS = {
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    from compat_harness.training.trial import Trial
+    from compat_harness.checks.training.trial import Trial
 
     return _VARIANTS[variant_of(case)](Trial(bench, case))
 
@@ -104,7 +104,7 @@ CHECK = Check(
     "step",
     _run,
     tasks=LANGUAGE_MODELS,
-    needs=(Need.ACCELERATE,),
+    needs=(Prerequisite.ACCELERATE,),
     variants=tuple(_VARIANTS),
     trains=True,
 )

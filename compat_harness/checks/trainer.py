@@ -10,9 +10,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, Need
+from compat_harness.checks import Check, Prerequisite
 from compat_harness.measure.scratch import scratch_folder
-from compat_harness.tasks import LANGUAGE_MODELS
+from compat_harness.models.tasks import LANGUAGE_MODELS
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -38,7 +38,7 @@ def _train_one_step(bench: Bench, model: Any, dtype: str) -> float:
     """Train on the task's one batch, and return the loss."""
     import transformers
 
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
 
     batch = bench.task.training_batch(model)
     # Adam's epsilon rounds to zero in 16-bit weights, and a small step rounds away.
@@ -69,6 +69,6 @@ CHECK = Check(
     "trainer",
     _run,
     tasks=LANGUAGE_MODELS,
-    needs=(Need.ACCELERATE,),
+    needs=(Prerequisite.ACCELERATE,),
     trains=True,
 )

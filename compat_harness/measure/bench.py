@@ -19,13 +19,13 @@ from torch import Tensor
 
 from compat_harness import stack
 from compat_harness.cells import FLASH_2, Case, Outcome, Status, Stop
-from compat_harness.families import GOLDENS, Family
 from compat_harness.measure import gradients, loading, tolerance
-from compat_harness.measure.comparison import Comparison
+from compat_harness.measure.comparison import Distance
 from compat_harness.measure.copying import Mould
 from compat_harness.measure.gradients import Gradients
-from compat_harness.tasks import Task
-from compat_harness.tasks.base import EquivalentCall
+from compat_harness.models.families import GOLDENS, Family
+from compat_harness.models.tasks import Task
+from compat_harness.models.tasks.base import EquivalentCall
 
 Values = TypeVar("Values")
 # A project's wrapper. It returns the wrapped model, or None if it patched the model in place.
@@ -138,22 +138,22 @@ class Bench:
 
     def compare_outputs(
         self, subject: str, actual: Tensor, expected: Tensor, dtype: str
-    ) -> Comparison:
+    ) -> Distance:
         """Compare two sets of outputs that were computed in `dtype`."""
         noise = _rounding_noise(self._outputs_on_eager, tolerance.difference, dtype)
         scale = tolerance.size(expected)
         limit = tolerance.allowed(dtype, scale, noise, tiny=self.family.is_tiny)
-        return Comparison(subject, tolerance.difference(actual, expected), limit)
+        return Distance(subject, tolerance.difference(actual, expected), limit)
 
     def compare_gradients(
         self, actual: Gradients, reference: Reference[Gradients], dtype: str
-    ) -> Comparison:
+    ) -> Distance:
         """Compare gradients with a reference, by the parameter that is furthest off."""
         noise = _rounding_noise(self._gradients_on_eager, _gradient_distance, dtype)
         limit = tolerance.allowed(dtype, 1.0, noise, tiny=self.family.is_tiny)
         worst = gradients.worst_difference(actual, reference.values)
         subject = f"relative gradient of {worst.parameter} against {reference.source}"
-        return Comparison(subject, worst.share, limit)
+        return Distance(subject, worst.share, limit)
 
     def reference_outputs(self, dtype: str) -> Reference[Tensor]:
         """Return eager's usual outputs, unless the goldens show that eager is wrong."""

@@ -14,7 +14,7 @@ from compat_harness.cells import Outcome, Status
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Distance:
     """How far two results that should be equal are apart, and how far they may be."""
 
     subject: str  # what was compared with what, in words
@@ -27,7 +27,7 @@ class Comparison:
         return self.difference <= self.tolerance
 
 
-def verdict(comparisons: Iterable[Comparison]) -> Outcome:
+def verdict(comparisons: Iterable[Distance]) -> Outcome:
     """Return the outcome of a check that made these comparisons. The worst one speaks for all."""
     worst = max(comparisons, key=lambda comparison: (not comparison.holds, comparison.difference))
     if math.isinf(worst.difference):

@@ -30,7 +30,7 @@ def forget_compiled_code() -> None:
 
 def confirming_flex(run_check: Callable[[], Outcome]) -> Outcome:
     """Run a check, and let it pass only if every call to flex_attention was a compiled one."""
-    from compat_harness.measure import adapters
+    from compat_harness import adapters
 
     if not _torch_has_flex():
         return Outcome(Status.UNSUPPORTED, f"this torch has no {FLEX}")

@@ -16,8 +16,8 @@ from dataclasses import asdict
 import torch
 from torch import Tensor
 
-from compat_harness.families import Family
 from compat_harness.fingerprint import Fingerprint
+from compat_harness.models.families import Family
 from compat_harness.noise import noise
 
 _COUNT = 32

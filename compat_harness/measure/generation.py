@@ -14,10 +14,10 @@ import torch
 import transformers
 from torch import Tensor
 
+from compat_harness import adapters
 from compat_harness.cells import Status, Stop
-from compat_harness.measure import adapters
-from compat_harness.tasks.base import Inputs, unmasked
-from compat_harness.tasks.text import PER_TOKEN_INPUTS
+from compat_harness.models.tasks.base import Inputs, unmasked
+from compat_harness.models.tasks.text import PER_TOKEN_INPUTS
 
 
 def without_last(inputs: Inputs, count: int) -> Inputs:

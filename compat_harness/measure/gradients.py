@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from compat_harness.measure import tolerance
-from compat_harness.tasks import Task
+from compat_harness.models.tasks import Task
 
 # Each parameter's gradient, by name, folded to one number for each row so that goldens stay small.
 Gradients = Dict[str, Tensor]

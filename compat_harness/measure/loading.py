@@ -16,14 +16,14 @@ from typing import Any, Callable
 
 import torch
 
-from compat_harness import stack
+from compat_harness import adapters, stack
 from compat_harness.cells import FLASH_2, FLASH_PACKAGES, Status, Stop
 from compat_harness.emulator import extension
 from compat_harness.failures import as_detail, first_sentence
-from compat_harness.families import Family
-from compat_harness.measure import adapters, watching
-from compat_harness.tasks import Task
-from compat_harness.tasks.feed import Feed
+from compat_harness.measure import watching
+from compat_harness.models.families import Family
+from compat_harness.models.tasks import Task
+from compat_harness.models.tasks.feed import Feed
 
 # The first number of an NVIDIA GPU's compute capability.
 _AMPERE = 8  # the oldest for which flash-attn has kernels
@@ -80,13 +80,13 @@ def find_feed(family: Family, device: str) -> None:
     """Give real weights the inputs on which they run, unless they have those or need none."""
     if family.is_tiny or not family.task.needs_feed or family.task.feed != Feed():
         return
-    from compat_harness import feeding
+    from compat_harness.models import inputs
 
     adapters.require_model_type(family.model_type)
     model, _ = _from_pretrained(family, device, adapters.load_arguments("eager", "float32"))
     try:
-        family.task = feeding.fed(family.task, model, device)
-    except feeding.NoFeedError as error:
+        family.task = inputs.fed(family.task, model, device)
+    except inputs.NoFeedError as error:
         detail = f"no inputs were found on which this model runs: {error}"
         raise Stop(Status.NOT_RUN, as_detail(detail)) from None
 

@@ -15,7 +15,7 @@ from typing import Any, Iterator
 import torch
 from safetensors import safe_open
 
-from compat_harness.families import CONFIG
+from compat_harness.models.families import CONFIG
 
 # What a config says of where and how it was last saved or loaded, and not of the model.
 _BOOKKEEPING = re.compile(r"_.*|name_or_path|transformers_version|(torch_)?dtype|architectures")

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from compat_harness import families, known
+from compat_harness import known
 from compat_harness.cells import USUAL_PATHS, Case, Stop
-from compat_harness.families import CONFIG, DEFAULT_FAMILIES, Family
 from compat_harness.grid import Grid
+from compat_harness.models import families
+from compat_harness.models.families import CONFIG, DEFAULT_FAMILIES, Family
 from compat_harness.runner import Runner
 
 if TYPE_CHECKING:

@@ -21,9 +21,9 @@ from compat_harness.plugin.items import BuiltInChecks
 from compat_harness.plugin.models import Models
 from compat_harness.plugin.output import FilteredOutput
 from compat_harness.plugin.recorder import Recorder
-from compat_harness.processes.jobs import WorkerJob
-from compat_harness.processes.journal import Journal
 from compat_harness.runner import Runner
+from compat_harness.workers.jobs import WorkerJob
+from compat_harness.workers.journal import Journal
 
 _PYTEST_OPTIONS = (
     *("-p", "no:compat"),  # an installed compat may be another version than this harness

@@ -21,8 +21,8 @@ from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Out
 from compat_harness.failures import as_detail, as_traceback, outcome_of
 from compat_harness.plugin.items import CheckItem
 from compat_harness.privacy import Filter
-from compat_harness.processes.jobs import ProjectJob
-from compat_harness.processes.journal import Journal
+from compat_harness.workers.jobs import ProjectJob
+from compat_harness.workers.journal import Journal
 
 
 class Recorder:

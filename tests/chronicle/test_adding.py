@@ -18,7 +18,7 @@ from compat.matrix import loading
 from compat.report.text import chronicle as text
 from compat.results import store
 from compat_harness.cells import DEFAULT_PATH, Case, Status
-from compat_harness.families import shipped_families
+from compat_harness.models.families import shipped_families
 from tests.support.planted_defects import planted, row
 from tests.support.real_stack import ROOT
 from tests.support.sample_history import (
@@ -166,7 +166,7 @@ def test_sizes_come_from_the_releases_and_those_not_measured_again_are_kept(tmp_
     folder = written(tmp_path / "history", [*track("mM...M"), *near, *track("pp....", "gptj")])
     shipped = {"the reason": {"gptj parity": [5.0], "bart parity": [2.0]}, "gone": {"a b": [1.0]}}
     with planted(row("<5.2"), shipped):
-        made = runpy.run_path(str(ROOT / "scripts/defect_sizes.py"))["made_from"]([folder.path])
+        made = runpy.run_path(str(ROOT / "tools/defect_sizes.py"))["made_from"]([folder.path])
     assert "".join(made.split()) == '{"thereason":{"bartparity":[2.0],"optparity":[1.0,9.0]}}'
 
 

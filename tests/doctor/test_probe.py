@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 
+from compat.doctor import probe
 from compat.doctor.measured import merged
 from compat.facts import model_support
-from compat.facts.attention import Call
-from compat.machine import interpreter, probe
+from compat.facts.attention import KernelCall
+from compat.machine import interpreter
 from compat.machine.transformers_source import TransformersSource
 from tests.support.asking import ask, by_path
 from tests.support.real_stack import run_inside
 
-CALL = Call(None, "float32", 64)
+CALL = KernelCall(None, "float32", 64)
 
 
 @pytest.mark.real
@@ -56,12 +57,14 @@ def test_a_probe_sees_a_planted_fault(real_python, monkeypatch, tmp_path, body, 
         f"F.scaled_dot_product_attention = lambda *a, **k: {body}"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    call = Call(None, "bfloat16", 64, features=frozenset({"alibi", "sliding_window"}), train=True)
+    call = KernelCall(
+        None, "bfloat16", 64, features=frozenset({"alibi", "sliding_window"}), train=True
+    )
     assert probe.observe(real_python, None, "sdpa", call, timeout).result == result
 
 
 def test_a_passing_kernel_does_not_clear_what_the_probe_never_tested():
-    passed = probe.Observation("passed", "fine")
+    passed = probe.ProbeResult("passed", "fine")
     eager = ask("a100", "transformers==4.57.6", "falcon-alibi").answers[0].verdict("eager")
     after = merged(eager, passed, CALL)
     assert (after.status, after.evidence) == ("wrong-output", "predicted")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from compat.facts import table
-from compat.facts.attention import Rule, paths
+from compat.facts.attention import KernelLimit, paths
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import VENDORS
 from compat.report.formats import doctor_json
@@ -95,7 +95,7 @@ def test_a_cuda_torch_is_replaced_by_the_vendors_own_build():
 )
 def test_rows_open_a_path_to_it_and_limit_only_its_own_gpus(monkeypatch, gpu, head_dim, status):
     path = paths()["flash_attention_2"]
-    limit = Rule("too wide", vendor="acme", capability=["zeta1"], head_dim=">128")
+    limit = KernelLimit("too wide", vendor="acme", capability=["zeta1"], head_dim=">128")
     opened = replace(path, vendors=["nvidia", "acme"], rules=(*path.rules, limit))
     monkeypatch.setitem(paths(), path.name, opened)
     [answer] = ask(gpu, "flash-attn==2.8.3", head_dim=head_dim).answers

@@ -159,5 +159,5 @@ def test_a_defect_is_called_known_only_where_it_was_measured(model, is_measured)
 
 
 def test_the_support_table_in_the_docs_is_current():
-    script = runpy.run_path(str(ROOT / "scripts/support_table.py"))
+    script = runpy.run_path(str(ROOT / "tools/support_table.py"))
     assert script["PAGE"].read_text() == script["page"]()

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from compat.environments import building, cache
 from compat.environments.installer import UnresolvableError
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
 from compat.errors import UnavailableError
 from compat.files import cache_root
 from compat.sweep.run import devices
@@ -29,7 +29,7 @@ def _releases(index):
 
 
 def build(**pins):
-    with building.provide(Recipe(pins), print) as environment:
+    with building.provide(EnvironmentSpec(pins), print) as environment:
         return environment
 
 
@@ -129,13 +129,13 @@ def test_a_borrowed_build_needs_no_index_and_gives_way_only_where_pins_conflict(
     host = build(torch="3.0+custom", transformers="4.2")
     del index.projects["torch"], index.projects["nvidia-cublas"]
     pins = {"torch": "3.0+custom", "transformers": "4.1", "nvidia-other": "1.0"}
-    recipe = Recipe(pins, borrowed=("torch",), python=str(host.executable))
+    spec = EnvironmentSpec(pins, borrowed=("torch",), python=str(host.executable))
     before = sorted(Path(host.site_packages).rglob("*"))
-    with building.provide(recipe, print) as environment:
+    with building.provide(spec, print) as environment:
         assert environment.versions() == {**pins, "helper": "1.0", "nvidia-cublas": "13.0"}
         code = "import torch, nvidia.cublas, nvidia.other"
         subprocess.run([environment.executable, "-B", "-c", code], check=True)
-    cache.Entry(Path(environment.prefix).name).remove()
+    cache.CachedEnvironment(Path(environment.prefix).name).remove()
     assert sorted(Path(host.site_packages).rglob("*")) == before
 
 
@@ -143,7 +143,7 @@ def test_cache_shows_environments_and_prunes_only_idle_ones(compat):
     idle = build(torch="2.0", transformers="4.1")
     foreign = cache_root() / "environments/not-ours"
     foreign.mkdir()
-    with building.provide(Recipe({"torch": "2.0"}), print) as busy:
+    with building.provide(EnvironmentSpec({"torch": "2.0"}), print) as busy:
         assert "torch 2.0, transformers 4.1" in compat("cache").stdout
         assert "removed: 1. In use, and so kept: 1" in compat("cache", "--prune").stdout
     assert not Path(idle.prefix).exists()

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from compat.environments import building, flash
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
+from compat.index.listing import Index
+from compat.index.sources import Sources
 from compat.machine.snapshot import Gpu
-from compat.releases.index import Index
-from compat.releases.sources import Sources
 from tests.support.local_index import write_wheel
 from tests.support.real_stack import PYTHON, read_results, run_inside
 
@@ -18,9 +18,11 @@ from tests.support.real_stack import PYTHON, read_results, run_inside
 @pytest.mark.real
 @pytest.mark.parametrize("version", ["2.3.0", "2.6.3", "2.8.3.post2"])
 def test_the_emulator_refuses_as_the_real_module_does_and_its_self_test_bites(version):
-    recipe = Recipe({"torch": "2.13.0", "flash-attn": version}, ("packaging",), python=PYTHON)
-    with building.provide(recipe, print) as environment:
-        folder = flash.provide(recipe, environment, (), print).folder
+    spec = EnvironmentSpec(
+        {"torch": "2.13.0", "flash-attn": version}, ("packaging",), python=PYTHON
+    )
+    with building.provide(spec, print) as environment:
+        folder = flash.provide(spec, environment, (), print).folder
         report = run_inside(environment.executable, "emulator_trials.py", folder)
         assert "flash-attn" not in environment.versions()
     assert report == {
@@ -110,9 +112,9 @@ def test_the_real_build_is_used_only_where_it_fits(
     add_cuda_torch(index)
     index.add("flash-attn", f"2.8.3+{built_for}", source="REAL = True")
     add_sdist(index, "2.8.3")
-    recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"})
-    with building.provide(recipe, print) as environment:
-        got = flash.provide(recipe, environment, [Gpu("GPU", capability)], print)
+    spec = EnvironmentSpec({"torch": "2.8.0", "flash-attn": "2.8.3"})
+    with building.provide(spec, print) as environment:
+        got = flash.provide(spec, environment, [Gpu("GPU", capability)], print)
     assert got.emulated is emulated
     assert ("REAL" in (got.folder / "flash_attn/__init__.py").read_text()) is not emulated
     assert not list(Path().rglob("escaped.py"))
@@ -122,9 +124,9 @@ def test_a_wheel_that_names_this_torch_goes_before_one_that_names_none(index):
     add_cuda_torch(index)
     index.add("flash-attn", "2.8.3", source="UNTAGGED = True")
     index.add("flash-attn", "2.8.3+cu128.torch28", source="TAGGED = True")
-    recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"})
-    with building.provide(recipe, print) as environment:
-        got = flash.provide(recipe, environment, [Gpu("GPU", "8.0")], print)
+    spec = EnvironmentSpec({"torch": "2.8.0", "flash-attn": "2.8.3"})
+    with building.provide(spec, print) as environment:
+        got = flash.provide(spec, environment, [Gpu("GPU", "8.0")], print)
     assert "UNTAGGED" not in (got.folder / "flash_attn/__init__.py").read_text()
 
 
@@ -149,9 +151,9 @@ def test_compiling_has_its_tools_and_takes_no_wheel_for_another_torch(index, mon
     built = write_wheel(tmp_path / "built", "flash-attn", "2.8.3", source="COMPILED = True")
     backend = TOY_BACKEND.format(built=str(built))
     add_sdist(index, "2.8.3", {"pyproject.toml": TOY_PROJECT, "backend.py": backend})
-    recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"}, compile=True)
-    with building.provide(recipe, print) as environment:
-        got = flash.provide(recipe, environment, [Gpu("GPU", "8.0")], print)
+    spec = EnvironmentSpec({"torch": "2.8.0", "flash-attn": "2.8.3"}, compile=True)
+    with building.provide(spec, print) as environment:
+        got = flash.provide(spec, environment, [Gpu("GPU", "8.0")], print)
     assert not got.emulated
     assert "COMPILED" in (got.folder / "flash_attn/__init__.py").read_text()
 

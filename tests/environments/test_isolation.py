@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 from compat.environments import building, flash
-from compat.environments.recipe import LARGE_FILE, Copies, Recipe
+from compat.environments.spec import LARGE_FILE, Copies, EnvironmentSpec
+from compat.index.sources import Sources
 from compat.machine.snapshot import Gpu
-from compat.releases.sources import Sources
 from tests.environments.test_flash import add_sdist
 from tests.support import toy_stack
 from tests.support.toy_stack import HOST, statuses
 
 FILES = {"lib/__init__.py": "OK = 0", "lib/large.bin": "0" * LARGE_FILE}
-USERS = Recipe({"lib": "1.0"}, copies=Copies.SMALL)
-NEIGHBOURS = Recipe({"lib": "1.0", "other": "1.0"})
+USERS = EnvironmentSpec({"lib": "1.0"}, copies=Copies.SMALL)
+NEIGHBOURS = EnvironmentSpec({"lib": "1.0", "other": "1.0"})
 
 
 @pytest.fixture(autouse=True)
@@ -27,9 +27,9 @@ def _releases(index):
     index.add("other", "1.0")
 
 
-def provide(recipe, log=print):
+def provide(spec, log=print):
     """`Sources` remembers its index, and every test has another."""
-    return building.provide(replace(recipe, sources=Sources()), log)
+    return building.provide(replace(spec, sources=Sources()), log)
 
 
 def overwrite(file, text):
@@ -54,8 +54,8 @@ def edit_import_and_undo(site):
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
-def assert_is_as_published(recipe):
-    with provide(recipe) as environment:
+def assert_is_as_published(spec):
+    with provide(spec) as environment:
         code = "import lib, sys; sys.exit(lib.OK)"
         assert subprocess.run([environment.executable, "-c", code]).returncode == 0
         assert Path(environment.site_packages, "lib/large.bin").read_bytes()[:1] == b"0"
@@ -76,7 +76,7 @@ def test_a_change_to_a_library_stays_in_its_own_run(change):
         change(Path(environment.site_packages))
         assert_is_as_published(NEIGHBOURS)  # while the first is still running
     assert_is_as_published(USERS)
-    assert_is_as_published(Recipe({"lib": "1.0"}))
+    assert_is_as_published(EnvironmentSpec({"lib": "1.0"}))
 
 
 def test_an_untouched_environment_is_reused_and_shares_only_its_large_files():
@@ -124,16 +124,18 @@ def test_it():
 
 
 def test_a_borrowed_package_is_kept_from_writes_and_follows_its_host():
-    with provide(Recipe({"lib": "1.0"}, copies=Copies.ALL)) as host:
+    with provide(EnvironmentSpec({"lib": "1.0"}, copies=Copies.ALL)) as host:
         original = Path(host.site_packages, "lib/__init__.py")
-    recipe = Recipe(USERS.pins, borrowed=("lib",), python=str(host.executable), copies=Copies.SMALL)
-    with provide(recipe) as environment:
+    spec = EnvironmentSpec(
+        USERS.pins, borrowed=("lib",), python=str(host.executable), copies=Copies.SMALL
+    )
+    with provide(spec) as environment:
         borrowed = Path(environment.site_packages, "lib/__init__.py")
         overwrite(borrowed, "OK = 1")
     assert original.read_text() == "OK = 0"
-    assert_is_as_published(recipe)
+    assert_is_as_published(spec)
     overwrite(original, "OK = 2")
-    with provide(recipe):
+    with provide(spec):
         assert borrowed.read_text() == "OK = 2"
 
 
@@ -144,12 +146,12 @@ def test_a_change_to_flash_attn_stays_in_its_own_run(index, capability):
     index.add("einops", "1.0")
     index.add("flash-attn", "2.8.3+cu12torch2.8cxx11abitrue")
     add_sdist(index, "2.8.3")
-    recipe = Recipe({"torch": "2.8.0", "flash-attn": "2.8.3"}, copies=Copies.SMALL)
+    spec = EnvironmentSpec({"torch": "2.8.0", "flash-attn": "2.8.3"}, copies=Copies.SMALL)
     log = []
     for edits in (True, False, False):
         log.clear()
-        with provide(recipe, log.append) as environment:
-            got = flash.provide(recipe, environment, [Gpu("GPU", capability)], print)
+        with provide(spec, log.append) as environment:
+            got = flash.provide(spec, environment, [Gpu("GPU", capability)], print)
             module = got.folder / "flash_attn/__init__.py"
             assert "# edited" not in module.read_text()
             if edits:

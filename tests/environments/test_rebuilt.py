@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from compat.environments import building, flash
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
+from compat.index.sources import Sources
 from compat.machine.snapshot import Gpu
-from compat.releases.sources import Sources
 from tests.support.local_index import write_wheel
 
 # A build backend that hands over the wheel that lies beside it.
@@ -45,8 +45,8 @@ def build_sdist(text):
     write_sdist("lib-1.0", {**files, wheel.name: wheel.read_bytes()})
 
 
-def installed(recipe):
-    with building.provide(recipe, print) as environment:
+def installed(spec):
+    with building.provide(spec, print) as environment:
         return Path(environment.site_packages, "lib/__init__.py").read_text()
 
 
@@ -65,20 +65,20 @@ def test_a_rebuilt_file_is_installed_anew(index, monkeypatch, build, way):
         Path("below").mkdir()
     sources = Sources(find_links=(str(file.parent),) if way == "matrix" else ())
     addresses = {"lib": file.as_uri()} if way == "address" else {}
-    recipe = Recipe({"lib": "1.0"}, sources=sources, addresses=addresses)
+    spec = EnvironmentSpec({"lib": "1.0"}, sources=sources, addresses=addresses)
     for text in ("# first", "# again"):
         build(text)
         with monkeypatch.context() as patch:
             patch.chdir("below" if way == "uv.toml" else ".")
-            assert text in installed(recipe)
+            assert text in installed(spec)
 
 
 def test_a_rebuilt_wheels_new_dependency_is_installed(index):
     index.add("other", "1.0")
-    recipe = Recipe({"lib": "1.0"}, sources=Sources(find_links=("dist",)))
+    spec = EnvironmentSpec({"lib": "1.0"}, sources=Sources(find_links=("dist",)))
     for requires in ([], ["other"]):
         build_wheel("", requires=requires)
-        with building.provide(recipe, print) as environment:
+        with building.provide(spec, print) as environment:
             assert list(environment.versions()) == ["lib", *requires]
 
 
@@ -88,12 +88,12 @@ def test_a_rebuilt_flash_attn_is_installed_anew(index, capability):
     index.add("torch", "2.8.0", files={"torch/__init__.py": "", "torch/version.py": version})
     index.add("einops", "1.0")
     pins = {"torch": "2.8.0", "flash-attn": "2.8.3"}
-    recipe = Recipe(pins, sources=Sources(find_links=("dist",)))
+    spec = EnvironmentSpec(pins, sources=Sources(find_links=("dist",)))
     for text in ("# first", "# again"):
         build_wheel(text, "flash-attn", "2.8.3+cu12torch2.8cxx11abitrue")
         write_sdist("flash_attn-2.8.3", {"flash_attn/__init__.py": text.encode()})
-        with building.provide(recipe, print) as environment:
-            got = flash.provide(recipe, environment, [Gpu("GPU", capability)], print)
+        with building.provide(spec, print) as environment:
+            got = flash.provide(spec, environment, [Gpu("GPU", capability)], print)
             assert text in (got.folder / "flash_attn/__init__.py").read_text()
 
 
@@ -103,10 +103,10 @@ def test_a_project_is_installed_as_it_is_now():
     Path("mine/pyproject.toml").write_text('[project]\nname = "lib"\nversion = "1.0"')
     Path("mine/lib/__init__.py").write_text("# first")
     Path("mine/lib/deleted.py").touch()
-    recipe = Recipe({}, project=(f"lib @ {Path('mine').absolute().as_uri()}",))
-    assert installed(recipe) == "# first"
+    spec = EnvironmentSpec({}, project=(f"lib @ {Path('mine').absolute().as_uri()}",))
+    assert installed(spec) == "# first"
     Path("mine/lib/__init__.py").write_text("# again")
     Path("mine/lib/deleted.py").unlink()
-    with building.provide(recipe, print) as environment:
+    with building.provide(spec, print) as environment:
         modules = Path(environment.site_packages).glob("lib/*.py")
         assert {file.name: file.read_text() for file in modules} == {"__init__.py": "# again"}

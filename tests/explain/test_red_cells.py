@@ -1,6 +1,6 @@
-from compat.annotate import diagnoses
 from compat.report.digest import Digest
 from compat.report.html import page
+from compat.sweep import diagnoses
 from tests.explain.logs import SITE, STALE_OVERRIDE
 from tests.support.sample_results import cell, results
 

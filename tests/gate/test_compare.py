@@ -166,7 +166,7 @@ def test_no_run_fails_against_itself(drawn):
     assert compare(same, same).blocking == []
 
 
-NOT_FINITE = numbers.verdict([numbers.Comparison("logits", math.inf, 1e-4)]).detail
+NOT_FINITE = numbers.verdict([numbers.Distance("logits", math.inf, 1e-4)]).detail
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from compat.bisect import BisectRequest, run_bisect
+from compat.bump import BumpRequest, run_bump
 from compat.errors import InputError, UnavailableError
-from compat.gate.bisect import BisectRequest, run_bisect
-from compat.gate.bump import BumpRequest, run_bump
 from compat.gate.compare import compare
 from compat.matrix.loading import load
 from compat.results.model import Cell, Environment, Results, Shard
@@ -70,7 +70,7 @@ def stand_in(endings_of):
 
     def sweep(plans):
         sessions = [
-            (plan.name, plan.recipe.pins, endings_of(plan, attempts[plan.name])) for plan in plans
+            (plan.name, plan.spec.pins, endings_of(plan, attempts[plan.name])) for plan in plans
         ]
         attempts.update(plan.name for plan in plans)
         return results_of(*sessions)
@@ -172,10 +172,10 @@ def test_the_gate_is_green_exactly_when_it_has_evidence(pair, old_shards, new_sh
 @given(pairs(), st.sampled_from([None, None, "1.0", "2.0"]))
 def test_a_bump_is_safe_and_written_exactly_when_it_has_evidence(pair, lacks_shard):
     old, new = pair
-    whole = stand_in(lambda plan, attempt: old if plan.recipe.pins["lib"] == "1.0" else new)
+    whole = stand_in(lambda plan, attempt: old if plan.spec.pins["lib"] == "1.0" else new)
 
     def sweep(plans):
-        is_partial = any(plan.recipe.pins["lib"] == lacks_shard for plan in plans)
+        is_partial = any(plan.spec.pins["lib"] == lacks_shard for plan in plans)
         return replace(whole(plans), shards=(Shard("p", 1, 2),) if is_partial else ())
 
     request = BumpRequest(targets=["lib==2.0"], blame=False, write=True)
@@ -199,7 +199,7 @@ def first_bad_of(outcome):
 @pytest.mark.parametrize("beside", ['"latest"', '">=1"', '">=1.1,<2"'])
 def test_a_release_that_the_matrix_already_selects_is_no_control(releases, beside):
     def endings_of(plan, attempt):
-        return {"t::a": PASS, "t::b": PASS if plan.recipe.pins["lib"] < "1.2" else WRONG}
+        return {"t::a": PASS, "t::b": PASS if plan.spec.pins["lib"] < "1.2" else WRONG}
 
     outcome = bump(matrix_with(f'lib = ["1.0", {beside}]\nother = "1.0"'), endings_of)
     assert (outcome.exit_code, first_bad_of(outcome)) == (1, {"lib": "1.2"})
@@ -208,7 +208,7 @@ def test_a_release_that_the_matrix_already_selects_is_no_control(releases, besid
 
 def test_one_package_that_passes_does_not_vouch_for_another(releases):
     def endings_of(plan, attempt):
-        return {"t::a": PASS if plan.recipe.pins["lib"] == "0.9" else Ending("unresolvable")}
+        return {"t::a": PASS if plan.spec.pins["lib"] == "0.9" else Ending("unresolvable")}
 
     assert bump(matrix_with('lib = ["0.9", "1.0"]\nother = "1.0"'), endings_of).exit_code == 3
 
@@ -216,7 +216,7 @@ def test_one_package_that_passes_does_not_vouch_for_another(releases):
 @pytest.mark.parametrize("control", ["not-run", "unresolvable"])
 def test_nothing_is_blamed_without_a_control(releases, control):
     def endings_of(plan, attempt):
-        return {"t::a": Ending(control) if plan.recipe.pins["lib"] == "1.0" else WRONG}
+        return {"t::a": Ending(control) if plan.spec.pins["lib"] == "1.0" else WRONG}
 
     outcome = bump(matrix_with('lib = "1.0"'), endings_of)
     assert (outcome.exit_code, outcome.blamed, outcome.safe) == (1, [], [])
@@ -226,7 +226,7 @@ def test_a_release_that_does_not_install_is_not_called_good(releases):
     by_release = {"1.0": WRONG, "2.0": CRASH}
 
     def endings_of(plan, attempt):
-        return {"t::a": by_release.get(plan.recipe.pins["lib"], Ending("unresolvable"))}
+        return {"t::a": by_release.get(plan.spec.pins["lib"], Ending("unresolvable"))}
 
     boundary = bump(matrix_with('lib = "1.0"'), endings_of).blamed[0]
     assert (boundary.last_good, boundary.untested) == ("1.0", ("1.1", "1.2"))
@@ -246,7 +246,7 @@ def test_a_release_that_does_not_install_is_not_called_good(releases):
 )
 def test_only_a_flake_in_the_same_setting_is_forgiven(control, candidate, code):
     def endings_of(plan, attempt):
-        tries = control if plan.recipe.pins["lib"] == "1.0" else candidate
+        tries = control if plan.spec.pins["lib"] == "1.0" else candidate
         return dict(zip(TESTS, tries[min(attempt, len(tries) - 1)], strict=False))
 
     outcome = bump(matrix_with('lib = "1.0"'), endings_of, targets=["lib==2.0"], blame=False)
@@ -263,7 +263,7 @@ def test_only_a_flake_in_the_same_setting_is_forgiven(control, candidate, code):
 )
 def test_a_crash_at_the_end_is_gone_only_if_the_session_ran_without_it(again, code):
     def endings_of(plan, attempt):
-        if plan.recipe.pins["lib"] == "1.0":
+        if plan.spec.pins["lib"] == "1.0":
             return {"t::a": PASS}
         return again if attempt else {"t::a": PASS, PROCESS_END: CRASH}
 
@@ -275,7 +275,7 @@ def test_a_crash_at_the_end_is_gone_only_if_the_session_ran_without_it(again, co
 def test_blame_and_bisect_keep_the_cells_that_ran_before_a_failure(releases, failing):
     def endings_of(plan, attempt):
         endings = dict.fromkeys(plan.cases, PASS)
-        if plan.recipe.pins["lib"] >= "1.2" and plan.cases[0].check == "forward":
+        if plan.spec.pins["lib"] >= "1.2" and plan.cases[0].check == "forward":
             last = plan.cases[-1] if failing == "golden" else PROCESS_END
             endings[last] = CRASH
         return endings
@@ -298,7 +298,7 @@ def giving(number, weights="a"):
 )
 def test_a_change_is_a_flake_only_if_the_old_outputs_come_back(again, code):
     def endings_of(plan, attempt):
-        if plan.recipe.pins["lib"] == "1.0":
+        if plan.spec.pins["lib"] == "1.0":
             return {"t::a": giving(1)}
         return {"t::a": again if attempt else giving(2)}
 
@@ -320,7 +320,7 @@ def test_blame_and_bisect_find_where_the_outputs_change(releases, at_1_1, at_1_2
     by_release = {"1.0": giving(1), "1.1": at_1_1, "1.2": at_1_2, "2.0": giving(2)}
 
     def endings_of(plan, attempt):
-        return dict.fromkeys(plan.cases, by_release[plan.recipe.pins["lib"]])
+        return dict.fromkeys(plan.cases, by_release[plan.spec.pins["lib"]])
 
     matrix = matrix_with('lib = "1.0"', 'families = ["llama"]\nchecks = ["forward"]', tail="")
     outcome = bump(matrix, endings_of)
@@ -332,7 +332,7 @@ def test_blame_and_bisect_find_where_the_outputs_change(releases, at_1_1, at_1_2
 
 
 def test_a_good_end_at_which_nothing_passes_is_not_good(releases):
-    sweep = stand_in(lambda plan, _: {"t::a": WRONG if plan.recipe.pins["lib"] < "2" else CRASH})
+    sweep = stand_in(lambda plan, _: {"t::a": WRONG if plan.spec.pins["lib"] < "2" else CRASH})
     request = BisectRequest("lib", "1.0", "2.0", Path("logs"))
     with pytest.raises(InputError, match="does not pass there either"):
         run_bisect(matrix_with('lib = "1.0"'), request, sweep, [].append)
@@ -341,7 +341,7 @@ def test_a_good_end_at_which_nothing_passes_is_not_good(releases):
 def test_an_outage_during_blame_keeps_the_answer(releases):
     def endings_of(plan, attempt):
         releases.failure = 500
-        return {"t::a": PASS if plan.recipe.pins["lib"] == "1.0" else WRONG}
+        return {"t::a": PASS if plan.spec.pins["lib"] == "1.0" else WRONG}
 
     saved = []
     outcome = bump(matrix_with('lib = "1.0"'), endings_of, saved, targets=["lib==2.0"])

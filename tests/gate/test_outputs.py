@@ -17,7 +17,7 @@ from compat.results import store
 from compat.sweep import plan
 from compat.sweep.record import Workspace, results_of
 from compat_harness.cells import Outcome, Status
-from compat_harness.families import DEFAULT_FAMILIES
+from compat_harness.models.families import DEFAULT_FAMILIES
 from tests.support.sample_results import cell, fingerprint, results
 
 

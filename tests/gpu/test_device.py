@@ -8,7 +8,7 @@ import pytest
 
 from compat.annotate.outlooks import Outlook
 from compat.environments import flash
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
 from compat.facts.attention import Standing
 from compat.machine import interpreter
 from compat.results import store
@@ -156,8 +156,8 @@ def test_the_emulator_agrees_with_flash_attn(target, monkeypatch):
     environment = interpreter.inspect(target.python)
     folders = []
     if not target.is_gpu:  # the emulator then plays both parts
-        recipe = Recipe({"flash-attn": "2.8.3"})
-        folders.append(flash.provide(recipe, environment, (), print).folder)
+        spec = EnvironmentSpec({"flash-attn": "2.8.3"})
+        folders.append(flash.provide(spec, environment, (), print).folder)
     elif "flash-attn" not in environment.versions():
         pytest.skip("flash-attn is not installed")
 

@@ -7,7 +7,7 @@ the gradients. "72 NaN" counts rows.
 import pytest
 
 from compat.environments import building
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
 from tests.support.real_stack import PYTHON, run_inside
 
 pytestmark = pytest.mark.real
@@ -17,7 +17,9 @@ RIGHT = ["right", "right"]
 
 @pytest.fixture(scope="module")
 def outcomes():
-    recipe = Recipe({"torch": "2.13.0", "flash-attn": "2.6.3"}, ("packaging",), python=PYTHON)
+    recipe = EnvironmentSpec(
+        {"torch": "2.13.0", "flash-attn": "2.6.3"}, ("packaging",), python=PYTHON
+    )
     with building.provide(recipe, print) as environment:
         return run_inside(environment.executable, "emulator_strictness.py")
 

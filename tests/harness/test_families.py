@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from compat.sweep import freeze
-from compat_harness.families import GOLDENS, RECIPE, WEIGHTS, shipped_families
+from compat_harness.models.families import GOLDENS, RECIPE, WEIGHTS, shipped_families
 from tests.support.real_stack import read_results, run_inside
 
 PLAIN = ("--attention", "eager,sdpa")

@@ -3,7 +3,7 @@
 import pytest
 
 from compat.environments import building
-from compat.environments.recipe import Recipe
+from compat.environments.spec import EnvironmentSpec
 from compat_harness.checks import expand
 from tests.support.real_stack import PINS, PYTHON, run_inside
 
@@ -57,7 +57,9 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def report():
-    recipe = Recipe(SOUND_PINS, unpinned=("pillow", "sentencepiece", "protobuf"), python=PYTHON)
+    recipe = EnvironmentSpec(
+        SOUND_PINS, unpinned=("pillow", "sentencepiece", "protobuf"), python=PYTHON
+    )
     with building.provide(recipe, print) as environment:
         of_jobs = run_inside(environment.executable, "job_faults.py")
         return of_jobs | run_inside(environment.executable, "input_faults.py")

@@ -3,14 +3,15 @@
 import pytest
 
 from compat.facts import model_support, tomllib
-from compat_harness import checks, recipes, tasks
+from compat_harness import checks
+from compat_harness.models import recipes, tasks
 from tests.support.real_stack import ROOT
 
 WITH_RECIPE = [name for name, entry in recipes.index().items() if not entry.gap]
 
 
 def test_every_type_of_every_release_has_a_recipe_or_a_reason():
-    assert set(recipes.index()) == set(model_support.types()), "run scripts/recipes.py"
+    assert set(recipes.index()) == set(model_support.types()), "run tools/recipes.py"
     assert all(bool(entry.task) != bool(entry.gap) for entry in recipes.index().values())
 
 
@@ -51,7 +52,7 @@ def test_in_16_bits_every_token_goes_to_every_expert():
 
 
 def test_each_exemption_names_real_types_and_checks_and_gives_a_reason():
-    table = (ROOT / "compat_harness/recipes/exemptions.toml").read_text(encoding="utf-8")
+    table = (ROOT / "compat_harness/models/recipes/exemptions.toml").read_text(encoding="utf-8")
     for row in tomllib.loads(table)["exempt"]:
         assert set(row["types"]) <= set(WITH_RECIPE)
         assert set(row["checks"]) <= set(checks.check_names()) - {"forward"}

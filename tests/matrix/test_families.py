@@ -9,8 +9,8 @@ import pytest
 from compat.errors import InputError
 from compat.matrix import loading
 from compat.sweep import plan
-from compat_harness import recipes
-from compat_harness.families import shipped_families
+from compat_harness.models import recipes
+from compat_harness.models.families import shipped_families
 
 
 def matrix_of(*names, transformers="4.57.6", more=""):

@@ -12,11 +12,11 @@ from compat.chronicle import labelling, reading
 from compat.chronicle.folder import Folder
 from compat.chronicle.labelling import Labeller
 from compat.chronicle.sources import model_type_of
-from compat.lookup import ledger, questions
-from compat.report.formats import lookup_json
+from compat.defects import ledger, questions
+from compat.report.formats import defects_json
 from compat_harness.cells import Outcome, Status
-from compat_harness.families import DEFAULT_FAMILIES
 from compat_harness.known import CHANGED, DEFECT_SIZES, first_to_excuse
+from compat_harness.models.families import DEFAULT_FAMILIES
 from tests.support.real_stack import ROOT
 
 FOLDER = ROOT / "reports/history"
@@ -58,9 +58,9 @@ def test_no_defect_claims_a_release_family_and_path_on_which_all_is_well(history
 
 
 def test_the_shipped_sizes_are_what_the_script_makes_from_the_history():
-    script = runpy.run_path(str(ROOT / "scripts/defect_sizes.py"))
+    script = runpy.run_path(str(ROOT / "tools/defect_sizes.py"))
     made = script["made_from"]([FOLDER])
-    assert DEFECT_SIZES.read_text(encoding="utf-8") == made, "run scripts/defect_sizes.py"
+    assert DEFECT_SIZES.read_text(encoding="utf-8") == made, "run tools/defect_sizes.py"
 
 
 def test_the_doctor_warns_off_eager_for_falcon_alibi(compat):
@@ -122,7 +122,7 @@ def releases_with(reason, row, labeller):
 @pytest.fixture(scope="module")
 def stated():
     """Return every finding of `compat defects`, in any release."""
-    return lookup_json.of_question(questions.ask(ledger.published(), None, []))
+    return defects_json.of_question(questions.ask(ledger.published(), None, []))
 
 
 def test_every_range_of_a_known_defect_is_true_of_its_family_and_path(history, rows, stated):

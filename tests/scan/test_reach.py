@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from compat.history.library import History
 from compat.scan.scanning import scan
+from compat.wheels.library import History
 from tests.scan.test_scan import FLASH, MODEL, A, B, C, D, write
 from tests.support import toy_library
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
 from compat.facts import ranges
-from compat.history.library import History
 from compat.scan.scanning import scan
+from compat.wheels.library import History
 from tests.support import toy_library
 from tests.support.toy_library import VERSIONS
 

@@ -3,7 +3,7 @@
 from compat.chronicle import grouping, reading
 from compat.chronicle.folder import Folder
 from compat.chronicle.labelling import Labeller
-from compat.chronicle.sources import SHARED, Contents
+from compat.chronicle.sources import SHARED, WheelContents
 from compat.results import store
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import Status
@@ -61,7 +61,7 @@ def contents_of(release):
     opt = "old" if release in ("5.0.0", "5.1.0") else "new"
     shared = {"trainer.py": release, "cache_utils.py": release, "loss/loss_utils.py": "same"}
     checksums = {"opt": {"models/opt/modeling_opt.py": opt}, SHARED: shared}
-    return Contents({name: name for name in types}, checksums)
+    return WheelContents({name: name for name in types}, checksums)
 
 
 def grouped(path, cells, defects=()):

@@ -9,11 +9,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
+from compat.index import selection
+from compat.index.selection import Release
 from compat.matrix import loading as matrix
-from compat.releases import selection
-from compat.releases.selection import Release
 from compat.sweep import plan
-from compat_harness.families import shipped_families
+from compat_harness.models.families import shipped_families
 from tests.support.local_index import LocalIndex, write_wheel
 
 
@@ -37,9 +37,7 @@ def planned(text):
 
 
 def pins(packages):
-    return [
-        " ".join(session.recipe.pins.values()) for session in planned(f"[packages]\n{packages}")
-    ]
+    return [" ".join(session.spec.pins.values()) for session in planned(f"[packages]\n{packages}")]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +81,7 @@ def test_exact_pins_and_hub_ids_plan_offline(compat, index):
 
 def test_flash_attn_gets_a_16_bit_type_and_a_release():
     [session] = planned("families = 'llama'\nattention = ['eager', 'flash_attention_2']")
-    assert session.recipe.pins == {"flash-attn": "2.8.3"}
+    assert session.spec.pins == {"flash-attn": "2.8.3"}
     assert {(case.attention, case.dtype) for case in session.cases} == {
         ("eager", "float32"),
         ("flash_attention_2", "float16"),

@@ -8,7 +8,7 @@ import pytest
 
 from compat.sweep.workspace import Description, Workspace
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.families import built_in
+from compat_harness.models.families import built_in
 from tests.support import toy_stack
 from tests.support.local_index import write_wheel
 from tests.support.toy_stack import HOST, statuses

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from compat.doctor import library
 from compat.doctor.model import Workload
-from compat.facts.attention import AttentionPath, Call
+from compat.facts.attention import AttentionPath, KernelCall
 from compat.machine.snapshot import Gpu, Snapshot
 from compat_harness.versions import within
 
@@ -44,7 +44,7 @@ class Candidate:
         return self.gpu is not None or self.path.cpu
 
     @property
-    def call(self) -> Call:
+    def call(self) -> KernelCall:
         """What the path's kernel is asked to compute."""
         call = self.workload.call_on(self.gpu, self.snapshot.system)
         is_called_by_transformers = self.workload.model is not None

@@ -14,7 +14,7 @@ from compat.doctor import library
 from compat.doctor.model import FLOAT8, Reason
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts import defects
-from compat.facts.attention import Rule, Standing
+from compat.facts.attention import KernelLimit, Standing
 from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat.machine.snapshot import Gpu
 from compat_harness.versions import minor, release, within
@@ -111,7 +111,7 @@ def _refusals(candidate: Candidate) -> Iterator[Reason]:
             yield Reason(Standing(rule.status), text)
 
 
-def _transformers_hides(rule: Rule, candidate: Candidate) -> bool:
+def _transformers_hides(rule: KernelLimit, candidate: Candidate) -> bool:
     """Say whether transformers leaves out the feature that the kernel lacks, and raises nothing."""
     snapshot, workload = candidate.snapshot, candidate.workload
     implementation = library.implementation_of(candidate.path)

@@ -54,7 +54,7 @@ class Failure:
     chain: int  # shared by exceptions that caused one another; a later chain has a higher number
 
 
-class Setting(Enum):
+class Surroundings(Enum):
     """The kind of text that surrounds a place in a log."""
 
     EXCEPTION = auto()  # the message of a failure
@@ -119,14 +119,14 @@ class Log:
                 return failure
         return None
 
-    def setting_at(self, offset: int) -> Setting:
+    def setting_at(self, offset: int) -> Surroundings:
         """Return the kind of text that surrounds an offset."""
         if self.failure_at(offset):
-            return Setting.EXCEPTION
+            return Surroundings.EXCEPTION
         line = self._line_before(offset, _LONGEST_SOURCE_LINE)
         if _SOURCE_LINE.match(line) and self.stack_at(offset):
-            return Setting.SOURCE
-        return Setting.OTHER
+            return Surroundings.SOURCE
+        return Surroundings.OTHER
 
     def stack_at(self, offset: int) -> list[Frame]:
         """Return the frames of the last traceback before an offset, the innermost last."""

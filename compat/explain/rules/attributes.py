@@ -15,16 +15,16 @@ its traceback.
 import re
 from functools import partial
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.questions import Question, trace_of_name
+from compat.explain.questions import ReleaseQuestion, trace_of_name
 from compat.explain.rules import drift, owners
 from compat.explain.rules.owners import Home
-from compat.explain.timeline import Timeline
-from compat.history.archive import whole_word
-from compat.history.needs import Judge
-from compat.history.resolve import Found, classes
+from compat.explain.timeline import ReleaseAnswers
+from compat.wheels.archive import whole_word
+from compat.wheels.needs import Judge
+from compat.wheels.resolve import Found, classes
 
 # A missing attribute on one of these is a mistake in the code, in every release.
 _GENERIC_TYPES = {"NoneType", "Tensor", "Parameter", "Namespace", "Linear", "DataFrame"}
@@ -59,9 +59,9 @@ def _diagnose_missing_attribute(clue: Clue) -> Diagnosis | None:
     return diagnosis
 
 
-def _has(home: Home, attribute: str) -> Question:
+def _has(home: Home, attribute: str) -> ReleaseQuestion:
     """Return the question whether instances of a library's class have an attribute."""
-    return Question(partial(_has_attribute, home, attribute), trace_of_name(attribute))
+    return ReleaseQuestion(partial(_has_attribute, home, attribute), trace_of_name(attribute))
 
 
 def _has_attribute(home: Home, attribute: str, judge: Judge, *, on_instance: bool = True) -> bool:
@@ -132,7 +132,7 @@ def _diagnose_from_guessed_base(clue: Clue, class_name: str, attribute: str) -> 
 
 
 def _diagnose_added_or_removed(
-    clue: Clue, home: Home, timeline: Timeline, class_name: str, attribute: str
+    clue: Clue, home: Home, timeline: ReleaseAnswers, class_name: str, attribute: str
 ) -> Diagnosis | None:
     """Diagnose an attribute that the class gained or lost in some release."""
     usage = drift.Usage(f"{home.name}.{attribute}", target=f"{home.targets[0]}.{attribute}")
@@ -156,7 +156,7 @@ def _diagnose_skipped_initialiser(
     )
 
 
-def _came_with_the_class(home: Home, timeline: Timeline) -> bool:
+def _came_with_the_class(home: Home, timeline: ReleaseAnswers) -> bool:
     """Say whether the library's class has had the attribute for as long as it has existed."""
     window = timeline.nearest  # the one that the failing code was most likely written for
     if window.before is None or window.after is not None:
@@ -164,7 +164,9 @@ def _came_with_the_class(home: Home, timeline: Timeline) -> bool:
     return home.class_in(home.library.at(window.before)) is None
 
 
-def _diagnose_outdated_remote_code(home: Home, timeline: Timeline, attribute: str) -> Diagnosis:
+def _diagnose_outdated_remote_code(
+    home: Home, timeline: ReleaseAnswers, attribute: str
+) -> Diagnosis:
     """Blame remote code of the same name, as the library's own class never lacked the attribute."""
     library = home.library.name
     advice = f"Use the library's own class, or the {library} that the model's page names."
@@ -197,7 +199,7 @@ def _diagnose_newly_read_attribute(clue: Clue, class_name: str, attribute: str) 
     def reads_attribute(judge: Judge) -> bool:
         return all(judge.archive.mentions(reader.module, word) for word in words)
 
-    reads = Question(reads_attribute, "|".join(map(whole_word, words)), (reader.module,))
+    reads = ReleaseQuestion(reads_attribute, "|".join(map(whole_word, words)), (reader.module,))
     timeline = library.timeline(reads.negated())
     if not timeline.has_ended:  # no release began to read it
         return None

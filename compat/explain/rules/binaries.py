@@ -12,7 +12,7 @@ cause and the remedy. A rule that `counts_as_warning` may also match outside an 
 import re
 from dataclasses import replace
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule, caller_in_words
 from compat.explain.model import Diagnosis
 from compat.explain.rules import cuda_libraries, extensions

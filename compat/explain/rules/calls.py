@@ -19,19 +19,19 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.log.frames import Frame
 from compat.explain.model import NOBODY, Confidence, Diagnosis
-from compat.explain.questions import Question, has_word
+from compat.explain.questions import ReleaseQuestion, has_word
 from compat.explain.rules import drift, names, owners, signatures
+from compat.explain.rules.callers import WayOut
 from compat.explain.rules.owners import Home
-from compat.explain.rules.sides import Move
 from compat.explain.rules.signatures import RefusedCall
-from compat.explain.timeline import Library, Timeline
-from compat.history.model import Class
-from compat.history.needs import Judge
+from compat.explain.timeline import Library, ReleaseAnswers
 from compat.machine.packages import is_ml
+from compat.wheels.model import Class
+from compat.wheels.needs import Judge
 
 # These are compiled, or have namesakes everywhere, so their keywords are looked up in a table.
 _TORCH_CALLEES = re.compile(r"scaled_dot_product_attention|load_state_dict|ReduceLROnPlateau")
@@ -91,9 +91,9 @@ def _diagnose_library_call(clue: Clue, call: RefusedCall, home: Home) -> Diagnos
     return None
 
 
-def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[Question]:
+def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[ReleaseQuestion]:
     """Return the questions that may tell the releases apart, the most direct first."""
-    questions: list[Question] = []
+    questions: list[ReleaseQuestion] = []
     # `declares` goes by the named parameters alone. `accepts` also counts `*args` and `**kwargs`.
     declares = _ask(signatures.declares, call, home.targets)
     # A `**kwargs` that swallows a keyword which no release names has not "added" it.
@@ -106,12 +106,12 @@ def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[Question]
 
 def _ask(
     fits: Callable[[RefusedCall, list[str], Judge], bool], call: RefusedCall, targets: list[str]
-) -> Question:
+) -> ReleaseQuestion:
     """Return the question whether a release's function at one of the targets fits the call."""
-    return Question(partial(fits, call, targets), call.trace)
+    return ReleaseQuestion(partial(fits, call, targets), call.trace)
 
 
-def _consumed_on_the_way(clue: Clue, keyword: str, library: Library) -> Question:
+def _consumed_on_the_way(clue: Clue, keyword: str, library: Library) -> ReleaseQuestion:
     """Return the question whether a release takes the keyword out before it reaches the callee.
 
     `from_pretrained` pops the keywords that it knows, and hands the rest to the constructor.
@@ -165,14 +165,14 @@ def _diagnose_override_of(
     return None
 
 
-def _move_of_owner(call: RefusedCall, library: Library, owner: Home | None) -> Move | None:
+def _move_of_owner(call: RefusedCall, library: Library, owner: Home | None) -> WayOut | None:
     """Return the move to the releases in which the package with the override has caught up."""
     if owner is None or owner.library.name == library.name:
         return None
     windows = owner.library.timeline(_ask(signatures.accepts, call, owner.targets)).windows
     if not windows or windows[-1].before is None:
         return None
-    return Move(owner.library, windows[-1].specifier, is_upgrade=True)
+    return WayOut(owner.library, windows[-1].specifier, is_upgrade=True)
 
 
 def _likely_originals(
@@ -220,9 +220,9 @@ def _blame_override(
     clue: Clue,
     call: RefusedCall,
     library: Library,
-    timeline: Timeline,
+    timeline: ReleaseAnswers,
     confidence: Confidence,
-    owners_move: Move | None = None,
+    owners_move: WayOut | None = None,
 ) -> Diagnosis:
     """Say how the library's call changed, and how the override would have to follow."""
     if call.missing:

@@ -13,7 +13,7 @@ may also match outside an exception's message.
 import re
 from dataclasses import replace
 
-from compat.doctor.fix import Fix, rebuild_package
+from compat.advice.fix import Fix, rebuild_package
 from compat.explain.clues import Clue, Rule
 from compat.explain.distributions import distribution_of
 from compat.explain.model import Diagnosis

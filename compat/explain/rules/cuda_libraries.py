@@ -11,10 +11,10 @@ A *clue* is the message's match in a log, with its traceback and the versions th
 import re
 from dataclasses import replace
 
-from compat.doctor.fix import FORCE_REINSTALL, Fix
+from compat.advice.fix import FORCE_REINSTALL, Fix
 from compat.explain.clues import Clue
 from compat.explain.model import Diagnosis
-from compat.explain.rules import extensions, moves
+from compat.explain.rules import extensions, fixes
 from compat.facts import table
 from compat_harness.versions import release
 
@@ -87,12 +87,12 @@ def _diagnose_other_cudnn(clue: Clue, library: str) -> Diagnosis | None:
         f"torch{of_torch} brings that."
     )
     torch = clue.stated_version("torch")
-    if torch and moves.admits(of_torch, torch):
+    if torch and fixes.admits(of_torch, torch):
         cause = f"{package} does not find the cuDNN {needed[1]} that torch {torch} brings."
         remedy = Fix(words="Add the folder nvidia/cudnn/lib of site-packages to LD_LIBRARY_PATH.")
         return Diagnosis("cuda-library-missing", package, "medium", cause, remedy)
-    remedy = moves.move_into(package, towards_9 if needs_8 else towards_8)
-    other_way = moves.move_into("torch", of_torch)
+    remedy = fixes.move_into(package, towards_9 if needs_8 else towards_8)
+    other_way = fixes.move_into("torch", of_torch)
     return Diagnosis(
         "cuda-mismatch", package, "high" if torch else "medium", cause, remedy, other_way
     )

@@ -11,12 +11,12 @@ import re
 from fnmatch import fnmatchcase
 from functools import partial
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.model import Diagnosis
 from compat.facts.defects import Defect, all_defects
 from compat_harness.cells import USUAL_PATHS, Status
-from compat_harness.families import TYPE_PREFIX, shipped_families
+from compat_harness.models.families import TYPE_PREFIX, shipped_families
 from compat_harness.versions import within
 
 _PACKAGE = "transformers"

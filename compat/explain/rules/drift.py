@@ -15,18 +15,18 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.errors import UnavailableError
 from compat.explain.clues import REMOTE_CODE, Clue, caller_in_words
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.reliance import Reliance
-from compat.explain.rules import moves, sides
-from compat.explain.rules.sides import Move
-from compat.explain.timeline import Library, Timeline
+from compat.explain.rules import callers, fixes
+from compat.explain.rules.callers import WayOut
+from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
 from compat.facts.public_names import well_known
-from compat.history import hints
-from compat.history.model import Rejection, module_of, path_of
+from compat.wheels import hints
+from compat.wheels.model import Rejection, module_of, path_of
 from compat_harness.versions import release
 
 _MOST_OTHER_WINDOWS = 3
@@ -55,12 +55,12 @@ class Usage:
 def diagnose_stale_override(
     clue: Clue,
     library: Library,
-    timeline: Timeline,
+    timeline: ReleaseAnswers,
     *,
     change: str,
     code_edit: str,
     confidence: Confidence,
-    owners_move: Move | None = None,
+    owners_move: WayOut | None = None,
 ) -> Diagnosis:
     """Diagnose someone else's subclass or patch, which has fallen behind the library.
 
@@ -69,43 +69,43 @@ def diagnose_stale_override(
     releases of the subclass's package that have caught up.
     """
     window = timeline.nearest
-    when = f"From {moves.end_of(window)}" if window.after else f"Before {window.since}"
+    when = f"From {fixes.end_of(window)}" if window.after else f"Before {window.since}"
     cause = f"{when}, {library.name} {change}."
     if timeline.holds_in_stated:
-        cause += f" {moves.contradiction(library.name, timeline.stated)}"
+        cause += f" {fixes.contradiction(library.name, timeline.stated)}"
         confidence = "medium"
     if owners_move:
-        library_move = Move(library, window.specifier, is_upgrade=window.after is None)
+        library_move = WayOut(library, window.specifier, is_upgrade=window.after is None)
         diagnosis = Diagnosis("override-drift", library.name, confidence, cause, library_move.fix())
         return with_other_way(diagnosis, library_move, owners_move)
     owner = REMOTE_CODE if clue.involves_remote_code else "the package that has this class"
     advice = f"Or {code_edit}; a newer version of {owner} may do that already."
-    remedy = moves.move_into(library.name, window.specifier, advice)
+    remedy = fixes.move_into(library.name, window.specifier, advice)
     return Diagnosis("override-drift", library.name, confidence, cause, remedy)
 
 
 def with_other_way(
-    diagnosis: Diagnosis, library_move: Move, other: Move | None, *, is_violated: bool = False
+    diagnosis: Diagnosis, library_move: WayOut, other: WayOut | None, *, is_violated: bool = False
 ) -> Diagnosis:
     """Add the move of the other side to a diagnosis whose remedy is the library's move."""
     if other is None:
         return diagnosis
     # A bare upgrade is only a hope, so it never comes first.
-    if not other.specifier or sides.smaller_first(library_move, other, is_violated=is_violated):
+    if not other.specifier or callers.smaller_first(library_move, other, is_violated=is_violated):
         return replace(diagnosis, alternative=other.fix())
     return replace(diagnosis, remedy=other.fix(), alternative=diagnosis.remedy)
 
 
 def diagnose_missing_symbol(
-    clue: Clue, library: Library, timeline: Timeline, usage: Usage
+    clue: Clue, library: Library, timeline: ReleaseAnswers, usage: Usage
 ) -> Diagnosis:
     """Diagnose code that uses a name or a keyword which only some releases of a library have."""
     frame = clue.caller_outside(library.import_name)
     caller = caller_in_words(frame)
     is_removed = _is_removed(timeline)
-    side = sides.examine_caller(clue, frame, library, usage.reliance, newer=is_removed)
-    specifier = sides.fitting_range(library, timeline, side.declared)
-    library_move = Move(library, specifier, is_upgrade=not is_removed)
+    side = callers.examine_caller(clue, frame, library, usage.reliance, newer=is_removed)
+    specifier = callers.fitting_range(library, timeline, side.declared)
+    library_move = WayOut(library, specifier, is_upgrade=not is_removed)
     advice = _advice(library, timeline, usage, caller)
     remedy = library_move.fix(advice)
     if _is_on_either_side(timeline):  # so it is not known which way the move goes
@@ -136,7 +136,7 @@ def diagnose_missing_symbol(
 def diagnose_from_callers_side(clue: Clue, library: Library, usage: Usage) -> Diagnosis | None:
     """Diagnose a name that the library's source says nothing of, and that its caller gave up."""
     frame = clue.caller_outside(library.import_name)
-    side = sides.examine_caller(clue, frame, library, usage.reliance, newer=True)
+    side = callers.examine_caller(clue, frame, library, usage.reliance, newer=True)
     if side.move is None or not side.move.specifier:
         return None
     cause = f"The installed {library.name} lacks {usage.description}. {' '.join(side.sentences)}"
@@ -144,7 +144,7 @@ def diagnose_from_callers_side(clue: Clue, library: Library, usage: Usage) -> Di
     return Diagnosis("symbol-removed", library.name, "medium", cause, side.move.fix(), going_back)
 
 
-def _is_borne_out(timeline: Timeline, side: sides.CallersSide) -> bool:
+def _is_borne_out(timeline: ReleaseAnswers, side: callers.CallersSide) -> bool:
     """Say whether the stated version, or else the history alone, leaves one reading."""
     if timeline.stated:
         return not timeline.holds_in_stated
@@ -152,13 +152,13 @@ def _is_borne_out(timeline: Timeline, side: sides.CallersSide) -> bool:
     return is_only_added or (bool(side.sentences) and not _is_on_either_side(timeline))
 
 
-def _is_on_either_side(timeline: Timeline) -> bool:
+def _is_on_either_side(timeline: ReleaseAnswers) -> bool:
     """Say whether nothing shows if the installed release is too old or too new."""
     window = timeline.nearest
     return not timeline.stated and bool(window.before and window.after)
 
 
-def _is_removed(timeline: Timeline) -> bool:
+def _is_removed(timeline: ReleaseAnswers) -> bool:
     """Say whether the installed release is too new for the symbol, rather than too old."""
     window = timeline.nearest
     installed = None if timeline.holds_in_stated else timeline.stated
@@ -167,18 +167,18 @@ def _is_removed(timeline: Timeline) -> bool:
     return window.after is not None
 
 
-def _cause(library: Library, timeline: Timeline, usage: Usage, caller: str) -> list[str]:
+def _cause(library: Library, timeline: ReleaseAnswers, usage: Usage, caller: str) -> list[str]:
     """Say who uses the symbol, which releases have it, and how the installed one relates."""
     # A distribution's name keeps its case at the start of a sentence.
     subject = caller.capitalize() if caller.startswith("the ") else caller
     sentences = [f"{subject} uses {usage.description}, which {library.name} {_change(timeline)}."]
     nearest = timeline.nearest
-    others = [moves.in_words(window) for window in timeline.windows if window != nearest]
+    others = [fixes.in_words(window) for window in timeline.windows if window != nearest]
     if others:
         sentences.append(f"It is also there {' and '.join(others[-_MOST_OTHER_WINDOWS:])}.")
 
     if timeline.holds_in_stated:
-        sentences.append(moves.contradiction(library.name, timeline.stated))
+        sentences.append(fixes.contradiction(library.name, timeline.stated))
     elif _is_on_either_side(timeline):
         sentences.append("The installed release is older or newer than those.")
     else:
@@ -187,18 +187,18 @@ def _cause(library: Library, timeline: Timeline, usage: Usage, caller: str) -> l
     return sentences
 
 
-def _change(timeline: Timeline) -> str:
+def _change(timeline: ReleaseAnswers) -> str:
     """Say what the library did to the symbol, as in "removed in 4.46"."""
     window = timeline.nearest
     if not _is_removed(timeline):
         return f"added only in {window.since}"
     if _is_on_either_side(timeline):
-        return f"added in {window.since} and removed in {moves.end_of(window)}"
-    removal = f"removed in {moves.end_of(window)}"
-    return f"{removal} (it is there {moves.in_words(window)})" if window.before else removal
+        return f"added in {window.since} and removed in {fixes.end_of(window)}"
+    removal = f"removed in {fixes.end_of(window)}"
+    return f"{removal} (it is there {fixes.in_words(window)})" if window.before else removal
 
 
-def _advice(library: Library, timeline: Timeline, usage: Usage, caller: str) -> str:
+def _advice(library: Library, timeline: ReleaseAnswers, usage: Usage, caller: str) -> str:
     """Say what else to know of moving the library, and what took a removed symbol's place."""
     if library.import_name == "triton":
         return "Each torch release pins its own triton."

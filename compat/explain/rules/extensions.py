@@ -7,7 +7,7 @@ this module. A *clue* is an error's match in a log, with its traceback and the l
 
 import re
 
-from compat.doctor.fix import FORCE_REINSTALL, NO_BUILD_ISOLATION, NO_CACHE_DIR, NO_DEPS, Fix
+from compat.advice.fix import FORCE_REINSTALL, NO_BUILD_ISOLATION, NO_CACHE_DIR, NO_DEPS, Fix
 from compat.explain.clues import Clue
 from compat.explain.distributions import distribution_of, known_distribution
 from compat_harness.versions import public

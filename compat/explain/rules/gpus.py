@@ -8,8 +8,8 @@ confidence, the cause and the remedy.
 
 from dataclasses import replace
 
-from compat.doctor import repair, whatif
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
+from compat.doctor import fix_search, whatif
 from compat.explain.model import Diagnosis
 from compat.facts import torch_builds
 from compat.facts.gpus import architecture_of
@@ -58,7 +58,7 @@ def install_fitting_torch(snapshot: Snapshot) -> Fix:
     if oldest != best and within(oldest.version, _RECENT_TORCH):
         advice += f"; the oldest that fits is {oldest.label}"
     # This also moves torchvision and torchaudio, which must match torch.
-    return replace(repair.with_build(snapshot, best).fix, words=f"{advice}.")
+    return replace(fix_search.with_build(snapshot, best).fix, words=f"{advice}.")
 
 
 def _oldest_first(build: TorchBuild) -> tuple[tuple[int, ...], ...]:

@@ -13,11 +13,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.distributions import distribution_of
 from compat.explain.model import Diagnosis
-from compat.explain.rules import gpus, moves
+from compat.explain.rules import fixes, gpus
 from compat.facts import table
 
 Row = Mapping[str, Any]
@@ -51,7 +51,7 @@ def _is_borne_out(diagnosis: Diagnosis, clue: Clue) -> bool:
         is_hardware = diagnosis.culprit in ("gpu", "driver")
         return bool(_VERSION.search(clue.match[0]) or (is_hardware and clue.gpu))
     ranges = [line.removeprefix(diagnosis.culprit) for line in diagnosis.remedy.requirements]
-    return not any(moves.admits(wanted, installed) for wanted in ranges if _RANGE.match(wanted))
+    return not any(fixes.admits(wanted, installed) for wanted in ranges if _RANGE.match(wanted))
 
 
 def _placeholders(clue: Clue) -> dict[str, str]:

@@ -11,11 +11,11 @@ A *clue* is a pattern's match in a log, with its traceback (`stack`) and the ver
 
 import re
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.doctor.library import IMPLEMENTATIONS
 from compat.explain.clues import Clue, Rule, caller_in_words
 from compat.explain.model import Diagnosis
-from compat.explain.rules import moves
+from compat.explain.rules import fixes
 from compat.facts import model_support, ranges, table
 from compat_harness.versions import minor, release
 
@@ -73,9 +73,9 @@ def _diagnose_unknown_type(clue: Clue) -> Diagnosis:
     stated = clue.stated_version("transformers")
     # A development build may be from before the type was merged.
     if stated and "dev" not in stated and minor(stated) in {minor(version) for version in having}:
-        cause += f" {moves.contradiction('transformers', stated)}"
+        cause += f" {fixes.contradiction('transformers', stated)}"
     advice = "Upgrade it in the Python that runs the script, and restart that."
-    remedy = moves.move_into("transformers", specifier, advice)
+    remedy = fixes.move_into("transformers", specifier, advice)
     return Diagnosis("model-type-unknown", "transformers", "high", cause, remedy)
 
 
@@ -86,7 +86,7 @@ def _diagnose_type_in_no_release(model_type: str) -> Diagnosis:
         f"{model_type}. The checkpoint needs its own code, a plug-in package or a newer release."
     )
     advice = "Or follow the model's page; trust_remote_code=True runs the code that it ships."
-    remedy = moves.upgrade("transformers", advice)
+    remedy = fixes.upgrade("transformers", advice)
     return Diagnosis("model-type-unknown", "transformers", "medium", cause, remedy)
 
 
@@ -100,7 +100,7 @@ def _diagnose_type_registered_twice(clue: Clue) -> Diagnosis | None:
     caller = caller_in_words(clue.caller_outside("transformers"))
     cause = f"transformers has its own {model_type} from {since}, and {caller} still registers one."
     advice = f"Or upgrade {caller}, or pass exist_ok=True where it registers."
-    remedy = moves.move_into("transformers", ranges.below(since), advice)
+    remedy = fixes.move_into("transformers", ranges.below(since), advice)
     return Diagnosis("registered-twice", "transformers", "high", cause, remedy)
 
 
@@ -162,7 +162,7 @@ def _diagnose_path_added_later(
     advice = f"Or {_USE_EAGER}."
     if any(frame.is_remote_code and frame.function == "__init__" for frame in clue.callers):
         advice += " Remote code of the same name has its own limits."
-    remedy = moves.move_into("transformers", ranges.at_least(first_allowing), advice)
+    remedy = fixes.move_into("transformers", ranges.at_least(first_allowing), advice)
     return Diagnosis("model-refuses-path", "transformers", "high", cause, remedy)
 
 
@@ -189,7 +189,7 @@ def _diagnose_new_rope_scaling(clue: Clue) -> Diagnosis:
     since = named[0] if named else min(since_by_kind.values(), key=release)
     cause = f"The checkpoint's rope_scaling has a form that transformers reads only from {since}."
     advice = "Upgrade; editing the config to get past this check changes the model's output."
-    remedy = moves.move_into("transformers", ranges.at_least(f"{since}.1"), advice)
+    remedy = fixes.move_into("transformers", ranges.at_least(f"{since}.1"), advice)
     return Diagnosis("config-too-new", "transformers", "high", cause, remedy)
 
 

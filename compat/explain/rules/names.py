@@ -16,20 +16,20 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import partial
 
-from compat.doctor.fix import FORCE_REINSTALL, NO_DEPS, Fix
+from compat.advice.fix import FORCE_REINSTALL, NO_DEPS, Fix
 from compat.errors import UnavailableError
 from compat.explain.clues import OWN_CODE, Clue, Rule, caller_in_words
 from compat.explain.distributions import distribution_of
 from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.questions import Question, has_text, trace_of_name
-from compat.explain.rules import drift, moves, owners, shadows
-from compat.explain.timeline import Library, Timeline
+from compat.explain.questions import ReleaseQuestion, has_text, trace_of_name
+from compat.explain.rules import drift, fixes, owners, shadows
+from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
-from compat.history.archive import stub_of
-from compat.history.model import Module, symbol_of
-from compat.history.needs import Judge
-from compat.history.resolve import Found, Missing
 from compat.machine.packages import is_ml
+from compat.wheels.archive import stub_of
+from compat.wheels.model import Module, symbol_of
+from compat.wheels.needs import Judge
+from compat.wheels.resolve import Found, Missing
 from compat_harness.versions import public, within
 
 _MISSPELLING_SIMILARITY = 0.93  # about one wrong letter in a long name
@@ -81,7 +81,7 @@ def _diagnose_missing_name(clue: Clue) -> Diagnosis | None:
     return _diagnose_unknown_symbol(library, timeline, symbol)
 
 
-def _timeline_of(library: Library, module: str, name: str) -> Timeline:
+def _timeline_of(library: Library, module: str, name: str) -> ReleaseAnswers:
     """Return the releases that have a name, by the first way of asking that tells them apart.
 
     A module with a `__getattr__`, or a compiled one, may have any name. But the failure shows that
@@ -89,7 +89,7 @@ def _timeline_of(library: Library, module: str, name: str) -> Timeline:
     """
     target = f"{module}:{name}"
     trace = trace_of_name(name) if name else _NOTHING
-    timeline = library.timeline(Question(partial(_may_have, target), trace, (module,)))
+    timeline = library.timeline(ReleaseQuestion(partial(_may_have, target), trace, (module,)))
     if not timeline.windows or not name:
         return timeline
     if timeline.varies and _is_written_down(library.at(timeline.windows[-1].last), module, name):
@@ -97,7 +97,7 @@ def _timeline_of(library: Library, module: str, name: str) -> Timeline:
     stubs = (stub_of(module), stub_of(f"{module}._C"), stub_of(f"{module}._C._VariableFunctions"))
     declared = rf"\n(?:def |class )?{re.escape(name)}\b"
     for question in (
-        Question(partial(_binds, module, name), trace, (module,)),
+        ReleaseQuestion(partial(_binds, module, name), trace, (module,)),
         has_text(declared, *stubs),
     ):
         if library.holds_in_a_landmark(question):
@@ -137,7 +137,7 @@ def _is_imported_by_its_own_package(clue: Clue, library: Library) -> bool:
 
 
 def _diagnose_mixed_install(
-    clue: Clue, library: Library, timeline: Timeline, symbol: str
+    clue: Clue, library: Library, timeline: ReleaseAnswers, symbol: str
 ) -> Diagnosis | None:
     """Diagnose a library whose own files do not fit each other, which is evidence of damage."""
     if not timeline.varies:
@@ -146,7 +146,7 @@ def _diagnose_mixed_install(
         return None
     importer = clue.callers[0].module
     cause = (
-        f"{importer} needs {symbol}, which {library.name} has {moves.in_words(timeline.nearest)}. "
+        f"{importer} needs {symbol}, which {library.name} has {fixes.in_words(timeline.nearest)}. "
         "So the modules that ran are from two releases: it was upgraded under a running Python, or "
         "an install left old files behind."
     )
@@ -162,7 +162,7 @@ def _diagnose_mixed_install(
     return Diagnosis("install-damaged", library.name, "medium", cause, remedy)
 
 
-def _diagnose_unknown_symbol(library: Library, timeline: Timeline, symbol: str) -> Diagnosis:
+def _diagnose_unknown_symbol(library: Library, timeline: ReleaseAnswers, symbol: str) -> Diagnosis:
     """Diagnose a name that no release has, and that is no misspelling of one."""
     return Diagnosis(
         code="symbol-unknown",
@@ -251,14 +251,14 @@ def diagnose_from_table(
     cause = f"{description} exists only in {package}{present_in}, and {caller} uses it. "
     stated = clue.stated_version(package)
     if stated and within(stated, present_in):
-        cause += moves.contradiction(package, stated)
+        cause += fixes.contradiction(package, stated)
     else:
         cause += f"The installed {package} is too {age}."
 
     advice = f"Or {move_of_caller} {caller} to a release that matches this {package}."
     if package == "triton":
         advice += " Each torch release pins its own triton."
-    remedy = moves.move_into(package, present_in, advice)
+    remedy = fixes.move_into(package, present_in, advice)
     is_confirmed = stated and not within(stated, present_in)
     return Diagnosis(code, package, "high" if is_confirmed else "medium", cause, remedy)
 

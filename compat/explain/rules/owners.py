@@ -17,12 +17,12 @@ from functools import partial
 from compat.explain.clues import Clue
 from compat.explain.distributions import known_distribution
 from compat.explain.model import Diagnosis
-from compat.explain.timeline import Library, Timeline
+from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
-from compat.history.model import Class, module_of
-from compat.history.needs import Judge
-from compat.history.resolve import Found
 from compat.machine.packages import is_ml
+from compat.wheels.model import Class, module_of
+from compat.wheels.needs import Judge
+from compat.wheels.resolve import Found
 
 # A name that starts in one of these ways belongs to that library, whatever the traceback shows.
 _TYPICAL_NAMES = {
@@ -174,7 +174,7 @@ def _distance_from_centre(module: str) -> tuple[bool, int, int]:
     return ("interface" not in module, module.count("."), len(module))
 
 
-def record_no_change(clue: Clue, library: Library, timeline: Timeline, thing: str) -> None:
+def record_no_change(clue: Clue, library: Library, timeline: ReleaseAnswers, thing: str) -> None:
     """Record that all of a library's releases agree about something, so that none is to blame."""
     which = "Every" if timeline.windows else "No"
     releases = f"release of {library.name} from {timeline.oldest} to {library.newest}"
@@ -200,7 +200,7 @@ def likely_bases(class_name: str) -> Iterator[str]:
 
 
 def hedge_if_ambiguous(
-    diagnosis: Diagnosis, clue: Clue, library: Library, timeline: Timeline, class_name: str
+    diagnosis: Diagnosis, clue: Clue, library: Library, timeline: ReleaseAnswers, class_name: str
 ) -> Diagnosis | None:
     """Weaken or drop a diagnosis if its class may be another project's of the same name.
 

@@ -9,7 +9,7 @@ import re
 import sys
 from itertools import pairwise
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.explain.clues import Clue
 from compat.explain.distributions import distribution_of
 from compat.explain.log.frames import Frame

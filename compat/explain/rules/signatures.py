@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from compat.explain.clues import Clue
 from compat.explain.questions import trace_of_name
-from compat.history.model import Call, Class, Rejection, Signature
-from compat.history.needs import Judge
-from compat.history.resolve import Found
+from compat.wheels.model import Call, Class, Rejection, Signature
+from compat.wheels.needs import Judge
+from compat.wheels.resolve import Found
 
 REFUSED_CALL_PATTERN = (
     r"(?<![\w.])(?P<callee>[\w.<>]{1,200})\(\) "
@@ -98,7 +98,7 @@ class RefusedCall:
 
     @property
     def rejection(self) -> Rejection:
-        """Return the refused argument in the form that `compat.history` uses."""
+        """Return the refused argument in the form that `compat.wheels` uses."""
         if self.keyword:
             return Rejection("keyword", self.keyword)
         return Rejection("required", self.missing)

@@ -12,8 +12,8 @@ are the ranges to move packages into. A *clue* is a pattern's match in a log, wi
 
 from dataclasses import replace
 
+from compat.advice.fix import FORCE_REINSTALL, UPGRADE, Fix, move_packages
 from compat.doctor import package_checks, platform_checks
-from compat.doctor.fix import FORCE_REINSTALL, UPGRADE, Fix, move_packages
 from compat.doctor.model import Finding, Severity
 from compat.explain.clues import Clue, Rule
 from compat.explain.model import Diagnosis

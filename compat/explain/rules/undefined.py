@@ -10,9 +10,9 @@ import re
 from compat.explain.clues import Clue, Rule
 from compat.explain.distributions import distribution_of
 from compat.explain.model import Diagnosis
-from compat.explain.rules import moves
-from compat.history import syntax
-from compat.history.needs import Judge
+from compat.explain.rules import fixes
+from compat.wheels import syntax
+from compat.wheels.needs import Judge
 
 _VERSION = re.compile(r"""["'](\d+\.\d+(?:\.\d+)?)""")
 _MOST_MODULES = 2  # of the traceback's innermost
@@ -61,8 +61,8 @@ def _blame_source(clue: Clue, library: str, package: str, condition: str) -> Dia
         f"uses it anyway. So {package} is absent or too old for this release of {library}."
     )
     floor = _VERSION.search(condition)
-    remedy = moves.move_into(package, f">={floor[1]}" if floor else "")
-    return Diagnosis("import-skipped", package, "medium", cause, remedy, moves.upgrade(library))
+    remedy = fixes.move_into(package, f">={floor[1]}" if floor else "")
+    return Diagnosis("import-skipped", package, "medium", cause, remedy, fixes.upgrade(library))
 
 
 RULES = (Rule(r"name '(?P<name>\w+)' is not defined", _diagnose_skipped_import),)

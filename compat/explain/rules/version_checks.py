@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 
-from compat.doctor.fix import Fix
+from compat.advice.fix import Fix
 from compat.errors import UnavailableError
 from compat.explain.clues import Clue, Rule, caller_in_words
 from compat.explain.distributions import is_plain_word, known_distribution
 from compat.explain.model import Confidence, Diagnosis
-from compat.explain.rules import drift, moves, sides
-from compat.explain.rules.sides import Move
+from compat.explain.rules import callers, drift, fixes
+from compat.explain.rules.callers import WayOut
 
 _VERSION = r"[`'\"]?v?(\d+\.\d+(?:\.\d+)?(?:\.?(?:post|dev|rc)\d+)?)[`'\"]?"
 # The ways to word each bound.
@@ -65,12 +65,12 @@ def _diagnose_version_check(clue: Clue) -> Diagnosis | None:
     installed = next(iter(reported), None) or clue.stated_version(package)
     subject = checker if clue.innermost_caller else "The failing code"
     cause = f"{subject} checks the version of {package}, and needs {package}{specifier}."
-    is_confirmed = bool(installed and not moves.admits(specifier, installed))
+    is_confirmed = bool(installed and not fixes.admits(specifier, installed))
     if is_confirmed:
         cause += f" The installed one is {installed}."
     elif installed:
         return None  # so the words were misread, or the check is not about this package
-    remedy = moves.move_into(package, specifier)
+    remedy = fixes.move_into(package, specifier)
     confidence: Confidence = "high" if is_confirmed else "medium"
     diagnosis = Diagnosis("version-check", package, confidence, cause, remedy)
     return _with_checkers_move(diagnosis, clue, demand, installed) if installed else diagnosis
@@ -83,7 +83,7 @@ def _diagnose_refusal(clue: Clue) -> Diagnosis | None:
     if package is None:
         return None
     cause = f"The failing code checks the version of {package}, and refuses the installed one."
-    return Diagnosis("version-check", package, "medium", cause, moves.upgrade(package))
+    return Diagnosis("version-check", package, "medium", cause, fixes.upgrade(package))
 
 
 def _demand_in(message: str, checker: str) -> _Demand | None:
@@ -104,7 +104,7 @@ def _demand_in(message: str, checker: str) -> _Demand | None:
     for package, by_direction in clauses.items():
         exact = by_direction.get("=")
         wanted_range = SpecifierSet(exact or ",".join(by_direction.values()))
-        return _Demand(package, moves.written(wanted_range))
+        return _Demand(package, fixes.written(wanted_range))
     return None
 
 
@@ -131,10 +131,10 @@ def _with_checkers_move(
     if checker is None or library is None:
         return diagnosis
     try:
-        other = sides.move_to_accept(checker, demand.package, installed)
-        if other is None or (checker.stated and moves.admits(other.specifier, checker.stated)):
+        other = callers.move_to_accept(checker, demand.package, installed)
+        if other is None or (checker.stated and fixes.admits(other.specifier, checker.stated)):
             return diagnosis
-        own = Move(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
+        own = WayOut(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
         return drift.with_other_way(diagnosis, own, other, is_violated=True)
     except UnavailableError as error:
         clue.trail.unavailable(error)
@@ -150,7 +150,7 @@ def _diagnose_unequal_twins(clue: Clue) -> Diagnosis | None:
     versions = clue.match["first_version"], clue.match["second_version"]
     cause = f"{first} {versions[0]} and {second} {versions[1]} must have the same version."
     other_way = Fix(words=f"Move {second} to {versions[0]}.")
-    remedy = moves.move_into(first, f"=={versions[1]}")
+    remedy = fixes.move_into(first, f"=={versions[1]}")
     return Diagnosis("version-check", first, "high", cause, remedy, other_way)
 
 

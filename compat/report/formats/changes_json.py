@@ -11,15 +11,15 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from compat.bump import Bump
 from compat.errors import ExitCode
-from compat.gate.bump import Bump
-from compat.gate.changes import Change, Finding, Kind
+from compat.gate.changes import Change, ChangeGroup, ChangeKind
 from compat.gate.compare import Comparison
 from compat.gate.differences import Difference
-from compat.gate.search import Boundary
 from compat.report.text import outputs
 from compat.report.text.bumps import NOTHING_TO_BUMP
 from compat.report.text.changes import acceptance, headline
+from compat.trials.search import Boundary
 from compat_harness.cells import Status
 
 Json = dict[str, Any]
@@ -59,14 +59,14 @@ def _of_no_gate() -> Json:
     return {
         "exit_code": int(ExitCode.FINE),
         "summary": NOTHING_TO_BUMP,
-        **{kind.value: [] for kind in Kind},
+        **{kind.value: [] for kind in ChangeKind},
         "missing_shards": [],
         "packages": [],
     }
 
 
-def _of_finding(finding: Finding) -> Json:
-    is_changed = finding.first.kind is Kind.CHANGED
+def _of_finding(finding: ChangeGroup) -> Json:
+    is_changed = finding.first.kind is ChangeKind.CHANGED
     return {
         "cause": outputs.cause_of(finding) if is_changed else finding.first.cause,
         "blocks": finding.first.exit_code is not ExitCode.FINE,  # "could not tell" counts too

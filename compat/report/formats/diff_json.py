@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from compat.gate.diff.command import Diff
+from compat.diff.command import Diff
 from compat.report.formats.changes_json import of_boundary
-from compat_harness.diffing.protocol import Finding, Verdict
+from compat_harness.diff.protocol import StageResult, StageStatus
 
-_CHANGED = {Verdict.CHANGED: True, Verdict.SAME: False}  # a stage that did not run is neither
+_CHANGED = {
+    StageStatus.CHANGED: True,
+    StageStatus.SAME: False,
+}  # a stage that did not run is neither
 
 
 def of_diff(diff: Diff) -> dict[str, Any]:
@@ -26,7 +29,7 @@ def of_diff(diff: Diff) -> dict[str, Any]:
     }
 
 
-def _of_finding(finding: Finding) -> dict[str, Any]:
+def _of_finding(finding: StageResult) -> dict[str, Any]:
     return {
         "stage": finding.stage.value,
         "changed": _CHANGED.get(finding.verdict),

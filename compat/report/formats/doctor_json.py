@@ -11,14 +11,14 @@ and *findings* about the machine as a whole.
 from dataclasses import asdict
 from typing import Any
 
-from compat.doctor.model import Answer, Diagnosis, Finding, Memory, Verdict, Workload
+from compat.doctor.model import Answer, Checkup, Finding, Memory, PathVerdict, Workload
 from compat.facts.vendors import DEFAULT_VENDOR
 from compat.machine.snapshot import Gpu, Snapshot
 
 JsonObject = dict[str, Any]
 
 
-def document(diagnosis: Diagnosis) -> JsonObject:
+def document(diagnosis: Checkup) -> JsonObject:
     """Return the diagnosis as plain data. It has a `cpu` key only on a machine with no GPU."""
     devices: JsonObject = {"gpus": []}
     for answer in diagnosis.answers:
@@ -54,7 +54,7 @@ def _memory(memory: Memory) -> JsonObject:
     return {**asdict(memory), "parts_mib": dict(memory.parts_mib)}
 
 
-def _verdict(verdict: Verdict) -> JsonObject:
+def _verdict(verdict: PathVerdict) -> JsonObject:
     """Return a verdict's keys, with all its reasons joined in one string."""
     return {
         "path": verdict.path,

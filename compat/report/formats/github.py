@@ -14,14 +14,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from compat.errors import ExitCode
-from compat.gate.changes import Finding, Kind
-from compat.gate.compare import Comparison, Verdict
+from compat.gate.changes import ChangeGroup, ChangeKind
+from compat.gate.compare import Comparison, GateResult
 from compat.report.text import changes
 from compat.report.text.outline import Outline, as_markdown
 from compat.report.text.wording import printable
 
 _MOST_FINDINGS = 9  # GitHub shows ten of each level for a step, and the headline is one
-_ANNOTATED_KINDS = (Kind.REGRESSION, Kind.CHANGED, Kind.LOST, Kind.NOT_RUN)
+_ANNOTATED_KINDS = (ChangeKind.REGRESSION, ChangeKind.CHANGED, ChangeKind.LOST, ChangeKind.NOT_RUN)
 # The characters that would end a message or a property, unless they are percent-encoded.
 _SPECIAL_IN_MESSAGES = "%\r\n"
 _SPECIAL_IN_PROPERTIES = "%\r\n:,"
@@ -31,9 +31,9 @@ def annotations(answer: Outline, comparison: Comparison | None) -> Iterator[str]
     """Yield the lines to print. `comparison` is None for a bump that had nothing to try."""
     is_fine = comparison is None or comparison.exit_code is ExitCode.FINE
     yield _workflow_command("notice" if is_fine else "error", answer.headline, {"title": "compat"})
-    if comparison is None or comparison.verdict is Verdict.NO_PAIRS:
+    if comparison is None or comparison.verdict is GateResult.NO_PAIRS:
         return
-    findings: list[Finding] = []
+    findings: list[ChangeGroup] = []
     for kind in _ANNOTATED_KINDS:
         findings += comparison.findings[kind]
     for finding in findings[:_MOST_FINDINGS]:
@@ -48,7 +48,7 @@ def add_to_summary(answer: Outline) -> None:
             summary.write(as_markdown(answer))
 
 
-def _annotation(finding: Finding, comparison: Comparison) -> str:
+def _annotation(finding: ChangeGroup, comparison: Comparison) -> str:
     """Return one finding's annotation. That of a project's test is attached to the test's file."""
     first = finding.first
     entry = changes.entry_for(finding, comparison)

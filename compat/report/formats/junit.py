@@ -14,8 +14,8 @@ from enum import Enum
 from xml.etree import ElementTree
 
 from compat.errors import ExitCode
-from compat.gate.changes import Change, Kind
-from compat.gate.compare import Comparison, Verdict
+from compat.gate.changes import Change, ChangeKind
+from compat.gate.compare import Comparison, GateResult
 from compat.report.text import changes, outputs
 from compat.report.text.wording import printable
 from compat.results.model import Cell, Results
@@ -26,7 +26,7 @@ FILE_NAME = "junit.xml"
 _NONCHARACTERS = re.compile("[\ufffe\uffff]")  # XML forbids these, as it does control characters
 
 
-class _Outcome(Enum):
+class _Element(Enum):
     """A test case has one of these outcomes. But for a pass, the value is its XML element."""
 
     PASSED = "passed"
@@ -41,7 +41,7 @@ class _TestCase:
 
     classname: str
     name: str
-    outcome: _Outcome
+    outcome: _Element
     message: str
     text: str = ""
 
@@ -53,7 +53,7 @@ def of_results(results: Results) -> str:
     ]
     tests += _missing_shards(results)
     if results.exit_code is not ExitCode.FINE and not _has_failure_or_error(tests):
-        tests.append(_TestCase("compat", "sweep", _Outcome.ERROR, "nothing ran"))
+        tests.append(_TestCase("compat", "sweep", _Element.ERROR, "nothing ran"))
     return _document("compat", tests)
 
 
@@ -63,48 +63,51 @@ def of_gate(comparison: Comparison | None) -> str:
         return _document("compat gate", [])
     tests = [_test_for(cell, _outcome_of(cell), cell.detail) for cell in comparison.unchanged]
     # With no pairs, every cell would look new or lost, and none of that would be true.
-    if comparison.verdict is not Verdict.NO_PAIRS:
+    if comparison.verdict is not GateResult.NO_PAIRS:
         tests += map(_test_for_change, comparison.changes)
     tests += _missing_shards(comparison.candidate)
     if comparison.exit_code is not ExitCode.FINE and not _has_failure_or_error(tests):
-        tests.append(_TestCase("compat", "gate", _Outcome.ERROR, changes.headline(comparison)))
+        tests.append(_TestCase("compat", "gate", _Element.ERROR, changes.headline(comparison)))
     return _document("compat gate", tests)
 
 
 def _test_for_change(change: Change) -> _TestCase:
     message = f"{changes.HEADINGS[change.kind]}: {change.cause}"
     test = _test_for(change.cell, _outcome_of_change(change), message)
-    if change.kind is Kind.CHANGED and change.blocks:
+    if change.kind is ChangeKind.CHANGED and change.blocks:
         entry = outputs.accepting_entry([change.cell])
         return replace(test, text=f"{outputs.FIX_OR_FAULT} This would accept it:\n{entry}")
     return test
 
 
-def _outcome_of(cell: Cell) -> _Outcome:
+def _outcome_of(cell: Cell) -> _Element:
     """Return JUnit's nearest word for a cell's status."""
     if cell.status is Status.PASS:
-        return _Outcome.PASSED
+        return _Element.PASSED
     if cell.status is Status.NOT_RUN:
-        return _Outcome.ERROR
-    return _Outcome.FAILURE if cell.is_unexpected else _Outcome.SKIPPED
+        return _Element.ERROR
+    return _Element.FAILURE if cell.is_unexpected else _Element.SKIPPED
 
 
-def _outcome_of_change(change: Change) -> _Outcome:
+def _outcome_of_change(change: Change) -> _Element:
     """Return a failure only for what fails the gate. A cell that failed before too is skipped."""
     if change.blocks:
-        return _Outcome.FAILURE
+        return _Element.FAILURE
     if change.leaves_doubt:
-        return _Outcome.ERROR
-    if change.kind in (Kind.CHANGED, Kind.NOT_COMPARED):  # a passing test would show no message
-        return _Outcome.SKIPPED
-    return _Outcome.PASSED if change.cell.status is Status.PASS else _Outcome.SKIPPED
+        return _Element.ERROR
+    if change.kind in (
+        ChangeKind.CHANGED,
+        ChangeKind.NOT_COMPARED,
+    ):  # a passing test would show no message
+        return _Element.SKIPPED
+    return _Element.PASSED if change.cell.status is Status.PASS else _Element.SKIPPED
 
 
 def _has_failure_or_error(tests: list[_TestCase]) -> bool:
-    return any(test.outcome in (_Outcome.FAILURE, _Outcome.ERROR) for test in tests)
+    return any(test.outcome in (_Element.FAILURE, _Element.ERROR) for test in tests)
 
 
-def _test_for(cell: Cell, outcome: _Outcome, message: str) -> _TestCase:
+def _test_for(cell: Cell, outcome: _Element, message: str) -> _TestCase:
     """Return a cell's test case. CI systems group by class name, so that is the environment."""
     pins = [f"{package}=={version}" for package, version in cell.pins.items()]
     classname = " ".join([*pins, cell.device])
@@ -117,7 +120,7 @@ def _test_for(cell: Cell, outcome: _Outcome, message: str) -> _TestCase:
 def _missing_shards(results: Results) -> list[_TestCase]:
     """Return an error for each part of a split sweep whose results never came."""
     return [
-        _TestCase("compat", f"shard {shard}", _Outcome.ERROR, "this shard is missing")
+        _TestCase("compat", f"shard {shard}", _Element.ERROR, "this shard is missing")
         for shard in results.missing_shards
     ]
 
@@ -131,15 +134,15 @@ def _document(suite_name: str, tests: list[_TestCase]) -> str:
         "testsuite",
         name=suite_name,
         tests=str(len(tests)),
-        failures=str(counts[_Outcome.FAILURE]),
-        errors=str(counts[_Outcome.ERROR]),
-        skipped=str(counts[_Outcome.SKIPPED]),
+        failures=str(counts[_Element.FAILURE]),
+        errors=str(counts[_Element.ERROR]),
+        skipped=str(counts[_Element.SKIPPED]),
     )
     for test in tests:
         element = ElementTree.SubElement(
             suite, "testcase", classname=_legal(test.classname), name=_legal(test.name)
         )
-        if test.outcome is not _Outcome.PASSED:
+        if test.outcome is not _Element.PASSED:
             child = ElementTree.SubElement(
                 element, test.outcome.value, message=_legal(test.message)
             )

@@ -21,15 +21,15 @@ import jinja2
 from compat.annotate.prospects import gpu_tables
 from compat.annotate.states import State
 from compat.annotate.timeline import Timeline
+from compat.defects import answers
+from compat.defects.answers import Place, Topic
+from compat.defects.building import ledger_of
+from compat.defects.causes import mark_of
+from compat.defects.ledger import Cause, Ledger, Mark
 from compat.facts import gpus
-from compat.lookup import answers
-from compat.lookup.answers import Place, Topic
-from compat.lookup.building import ledger_of
-from compat.lookup.causes import mark_of
-from compat.lookup.ledger import Cause, Ledger, Mark
-from compat.report.digest import Digest, Group
+from compat.report.digest import CellGroup, Digest
 from compat.report.html.panels import Panels, end_of_traceback
-from compat.report.text import lookup
+from compat.report.text import defects
 from compat.report.text.outline import Outline
 from compat.report.text.wording import counted
 from compat.results.model import Cell
@@ -89,9 +89,9 @@ def _data_for_the_script(ledger: Ledger, panels: Panels, digest: Digest) -> dict
             if mark in _LEGEND
             for sign, meaning in [_LEGEND[mark]]
         ],
-        "headings": [[topic.value, heading] for topic, heading in lookup.HEADINGS.items()],
-        "labels": {mark.value: label for mark, label in lookup.LABELS.items()},
-        "tiny": lookup.TINY,
+        "headings": [[topic.value, heading] for topic, heading in defects.HEADINGS.items()],
+        "labels": {mark.value: label for mark, label in defects.LABELS.items()},
+        "tiny": defects.TINY,
     }
 
 
@@ -141,7 +141,7 @@ def _architecture_of(gpu: str) -> str:
     return " ".join(filter(None, [gpus.architecture_of(capability), capability]))
 
 
-def _by_outcome(group: Group) -> list[list[Cell]]:
+def _by_outcome(group: CellGroup) -> list[list[Cell]]:
     """Split a group into cells that ended alike and so share a line, with the failures first."""
     alike: dict[Hashable, list[Cell]] = {}
     for cell in group.cells:

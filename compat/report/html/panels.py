@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 from compat.annotate.timeline import Row, Timeline
 from compat.report import cells as commands
 from compat.report.text.wording import printable
-from compat.results.model import Cell, Diagnosis, Results
+from compat.results.model import Cell, CellDiagnosis, Results
 from compat_harness.cells import Status
 
 Value = TypeVar("Value", bound=Hashable)
@@ -31,10 +31,10 @@ class _Note:
 
     detail: str
     traceback: str | None = None
-    diagnosis: Diagnosis | None = None
+    diagnosis: CellDiagnosis | None = None
 
 
-class _Table(Generic[Value]):
+class _Numbering(Generic[Value]):
     """Distinct values, numbered as they come."""
 
     def __init__(self) -> None:
@@ -51,8 +51,8 @@ class Panels:
         self._results = results
         self._timeline = timeline
         self._is_brief = len(results.cells) > _MOST_CELLS_IN_FULL
-        self._notes: _Table[_Note] = _Table()
-        self._endings: _Table[str] = _Table()
+        self._notes: _Numbering[_Note] = _Numbering()
+        self._endings: _Numbering[str] = _Numbering()
         self._environments = {one.id: number for number, one in enumerate(results.environments)}
         self._row_ids = _row_ids(timeline)
 

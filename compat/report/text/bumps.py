@@ -9,18 +9,18 @@ bisection ends at a *boundary*: the last good release of a package and its first
 
 import shlex
 
+from compat.bisect import BisectOutcome
+from compat.bump import Bump
+from compat.bump.moves import Move
 from compat.errors import ExitCode
-from compat.gate.bisect import BisectOutcome
-from compat.gate.bump import Bump
-from compat.gate.bump.moves import Move
-from compat.gate.changes import OTHER_OUTPUTS, Kind
-from compat.gate.search import Boundary, Mark
-from compat.gate.trials import name_of
+from compat.gate.changes import OTHER_OUTPUTS, ChangeKind
+from compat.gate.regression import name_of
 from compat.report.text import changes
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.outputs import FIX_OR_FAULT
 from compat.report.text.wording import listed
 from compat.results.model import Cell
+from compat.trials.search import Boundary, Mark
 from compat_harness.cells import Status
 
 NOTHING_TO_BUMP = "Nothing to bump: no pin has a newer release to try."
@@ -42,7 +42,7 @@ def of_bump(bump: Bump, matrix_name: str) -> Outline:
         notes = [gate.headline, file_note]
     elif bump.blamed:
         culprits = [f"{boundary.package} {boundary.first_bad}" for boundary in bump.blamed]
-        only_changed = all(change.kind is Kind.CHANGED for change in bump.comparison.blocking)
+        only_changed = all(change.kind is ChangeKind.CHANGED for change in bump.comparison.blocking)
         harm = "outputs change" if only_changed else "it breaks"
         headline = f"Do not bump: {harm} from {' and from '.join(culprits)}."
         notes = [f"Tried {moves}.", gate.headline, *gate.notes, file_note]

@@ -11,8 +11,8 @@ which is all the changes with one cause.
 from collections import Counter
 
 from compat.errors import ExitCode
-from compat.gate.changes import Change, Finding, Kind
-from compat.gate.compare import Comparison, Verdict
+from compat.gate.changes import Change, ChangeGroup, ChangeKind
+from compat.gate.compare import Comparison, GateResult
 from compat.gate.differences import Difference
 from compat.report.cells import rerun_command, subject_of
 from compat.report.text import outputs
@@ -22,16 +22,20 @@ from compat_harness.cells import NO_TINY_CHECKPOINT
 from compat_harness.checks import is_built_in
 
 HEADINGS = {
-    Kind.REGRESSION: "Regressions",
-    Kind.CHANGED: "Changed outputs",
-    Kind.LOST: "Lost",
-    Kind.NOT_RUN: "Not run",
-    Kind.NOT_COMPARED: "Outputs not compared",
-    Kind.NEW: "New (the baseline has nothing to compare with)",
-    Kind.FIXED: "Fixed",
-    Kind.STILL_FAILING: "Still failing (not the bump's fault)",
+    ChangeKind.REGRESSION: "Regressions",
+    ChangeKind.CHANGED: "Changed outputs",
+    ChangeKind.LOST: "Lost",
+    ChangeKind.NOT_RUN: "Not run",
+    ChangeKind.NOT_COMPARED: "Outputs not compared",
+    ChangeKind.NEW: "New (the baseline has nothing to compare with)",
+    ChangeKind.FIXED: "Fixed",
+    ChangeKind.STILL_FAILING: "Still failing (not the bump's fault)",
 }
-_VERBS = {Kind.REGRESSION: "regressed", Kind.CHANGED: "changed outputs", Kind.LOST: "lost"}
+_VERBS = {
+    ChangeKind.REGRESSION: "regressed",
+    ChangeKind.CHANGED: "changed outputs",
+    ChangeKind.LOST: "lost",
+}
 _HOW_CELLS_PAIR = "Cells pair on one device, and on the same or newer versions. Is BASELINE first?"
 _MOST_TESTS = 5
 _MOST_PLACES = 3
@@ -45,7 +49,7 @@ def of_gate(comparison: Comparison) -> Outline:
     if comparison.baseline_gaps:
         causes = distinct(f"{cell.status}: {cell.detail}" for cell in comparison.baseline_gaps)
         notes.append(f"In the baseline, {listed(causes, _MOST_PLACES, separator='; ')}")
-    if comparison.verdict is Verdict.NO_PAIRS:
+    if comparison.verdict is GateResult.NO_PAIRS:
         return Outline(headline(comparison), [*notes, _HOW_CELLS_PAIR])
     sections = []
     for kind, findings in comparison.findings.items():
@@ -59,23 +63,23 @@ def of_gate(comparison: Comparison) -> Outline:
 def headline(comparison: Comparison) -> str:
     """Return the gate's verdict as one sentence."""
     match comparison.verdict:
-        case Verdict.PASSES:
+        case GateResult.PASSES:
             cells = counted(len(comparison.candidate.cells), "cell")
             return "; ".join([f"The gate passes, on {cells}", *_caveats(comparison)]) + "."
-        case Verdict.FAILS:
+        case GateResult.FAILS:
             return f"The gate fails: {_tally(comparison.blocking)}."
-        case Verdict.NO_PAIRS:
+        case GateResult.NO_PAIRS:
             return "Could not tell: no cell of the candidate has a partner in the baseline."
-        case Verdict.SHARD_MISSING:
+        case GateResult.SHARD_MISSING:
             missing = listed(comparison.candidate.missing_shards)
             return f"Could not tell: the candidate lacks shard {missing}."
-        case Verdict.CELLS_NOT_RUN:
+        case GateResult.CELLS_NOT_RUN:
             return f"Could not tell: {counted(len(comparison.doubts), 'cell')} did not run."
-        case Verdict.NOTHING_RAN:
+        case GateResult.NOTHING_RAN:
             return "Could not tell: every cell did not run."
-        case Verdict.BASELINE_NOT_RUN:
+        case GateResult.BASELINE_NOT_RUN:
             return f"Could not tell: {_what_the_baseline_lacks(comparison)}."
-        case Verdict.NOTHING_PASSES:
+        case GateResult.NOTHING_PASSES:
             releases = [f"{package} {version}" for package, version in comparison.unproven]
             where = f"with {listed(releases)}" if releases else "in the candidate"
             return f"Could not tell: no cell passes {where}."
@@ -88,7 +92,7 @@ def _caveats(comparison: Comparison) -> list[str]:
         cells = counted(len(comparison.uncompared), "cell")
         caveats.append(f"the outputs of {cells} were not compared")
     red = sum(
-        change.kind is Kind.NEW and change.cell.status.is_red for change in comparison.changes
+        change.kind is ChangeKind.NEW and change.cell.status.is_red for change in comparison.changes
     )
     if red:
         caveats.append(f"new checks have {counted(red, 'red cell')}")
@@ -109,9 +113,9 @@ def _tally(blocking: list[Change]) -> str:
     )
 
 
-def entry_for(finding: Finding, comparison: Comparison) -> Entry:
+def entry_for(finding: ChangeGroup, comparison: Comparison) -> Entry:
     """Return one finding's entry: what changed and where, why, and how to see it again."""
-    if finding.first.kind is Kind.CHANGED:
+    if finding.first.kind is ChangeKind.CHANGED:
         # Running one side again shows nothing, so the entry has no command.
         return Entry(_title(finding), lines=outputs.lines_of(finding), snippet=acceptance(finding))
     if finding.first.cause.startswith(NO_TINY_CHECKPOINT):  # running it again would not help
@@ -126,14 +130,14 @@ def entry_for(finding: Finding, comparison: Comparison) -> Entry:
     return Entry(_title(finding), tests, lines, command=_rerun(finding, comparison))
 
 
-def acceptance(finding: Finding) -> str:
+def acceptance(finding: ChangeGroup) -> str:
     """Return the `[[known]]` entry that would accept changed outputs, or "" for other findings."""
-    if finding.first.kind is Kind.CHANGED and finding.first.blocks:
+    if finding.first.kind is ChangeKind.CHANGED and finding.first.blocks:
         return outputs.accepting_entry([change.cell for change in finding.changes])
     return ""
 
 
-def _title(finding: Finding) -> str:
+def _title(finding: ChangeGroup) -> str:
     """Return a title such as "pass -> error: llama sdpa, transformers 4.2 (3 cells)"."""
     first = finding.first
     was = first.before.status if first.before else "new"
@@ -162,7 +166,7 @@ def _cause_lines(change: Change, checks: list[str]) -> list[str]:
     """Return the cause, after the checks that it broke. A known cause also says whose it is."""
     lines = [f"{', '.join(checks)}: {change.cause}" if checks else change.cause]
     cell = change.failing_cell
-    if change.kind is Kind.REGRESSION and change.cause == cell.known:
+    if change.kind is ChangeKind.REGRESSION and change.cause == cell.known:
         origin = "a known upstream defect" if change.blocks else "accepted by a [[known]] entry"
         lines.append(f"{cell.detail} ({origin})")
     if change.new_way:
@@ -170,7 +174,7 @@ def _cause_lines(change: Change, checks: list[str]) -> list[str]:
     return lines
 
 
-def _rerun(finding: Finding, comparison: Comparison) -> str:
+def _rerun(finding: ChangeGroup, comparison: Comparison) -> str:
     """Return the command that repeats a finding in its first environment, or "" if none helps."""
     first = finding.first
     if first.exit_code is ExitCode.FINE or first.after is None:

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from compat.gate.diff.command import Diff
+from compat.diff.command import Diff
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, listed
-from compat_harness.diffing.protocol import Finding, Fix, Stage, Verdict
+from compat_harness.diff.protocol import Stage, StageResult, StageStatus, Workaround
 
 
 def of_diff(diff: Diff) -> Outline:
     """Return the answer, then each change, and then what was and was not compared."""
-    changes = diff.having(Verdict.CHANGED)
+    changes = diff.having(StageStatus.CHANGED)
     own = [finding for finding in changes if finding.stage is not Stage.SAVED]
     older, newer = sorted([diff.before, diff.after], key=Version)
     sections = [
@@ -25,17 +25,17 @@ def of_diff(diff: Diff) -> Outline:
             f"What changes if {newer} saves it, and {older} reads that copy",
             [_of_change(finding, "saved ") for finding in diff.misread],
         ),
-        Section("Could not be compared", _of_gaps(diff.having(Verdict.NOT_RUN))),
+        Section("Could not be compared", _of_gaps(diff.having(StageStatus.NOT_RUN))),
         Section("Compared", [Entry(line) for line in _coverage(diff, own)]),
     ]
     return Outline(_headline(diff, own, older, newer), list(_of_search(diff)), sections)
 
 
-def _headline(diff: Diff, own: Sequence[Finding], older: str, newer: str) -> str:
+def _headline(diff: Diff, own: Sequence[StageResult], older: str, newer: str) -> str:
     move = f"from {diff.package} {diff.before} to {diff.after}"
     if own:
         return f"Changed: {diff.model} differs {move}, first in {own[0].stage.value}."
-    gaps = diff.having(Verdict.NOT_RUN)
+    gaps = diff.having(StageStatus.NOT_RUN)
     if diff.changed:
         rest = "what could be compared is the same" if gaps else "its own results are the same"
         return (
@@ -63,36 +63,36 @@ def _of_search(diff: Diff) -> Iterator[str]:
         yield f"It first changed in {boundary.first_bad} ({stage}), after {boundary.last_good}."
 
 
-def _of_change(finding: Finding, opening: str = "") -> Entry:
+def _of_change(finding: StageResult, opening: str = "") -> Entry:
     title = f"{opening}{finding.stage.value}: {finding.detail}"
     # As names, they are not wrapped, and so can be pasted.
     return Entry(title, names=[_of_fix(fix) for fix in finding.fixes])
 
 
-def _of_fix(fix: Fix) -> str:
+def _of_fix(fix: Workaround) -> str:
     return f"Fix: pass {fix.code} to {fix.goes_to}" if fix.goes_to else f"Fix: use {fix.code}"
 
 
-def _of_gaps(gaps: Sequence[Finding]) -> list[Entry]:
+def _of_gaps(gaps: Sequence[StageResult]) -> list[Entry]:
     """Return an entry for each reason, with the stages that it kept from running."""
-    by_reason: dict[str, list[Finding]] = {}
+    by_reason: dict[str, list[StageResult]] = {}
     for gap in gaps:
         by_reason.setdefault(gap.detail, []).append(gap)
     return [Entry(f"{_names(findings)}: {reason}") for reason, findings in by_reason.items()]
 
 
-def _names(findings: Sequence[Finding]) -> str:
+def _names(findings: Sequence[StageResult]) -> str:
     return ", ".join(finding.stage.value for finding in findings)
 
 
-def _coverage(diff: Diff, changes: Sequence[Finding]) -> Iterator[str]:
+def _coverage(diff: Diff, changes: Sequence[StageResult]) -> Iterator[str]:
     """Yield what was found the same, under which conditions, and what was not looked at."""
-    same = diff.having(Verdict.SAME)
+    same = diff.having(StageStatus.SAME)
     if same:
         # Each stage gets the old side's input and settings, so it may well differ in real use.
         condition = ", once the changes above are undone" if changes else ""
         yield f"The same{condition}: {_names(same)}."
-    if absent := diff.having(Verdict.NOT_APPLICABLE):
+    if absent := diff.having(StageStatus.NOT_APPLICABLE):
         yield f"Not part of this model: {_names(absent)}."
     for finding in same:
         if finding.left_out:

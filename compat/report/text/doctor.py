@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from compat.doctor.job_checks import QUANTIZATION_UNSUPPORTED
 from compat.doctor.memory_checks import in_gib
-from compat.doctor.model import Answer, Diagnosis, Finding, Severity, Verdict
+from compat.doctor.model import Answer, Checkup, Finding, PathVerdict, Severity
 from compat.facts.attention import Standing, paths
 from compat.facts.vendors import vendor_named
 from compat.machine.packages import is_ml
@@ -51,7 +51,7 @@ class _Layout:
     names_refused_paths: bool = False  # otherwise they are only counted
 
 
-def brief(diagnosis: Diagnosis) -> list[str]:
+def brief(diagnosis: Checkup) -> list[str]:
     """Return the lines of the default form, cut down until they fit one screen."""
     notable = [finding for finding in diagnosis.findings if finding.severity is not Severity.INFO]
     # Answers for different GPUs cannot share a screen, so nothing is gained by cutting them.
@@ -63,7 +63,7 @@ def brief(diagnosis: Diagnosis) -> list[str]:
     return lines
 
 
-def verbose(diagnosis: Diagnosis) -> list[str]:
+def verbose(diagnosis: Checkup) -> list[str]:
     """Return the lines of the form that has every reason, every fix and every finding."""
     lines = []
     for answer, gpu_count in Counter(diagnosis.answers).items():  # identical GPUs are shown once
@@ -78,7 +78,7 @@ def verbose(diagnosis: Diagnosis) -> list[str]:
     return lines
 
 
-def markdown(diagnosis: Diagnosis) -> str:
+def markdown(diagnosis: Checkup) -> str:
     """Return a bug report: the brief form, with everything else folded away beneath it."""
     details = [*verbose(diagnosis), "", *_environment_lines(diagnosis.snapshot)]
     return (
@@ -97,7 +97,7 @@ def _layouts_from_fullest(finding_count: int) -> Iterator[_Layout]:
         yield _Layout(findings_shown, lines_per_reason=1, lines_per_finding=3)
 
 
-def _brief_lines(diagnosis: Diagnosis, notable: list[Finding], layout: _Layout) -> list[str]:
+def _brief_lines(diagnosis: Checkup, notable: list[Finding], layout: _Layout) -> list[str]:
     """Return the default form in one layout, whether or not it fits the screen."""
     lines = []
     for answer, gpu_count in Counter(diagnosis.answers).items():
@@ -113,9 +113,7 @@ def _brief_lines(diagnosis: Diagnosis, notable: list[Finding], layout: _Layout) 
     return lines + _wrapped("", f"{_evidence_note(diagnosis)} {pointer}.", indent=0)
 
 
-def _header(
-    diagnosis: Diagnosis, answer: Answer, gpu_count: int, max_lines: int | None
-) -> list[str]:
+def _header(diagnosis: Checkup, answer: Answer, gpu_count: int, max_lines: int | None) -> list[str]:
     """Return what to type, and then what the answer is about."""
     snapshot = diagnosis.snapshot
     origin = f"{snapshot.origin} (Python {snapshot.python})" if snapshot.python else snapshot.origin
@@ -133,7 +131,7 @@ def _header(
     return [*lines, ""]
 
 
-def _advice(diagnosis: Diagnosis, answer: Answer) -> list[str]:
+def _advice(diagnosis: Checkup, answer: Answer) -> list[str]:
     """Return what to type. It starts with "Use" only if all that was asked was checked."""
     if answer.arguments is None:
         for finding in diagnosis.findings:
@@ -157,7 +155,7 @@ def _advice(diagnosis: Diagnosis, answer: Answer) -> list[str]:
     ]
 
 
-def _caveat(diagnosis: Diagnosis, answer: Answer) -> str:
+def _caveat(diagnosis: Checkup, answer: Answer) -> str:
     """Return what stands against the advice, in words that lead into it, or "" if nothing does."""
     if answer.memory and answer.memory.fits is False:
         return "Does not fit. With room:"
@@ -166,7 +164,7 @@ def _caveat(diagnosis: Diagnosis, answer: Answer) -> str:
     return f"Not checked: {', '.join(answer.unchecked)}. Try:" if answer.unchecked else ""
 
 
-def _describe_memory(diagnosis: Diagnosis, answer: Answer) -> str:
+def _describe_memory(diagnosis: Checkup, answer: Answer) -> str:
     """Return a line such as "about 16 GiB of 24 GiB for 1 x 2048 tokens (weights 15 GiB)"."""
     memory, workload = answer.memory, diagnosis.workload
     if memory is None:
@@ -211,7 +209,7 @@ def _describe_packages(snapshot: Snapshot) -> str:
     return ", ".join(versions) or "no torch and no transformers"
 
 
-def _describe_workload(diagnosis: Diagnosis, answer: Answer) -> str:
+def _describe_workload(diagnosis: Checkup, answer: Answer) -> str:
     """Return a line such as "llama: head dim 128, bfloat16, gqa"."""
     workload = diagnosis.workload
     traits = [f"head dim {workload.known_head_dim}"] if workload.known_head_dim else []
@@ -239,7 +237,7 @@ def _path_summary(answer: Answer, layout: _Layout) -> list[str]:
     return lines + _grouped_paths(others_by_status, layout)
 
 
-def _deserves_a_line(verdict: Verdict) -> bool:
+def _deserves_a_line(verdict: PathVerdict) -> bool:
     """Say whether this is a main path, or one whose own package is installed and broken."""
     if verdict.path in _MAIN_PATHS:
         return True
@@ -262,7 +260,7 @@ def _grouped_paths(paths_by_status: dict[str, list[str]], layout: _Layout) -> li
     return lines
 
 
-def _verdict_in_full(verdict: Verdict) -> list[str]:
+def _verdict_in_full(verdict: PathVerdict) -> list[str]:
     lines = [f"{verdict.path}: {_status(verdict)}"]
     for reason in verdict.reasons:
         lines += _wrapped("  -", reason.text, _BULLET_INDENT)
@@ -271,7 +269,7 @@ def _verdict_in_full(verdict: Verdict) -> list[str]:
     return lines
 
 
-def _status(verdict: Verdict) -> str:
+def _status(verdict: PathVerdict) -> str:
     """Return the verdict's status, with a star if it was measured and not predicted."""
     return f"{verdict.status}*" if verdict.evidence == "measured" else str(verdict.status)
 
@@ -296,7 +294,7 @@ def _kernel_lines(snapshot: Snapshot) -> list[str]:
     return lines
 
 
-def _evidence_note(diagnosis: Diagnosis) -> str:
+def _evidence_note(diagnosis: Checkup) -> str:
     for answer in diagnosis.answers:
         if any(verdict.evidence == "measured" for verdict in answer.verdicts):
             return "* Measured: the kernel ran, on tiny tensors. The rest is predicted."

@@ -8,9 +8,9 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from compat.doctor.fix import Fix, Installer
+from compat.advice.fix import Fix, InstallStyle
 from compat.explain.explanation import Explanation
-from compat.explain.model import Diagnosis, Verdict
+from compat.explain.model import Diagnosis, LogVerdict
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import listed
 
@@ -48,7 +48,7 @@ def _diagnosis_json(diagnosis: Diagnosis) -> dict[str, str | bool | None]:
 def explanation_outline(explanation: Explanation) -> Outline:
     """Return the terminal's answer: the likeliest cause and its fix, then any other causes."""
     evidence = _evidence_section(explanation)
-    if explanation.verdict is Verdict.UNKNOWN:
+    if explanation.verdict is LogVerdict.UNKNOWN:
         sections = [
             Section("Leads", [_brief_entry(diagnosis) for diagnosis in explanation.diagnoses]),
             Section("What was tried", [Entry(line) for line in _what_was_tried(explanation)]),
@@ -97,7 +97,7 @@ def _blame(diagnosis: Diagnosis) -> str:
     return f"This is no compatibility problem. {confidence}"
 
 
-def _fix_entries(fix: Fix, installer: Installer) -> list[Entry]:
+def _fix_entries(fix: Fix, installer: InstallStyle) -> list[Entry]:
     command = fix.command(installer)
     entries = [Entry("", command=command)] if command else []
     return [*entries, Entry(fix.words)] if fix.words else entries

@@ -12,7 +12,7 @@ import json
 import math
 from collections.abc import Sequence
 
-from compat.gate.changes import Finding, as_percent
+from compat.gate.changes import ChangeGroup, as_percent
 from compat.report.text.wording import distinct, listed, printable
 from compat.results.model import Cell
 from compat_harness.known import CHANGED
@@ -23,7 +23,7 @@ _ARRAY_WIDTH = 70  # so that an indented line of the entry fits 80 columns
 FIX_OR_FAULT = "A change may be a fix as well as a fault."
 
 
-def lines_of(finding: Finding) -> list[str]:
+def lines_of(finding: ChangeGroup) -> list[str]:
     """Return how far each family's outputs moved, the furthest first, and what to do about it."""
     furthest: dict[str, float] = {}
     for change in finding.changes:
@@ -39,7 +39,7 @@ def lines_of(finding: Finding) -> list[str]:
     return [moved, f"{finding.first.cell.known} (accepted by a [[known]] entry)"]
 
 
-def cause_of(finding: Finding) -> str:
+def cause_of(finding: ChangeGroup) -> str:
     """Return one line that holds for every cell of the finding."""
     if finding.first.blocks:
         return f"The same weights and inputs give other outputs. {FIX_OR_FAULT}"

@@ -17,7 +17,7 @@ from compat.facts import ranges
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, listed
 from compat.scan.reach import Reach
-from compat.scan.result import Finding, Place, Scan, Stretch
+from compat.scan.result import BrokenUse, Scan, SourceLine, Stretch
 from compat_harness.versions import minor
 
 _MOST_PLACES = 4  # of one finding
@@ -52,7 +52,7 @@ def as_document(scan: Scan) -> dict[str, Any]:
     }
 
 
-def _finding_row(finding: Finding, place: Place) -> dict[str, Any]:
+def _finding_row(finding: BrokenUse, place: SourceLine) -> dict[str, Any]:
     """Return the JSON for one finding at one place."""
     return {
         "symbol": finding.symbol,
@@ -100,7 +100,7 @@ def _headline(scan: Scan) -> str:
 def _partial_entries(scan: Scan) -> Iterator[Entry]:
     """Yield what each further release unlocks or takes away, among those where the code imports."""
     importable = scan.importable
-    findings_by_releases: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    findings_by_releases: dict[tuple[str, ...], list[BrokenUse]] = defaultdict(list)
     for finding in scan.findings:
         if broken := tuple(version for version in importable if version in finding.broken_in):
             findings_by_releases[broken].append(finding)
@@ -124,7 +124,7 @@ def _change_in_words(broken: Sequence[str], importable: Sequence[str]) -> str:
     return f"Releases {ranges.in_words(broken, importable)} lack"
 
 
-def _short_name(finding: Finding) -> str:
+def _short_name(finding: BrokenUse) -> str:
     name = finding.symbol.removesuffix(".__init__").rpartition(".")[2]
     return f"{name}({finding.argument}=)" if finding.argument else name
 
@@ -181,13 +181,13 @@ def _timeline_entry(stretch: Stretch) -> Entry:
     return Entry(f"{ranges.span(stretch.versions):<18}  {state}")
 
 
-def _finding_entries(findings: Sequence[Finding], examined: Sequence[str]) -> list[Entry]:
+def _finding_entries(findings: Sequence[BrokenUse], examined: Sequence[str]) -> list[Entry]:
     """Return an entry for each finding, those of the worst reach first."""
     ordered = sorted(findings, key=lambda finding: len(finding.reach.and_worse))
     return [_finding_entry(finding, examined) for finding in ordered]
 
 
-def _finding_entry(finding: Finding, examined: Sequence[str]) -> Entry:
+def _finding_entry(finding: BrokenUse, examined: Sequence[str]) -> Entry:
     """Return a finding's symbol, its first few places, and the releases that it breaks."""
     worst_first = sorted(finding.places, key=lambda place: len(place.reach.and_worse))
     places = [str(place) for place in worst_first[:_MOST_PLACES]]

@@ -5,7 +5,7 @@ and worded. The summary has the headline, an entry for each group of checks that
 cause, and a table with a row for each model and a column for each environment.
 """
 
-from compat.report.digest import Digest, Group
+from compat.report.digest import CellGroup, Digest
 from compat.report.legend import EMULATED_LEGEND, LEGEND
 from compat.report.text.outline import Entry, Outline, Section, as_markdown, escaped
 from compat_harness.checks import is_built_in
@@ -27,7 +27,7 @@ def render(digest: Digest) -> str:
     return text
 
 
-def _entry_for(problem: Group) -> Entry:
+def _entry_for(problem: CellGroup) -> Entry:
     """Return what failed and where, why, and the command that repeats it."""
     project_tests = [check for check in problem.checks if not is_built_in(check)]
     return Entry(

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from compat.annotate.states import State
-from compat.report.digest import Digest, Group
+from compat.report.digest import CellGroup, Digest
 from compat.report.legend import EMULATED_LEGEND, LEGEND
 from compat.report.text.wording import distinct, plain
 from compat_harness.cells import Status
@@ -55,14 +55,14 @@ def show(digest: Digest, console: Console) -> None:
         console.print(plain(f"Predictions for {', '.join(gpus)} are in the report."))
 
 
-def _show_problems(problems: list[Group], console: Console) -> None:
+def _show_problems(problems: list[CellGroup], console: Console) -> None:
     for problem in problems[:_MOST_PROBLEMS]:
         _show_problem(problem, console)
     if len(problems) > _MOST_PROBLEMS:
         console.print(f"\n{len(problems) - _MOST_PROBLEMS} more groups are in the report.")
 
 
-def _show_problem(problem: Group, console: Console) -> None:
+def _show_problem(problem: CellGroup, console: Console) -> None:
     """Print what failed and where, why, and the command that repeats it.
 
     `soft_wrap` leaves wrapping to the terminal, so that a test id or a command can be pasted.
@@ -79,7 +79,7 @@ def _show_problem(problem: Group, console: Console) -> None:
     console.print(plain(f"  $ {problem.rerun}", "dim"), soft_wrap=True)
 
 
-def _what_happened(problem: Group) -> str:
+def _what_happened(problem: CellGroup) -> str:
     """Return the worst check's message, and name the other checks that failed with it."""
     cell = problem.worst
     if not cell.status.ran:  # the trouble came before any check, so naming them tells nothing

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import containment, session
 from compat.sweep.workspace import Workspace
-from compat_harness.processes import lifeline
+from compat_harness.workers import lifeline
 
 plan = TypeAdapter(SessionPlan).validate_json(sys.stdin.buffer.readline())
 # If `compat run` is killed, neither this process nor any that it started may live on.

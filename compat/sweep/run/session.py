@@ -21,7 +21,7 @@ from compat.environments import building, flash, origins, resolving, sealing
 from compat.environments.building import DamagedBytecodeError, SharedFileChangedError
 from compat.environments.flash import Flash
 from compat.environments.installer import UnresolvableError
-from compat.environments.recipe import Copies
+from compat.environments.spec import Copies
 from compat.errors import CompatError, UnavailableError
 from compat.machine import gpus, interpreter
 from compat.machine.interpreter import Interpreter
@@ -86,7 +86,7 @@ def run(plan: SessionPlan, workspace: Workspace, log: Callable[[str], None]) -> 
 
 
 def _with_copies(plan: SessionPlan, copies: Copies) -> SessionPlan:
-    return replace(plan, recipe=replace(plan.recipe, copies=copies))
+    return replace(plan, spec=replace(plan.spec, copies=copies))
 
 
 @dataclass(frozen=True)
@@ -167,18 +167,18 @@ class _Session:
                 self.workspace.notify(_NEEDLESS_CUDA_DOWNLOAD)
 
         # A resumed session goes on with the versions that its finished cells had.
-        preferred = self.plan.recipe.preferred | self.workspace.description().packages
-        recipe = replace(self.plan.recipe, preferred=preferred)
-        return building.provide(recipe, self.log, warn_of_needless_download)
+        preferred = self.plan.spec.preferred | self.workspace.description().packages
+        spec = replace(self.plan.spec, preferred=preferred)
+        return building.provide(spec, self.log, warn_of_needless_download)
 
     def _flash_attn(self, environment: Interpreter, cards: Sequence[Gpu]) -> Flash | None:
         """Get flash-attn, if a cell needs it. A failure to get it costs only those cells."""
         plan, journal = self.plan, self.workspace.journal
         needing = [case for case in (*plan.cases, *plan.models) if case.attention == FLASH_2]
-        if plan.existing or not plan.recipe.keeps_flash_beside or not needing:
+        if plan.existing or not plan.spec.keeps_flash_beside or not needing:
             return None
         try:
-            return flash.provide(plan.recipe, environment, cards, self.log)
+            return flash.provide(plan.spec, environment, cards, self.log)
         except CompatError as error:
             self.log(str(error))
             # A model with no check stands for the project's tests on it, which get one cell.
@@ -193,7 +193,7 @@ class _Session:
     ) -> None:
         """Record what the environment is, for the results."""
         # Only a project's own bounds are ever overridden.
-        overridden = overridden_requirements(environment) if self.plan.recipe.project else ()
+        overridden = overridden_requirements(environment) if self.plan.spec.project else ()
         seal = None if self.plan.existing else sealing.read(Path(environment.prefix))
         description = Description(
             python=environment.version,
@@ -201,9 +201,9 @@ class _Session:
             driver=driver,
             packages=environment.versions(),
             overridden=overridden,
-            direct=direct_packages(environment) if self.plan.recipe.locked else (),
+            direct=direct_packages(environment) if self.plan.spec.locked else (),
             emulated=flash_attn is not None and flash_attn.emulated,
-            origin=origins.of_releases(self.plan.recipe, environment.versions()) if seal else "",
+            origin=origins.of_releases(self.plan.spec, environment.versions()) if seal else "",
             shared=seal.shared if seal else (),
         )
         self.workspace.describe(description)

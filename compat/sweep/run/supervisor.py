@@ -15,16 +15,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from compat.environments.flash import Flash
-from compat.environments.recipe import FLASH_ATTN
+from compat.environments.jobs import start_harness
+from compat.environments.spec import FLASH_ATTN
 from compat.machine.gpus import VISIBILITY_VARIABLE
 from compat.machine.interpreter import Interpreter
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import containment
-from compat.sweep.run.launching import start_harness
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
-from compat_harness.processes import endings
-from compat_harness.processes.jobs import RESTART_CODE, ProjectJob, WorkerJob
-from compat_harness.processes.journal import Journal
+from compat_harness.workers import endings
+from compat_harness.workers.jobs import RESTART_CODE, ProjectJob, WorkerJob
+from compat_harness.workers.journal import Journal
 
 _IMPORT_ALLOWANCE = 120  # seconds on top of the timeout, since a cold torch import can be slow
 _SECONDS_BETWEEN_POLLS = 0.2
@@ -77,7 +77,7 @@ class Supervisor:
         """Return the job for the next worker."""
         # An emulated flash-attn must stay out of sight of the worker whose cells are measured.
         flash = self.flash if self.flash and self.flash.emulated == self.emulate else None
-        pins = {} if self.plan.existing else dict(self.plan.recipe.pins)
+        pins = {} if self.plan.existing else dict(self.plan.spec.pins)
         if flash is None:
             pins.pop(FLASH_ATTN, None)
         planned = set(self.plan.cases)

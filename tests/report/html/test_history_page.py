@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from compat.lookup import ledger, questions
-from compat.report.text import lookup
+from compat.defects import ledger, questions
+from compat.report.text import defects
 from tests.support.browsing import HISTORY, PHONE, needs_chromium, opened
 
 pytestmark = needs_chromium
@@ -60,7 +60,7 @@ def test_the_page_and_the_terminal_give_the_same_answers(history):
     asked += [("", ["4.57.6"]), ("", ["4.57.6", "latest"]), ("opt", ["v4.52"]), ("opt", ["9.9"])]
     for name, releases in asked:
         question = questions.ask(published, name or None, releases)
-        expected = as_lists(lookup.of_question(question, most_names=len(published.models)))
+        expected = as_lists(defects.of_question(question, most_names=len(published.models)))
         assert history.evaluate(ANSWER, [name, releases]) == expected, (name, releases)
 
 

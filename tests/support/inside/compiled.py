@@ -10,9 +10,9 @@ import torch
 import transformers
 from transformers.integrations import flex_attention
 
+from compat_harness import adapters
 from compat_harness.cells import FLEX, Case
-from compat_harness.families import shipped_families
-from compat_harness.measure import adapters
+from compat_harness.models.families import shipped_families
 from compat_harness.runner import Runner
 
 runner = Runner(shipped_families())

@@ -10,9 +10,9 @@ from unittest import mock
 import torch._dynamo
 import transformers
 
+from compat_harness import adapters
 from compat_harness.cells import USUAL_PATHS, Case
-from compat_harness.families import shipped_families
-from compat_harness.measure import adapters
+from compat_harness.models.families import shipped_families
 from compat_harness.runner import Runner
 
 runner = Runner(shipped_families())

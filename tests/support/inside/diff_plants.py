@@ -16,9 +16,9 @@ import torch
 import transformers
 from transformers.models.llama import modeling_llama
 
-from compat_harness import diffing
-from compat_harness.diffing import generating, processing
-from compat_harness.diffing.protocol import Channel, DiffJob, Sample
+from compat_harness import diff
+from compat_harness.diff import generating, processing
+from compat_harness.diff.protocol import Channel, DiffJob, Sample
 
 TEMPLATE = "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}\n{% endfor %}"
 SIZES = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2}
@@ -65,7 +65,7 @@ def make_olmo2(folder):
 def run(job):
     """Return each stage's finding, and the other events by their kind."""
     lines = []
-    diffing.run(job, Channel(lines.append))
+    diff.run(job, Channel(lines.append))
     seen = {}
     for kind, content in map(json.loads, lines):
         if kind == "finding":

@@ -15,8 +15,8 @@ from transformers.models.llama import modeling_llama as llama
 
 from compat_harness.cells import Case
 from compat_harness.checks import DEFAULT_CHECKS
-from compat_harness.families import shipped_families
 from compat_harness.measure.bench import Bench
+from compat_harness.models.families import shipped_families
 from compat_harness.runner import run_check
 
 real_sdpa = ALL_ATTENTION_FUNCTIONS["sdpa"]

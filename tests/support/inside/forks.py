@@ -10,8 +10,8 @@ import torch
 
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.failures import outcome_of
-from compat_harness.processes import forking
-from compat_harness.processes.journal import Journal
+from compat_harness.workers import forking
+from compat_harness.workers.journal import Journal
 
 FAULTS = {
     "crashes": lambda: ctypes.string_at(0),

@@ -9,7 +9,7 @@ from planting import wrapped
 
 from compat_harness import checks
 from compat_harness.cells import Case
-from compat_harness.families import TypeFamily, shipped_families
+from compat_harness.models.families import TypeFamily, shipped_families
 from compat_harness.runner import Runner
 
 FAMILIES = {"mistral": shipped_families()["mistral"], "vit": TypeFamily("vit", "vit")}

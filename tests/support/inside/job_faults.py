@@ -17,7 +17,7 @@ from transformers.models.llama import modeling_llama as llama
 
 from compat_harness import checks
 from compat_harness.cells import Case
-from compat_harness.families import CONFIG, WEIGHTS, Family, shipped_families
+from compat_harness.models.families import CONFIG, WEIGHTS, Family, shipped_families
 from compat_harness.runner import Runner
 
 TRAINING = checks.expand(["loss", "step", "resume", "checkpointing", "ddp"])

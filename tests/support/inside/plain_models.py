@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from compat_harness.families import WEIGHTS
+from compat_harness.models.families import WEIGHTS
 
 HEADS, HEAD, LENGTH = 4, 16, 24
 STEPS = torch.arange(2 * LENGTH).reshape(2, LENGTH)

@@ -8,7 +8,7 @@ from plain_models import TOKENS
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from compat_harness.families import GOLDENS, shipped_families
+from compat_harness.models.families import GOLDENS, shipped_families
 
 
 def folded(gradient):

@@ -13,10 +13,10 @@ from dataclasses import replace
 
 import transformers
 
-from compat_harness import recipes
-from compat_harness.families import TypeFamily
 from compat_harness.measure import fingerprints, loading
-from compat_harness.shrinking.edits import Edit, applied, sections
+from compat_harness.models import recipes
+from compat_harness.models.families import TypeFamily
+from compat_harness.models.shrinking.edits import Edit, applied, sections
 
 NEUTRAL_VALUES = {
     r"theta$|rope.*_base|rotary.*_base": 10_000,

@@ -4,8 +4,8 @@ import json
 import os
 from dataclasses import asdict
 
-from compat_harness.families import TypeFamily
 from compat_harness.measure import fingerprints, loading
+from compat_harness.models.families import TypeFamily
 
 
 def measured(model_type):

@@ -1,5 +1,5 @@
 // Looks up what is wrong in a release, or what a move between two releases does.
-// This follows compat/lookup/, where the terms are explained, and a test holds the two together.
+// This follows compat/defects/, where the terms are explained, and a test holds the two together.
 // A release is given by its position in the ledger, and a mark is one letter of a track.
 "use strict";
 

@@ -1,4 +1,4 @@
-// Words the answer to a question of lookup.js, just as compat/report/text/lookup.py does.
+// Words the answer to a question of lookup.js, just as compat/report/text/defects.py does.
 // An answer is a headline and sections. A section has entries, each with a title and lines.
 // A line has `text`, and may have `names`, a list that follows it, and a `place` to link to.
 

@@ -1,0 +1,1 @@
+"""What to do about a problem, as a value, and its check by the resolver."""

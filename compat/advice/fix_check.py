@@ -1,0 +1,220 @@
+"""Checks a `Fix` with the resolver, against everything that is installed or stated.
+
+The doctor and `compat explain` both pass their fixes through a `FixChecker` before they show them.
+It may amend a fix, so that it breaks no other package, and it words what the user should know. A
+*snapshot* holds a machine's packages. The work is done by `compat.environments.dry_run`, which is
+imported only when a fix is checked, so a healthy machine pays nothing for it.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from compat.advice.fix import FORCE_REINSTALL, NO_DEPS, UPGRADE, Fix
+from compat.errors import CompatError
+from compat.machine.interpreter import Interpreter
+from compat.machine.snapshot import Snapshot
+from compat_harness.versions import public
+
+if TYPE_CHECKING:
+    from compat.environments.dry_run import DryRun
+    from compat.environments.inventory import Inventory
+    from compat.environments.solver import Solver
+
+_MOST_NAMES_SHOWN = 3
+_LONGEST_REASON = 240
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """A package, or a file of requirements, that rules a fix out as it was first proposed."""
+
+    package: str
+    version: str  # empty for a file
+    requirement: str  # what it needs, such as "torch==2.6.0"
+    moved_to: str | None = None  # its release in the amended fix, if some release accepts the fix
+
+    @property
+    def text(self) -> str:
+        """The conflict as one sentence, without a full stop."""
+        holder = f"{self.package} {self.version}".strip()
+        if self.moved_to:
+            return f"{holder} requires {self.requirement}, so the fix moves it to {self.moved_to}"
+        return f"{holder} requires {self.requirement}, which the fix would break"
+
+
+@dataclass(frozen=True)
+class CheckedFix:
+    """A fix, and what the resolver said of it.
+
+    Attributes:
+        fix: The fix to show. It may have more requirements than the one that was given.
+        resolves: Whether it installs and breaks nothing. None if the resolver could not tell.
+        moves: The new version of each package that it installs.
+        conflicts: What ruled out the fix as it was given.
+        unread: The packages whose requirements could not be read.
+        reason: Why it was not checked, or why its own requirements conflict.
+    """
+
+    fix: Fix
+    resolves: bool | None
+    moves: Mapping[str, str] = field(default_factory=dict)
+    conflicts: tuple[Conflict, ...] = ()
+    unread: tuple[str, ...] = ()
+    reason: str = ""
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether the resolver accepted it together with everything installed or stated."""
+        return bool(self.resolves) and not self.unread
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether its requirements are met already, so that running it could mend nothing."""
+        fix = self.fix
+        acts_anyway = fix.removals or fix.shell_command or FORCE_REINSTALL in fix.arguments
+        if not fix.requirements or acts_anyway or self.unread:
+            return False
+        return bool(self.resolves) and not self.moves
+
+    @property
+    def note(self) -> str:
+        """One sentence on how far the fix was checked. Empty if it installs nothing."""
+        if self.resolves is None:
+            return f"Not checked with the resolver: {self.reason}." if self.reason else ""
+        if not self.resolves:
+            causes = "; ".join(conflict.text for conflict in self.conflicts)
+            return f"This does not resolve: {causes or self.reason.rstrip('.')}."
+        moved = [f"{one.package} to {one.moved_to}" for one in self.conflicts if one.moved_to]
+        if moved and not self.unread:
+            return f"This resolves, but has to move {' and '.join(moved)}."
+        if not self.unread:
+            return "This resolves, and breaks no other package."
+        shown = ", ".join(self.unread[:_MOST_NAMES_SHOWN])
+        if len(self.unread) > _MOST_NAMES_SHOWN:
+            shown += f" and {len(self.unread) - _MOST_NAMES_SHOWN} more"
+        return f"This resolves; not checked against {shown}."
+
+
+class FixChecker:
+    """Checks fixes for one machine. Making one costs nothing, and equal fixes are checked once.
+
+    `environment` is the one that the snapshot was read from, if it is on this machine. `lookups`
+    are the names that the user allows to be sent to the index.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        environment: Interpreter | None = None,
+        *,
+        offline: bool = False,
+        lookups: Collection[str] = (),
+    ) -> None:
+        self._snapshot = snapshot
+        self._environment = environment
+        self._offline = offline
+        self._lookups = lookups
+        self._checked: dict[Fix, CheckedFix] = {}
+        self._outage = ""  # why the index cannot be asked, once that has shown
+
+    def check(self, fix: Fix) -> CheckedFix:
+        """Return the fix with the resolver's verdict. This never raises."""
+        if not fix.requirements and not fix.removals:
+            return CheckedFix(fix, None, reason="it compiles packages" if fix.built_last else "")
+        if self._offline or self._outage:
+            return CheckedFix(fix, None, reason=self._outage or "--offline")
+        if fix not in self._checked:
+            try:
+                self._checked[fix] = self._resolve(fix)
+            except InvalidRequirement:
+                return CheckedFix(fix, None, reason="it installs from a path or an address")
+            except CompatError as error:
+                return CheckedFix(fix, None, reason=self._reason_for(str(error)))
+        return self._checked[fix]
+
+    def _reason_for(self, message: str) -> str:
+        """Word a failure. One that is not about this fix would come again, so it is remembered."""
+        if "--lookup" in message or "from an address" in message:
+            return message
+        if "No solution found" in message and "network" not in message.lower():
+            return message.partition("dependencies: ")[2][:_LONGEST_REASON].rstrip(".")
+        self._outage = "the package index could not be asked"
+        return self._outage
+
+    def _resolve(self, fix: Fix) -> CheckedFix:
+        from compat.environments.dry_run import DryRun, InstallStep, dry_run
+
+        outcome = DryRun(())
+        if fix.requirements:
+            install = InstallStep(
+                fix.requirements,
+                removals=frozenset(fix.removals),
+                upgrades=not {UPGRADE, FORCE_REINSTALL}.isdisjoint(fix.arguments),
+                with_dependencies=NO_DEPS not in fix.arguments,
+            )
+            outcome = dry_run(install, self._inventory, self._solver)
+            held = f"transformers=={public(self._snapshot.packages.get('transformers', ''))}"
+            if outcome.conflict and held in fix.requirements:  # it was named only to keep it
+                loose = [
+                    line.replace("==", ">=") if line == held else line for line in fix.requirements
+                ]
+                install = replace(install, requirements=tuple(loose))
+                outcome = dry_run(install, self._inventory, self._solver)
+        conflicts = [*self._conflicts_in(outcome), *self._dependents_of_removals(fix, outcome)]
+        return CheckedFix(
+            replace(fix, requirements=outcome.requirements),
+            resolves=outcome.is_resolved and all(conflict.moved_to for conflict in conflicts),
+            moves=outcome.moves,
+            conflicts=tuple(dict.fromkeys(conflicts)),
+            unread=(*outcome.unread, *fix.built_last),
+            reason=outcome.conflict[:_LONGEST_REASON],
+        )
+
+    def _conflicts_in(self, outcome: "DryRun") -> list[Conflict]:
+        """Return one conflict for each package that objected."""
+        conflicts: dict[str, Conflict] = {}
+        for objection in outcome.objections:
+            holder, needed = objection.holder, objection.requirement
+            if outcome.is_resolved and holder not in outcome.moves:
+                continue  # its objection was to a move that the amended fix no longer makes
+            version = self._inventory.versions.get(holder, "")
+            requirement = f"{needed.name}{needed.specifier}"
+            if holder not in conflicts or needed.name == "torch":  # the cause, where it is one
+                conflicts[holder] = Conflict(
+                    holder, version, requirement, outcome.moves.get(holder)
+                )
+        return list(conflicts.values())
+
+    def _dependents_of_removals(self, fix: Fix, outcome: "DryRun") -> list[Conflict]:
+        """Return a conflict for each package that stays, and requires one that goes for good."""
+        reinstalled = {Requirement(line).name for line in fix.requirements} | outcome.moves.keys()
+        gone = set(fix.removals) - reinstalled
+        return [
+            Conflict(holder, self._inventory.versions.get(holder, ""), requirement.name)
+            for holder, requirements in self._inventory.requirements.items()
+            if holder not in fix.removals and holder not in outcome.moves
+            for requirement in requirements
+            if requirement.name in gone
+        ]
+
+    @cached_property
+    def _inventory(self) -> "Inventory":
+        from compat.environments import inventory
+
+        snapshot = self._snapshot
+        taken = inventory.take(snapshot.packages, self._environment, self._lookups)
+        declared = tuple(map(Requirement, snapshot.declared))
+        if not declared:
+            return taken
+        return replace(taken, requirements={**taken.requirements, snapshot.origin: declared})
+
+    @cached_property
+    def _solver(self) -> "Solver":
+        from compat.environments.solver import Platform, Solver
+
+        snapshot = self._snapshot
+        return Solver(Platform(snapshot.python, snapshot.system, snapshot.machine, snapshot.glibc))

@@ -1,0 +1,179 @@
+"""Carries out `compat bump`: tries newer releases of a matrix's pins, and says if they are safe.
+
+The matrix is the file that says what to test, and a pin is an exact version in it. A move takes
+one pin to a newer version. `run_bump` has four stages:
+
+1. `moves` chooses the moves.
+2. `experiment` runs the checks and tests with and without them, and the *gate* compares the two.
+3. If they fail the gate, `blame` finds the releases at fault.
+4. If they pass, `rewriting` puts them in the matrix file, when `--write` asks for that.
+
+`project_pins` reads "locked" versions. With `--base`, the moves are those of a pull request.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from compat.bump import project_pins
+from compat.bump.blame import assign_blame
+from compat.bump.experiment import Experiment
+from compat.bump.moves import Move, available, requested
+from compat.bump.rewriting import MatrixFile
+from compat.errors import CompatError, ExitCode, InputError
+from compat.gate.compare import Comparison, GateResult
+from compat.gate.regression import Sweep
+from compat.index.listing import Index
+from compat.matrix.loading import Matrix, parse_pins
+from compat.results.model import Cell
+from compat.sweep.plan import index_of
+from compat.trials.search import Boundary
+
+
+@dataclass(frozen=True)
+class BumpRequest:
+    """A request holds the options of `compat bump`."""
+
+    packages: Sequence[str] = ()  # move only these to their newest release
+    targets: Sequence[str] = ()  # each is `PACKAGE==VERSION` or `PACKAGE @ git+URL@REF`
+    pre: bool = False  # count pre-releases as newer
+    blame: bool = True  # on failure, search for the first bad release
+    write: bool = False  # on success, update the matrix file
+    base: str | None = None  # a git ref, whose pins are the control for the working tree's
+
+
+@dataclass(frozen=True)
+class Bump:
+    """A bump is the moves that were tried, and all that came of them."""
+
+    moves: list[Move]
+    comparison: Comparison | None = None  # None if there was nothing to move
+    flaky: list[Cell] = field(default_factory=list)  # failed once, and passed on a second run
+    blamed: list[Boundary] = field(default_factory=list)  # each culprit's first bad release
+    safe: list[Move] = field(default_factory=list)  # passed the gate: all of `moves`, or less
+    written: bool = False  # whether the matrix file was updated
+    base: str | None = None
+    # For safe moves of "locked" versions: how to move the lock, in words and as a command.
+    lock_advice: tuple[str, str] | None = None
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """Return the gate's exit code for all the moves together."""
+        return self.comparison.exit_code if self.comparison else ExitCode.FINE
+
+
+def run_bump(
+    matrix: Matrix,
+    request: BumpRequest,
+    sweep: Sweep,
+    say: Callable[[str], None],
+    save: Callable[[Bump], None],
+) -> Bump:
+    """Try the moves that the request asks for, and return what came of them.
+
+    `sweep` runs the checks and tests, and `say` reports progress. `save` stores the gate's answer
+    as soon as there is one, because the search for what is to blame can take long.
+    """
+    if request.base is not None:
+        return _gate_proposal(matrix, request, sweep, say, save)
+    matrix_file = None
+    if request.write:
+        _require_writable(matrix, request.targets)
+        matrix_file = MatrixFile(matrix)
+    index = index_of(matrix)
+    matrix, locked = project_pins.with_locked_versions(matrix)
+    matrix, moves = requested(matrix, request.targets)
+    # With only `--to`, the other packages stay where they are.
+    if request.packages or not request.targets:
+        moves += available(matrix, index, request.packages, say, pre=request.pre)
+    moves = _first_for_each_package(moves)
+    if not moves:
+        return Bump(moves)
+    of_matrix = [move for move in moves if locked.get(move.package) != move.old]
+    if matrix_file:
+        matrix_file.require_writable(of_matrix)
+
+    experiment = Experiment(matrix, moves, sweep, say)
+    bump = _gated(experiment, moves)
+    save(bump)
+    if bump.safe and matrix_file and of_matrix:
+        matrix_file.write(of_matrix)
+        bump = replace(bump, written=True)
+    if request.blame:
+        bump = _with_blame(bump, experiment, index)
+    of_lock = [move for move in bump.safe if locked.get(move.package) == move.old]
+    advice = project_pins.command_to_move_lock(matrix, of_lock) if of_lock else None
+    return replace(bump, lock_advice=advice)
+
+
+def _gate_proposal(
+    matrix: Matrix,
+    request: BumpRequest,
+    sweep: Sweep,
+    say: Callable[[str], None],
+    save: Callable[[Bump], None],
+) -> Bump:
+    """Gate the working tree's pins against those at the request's `base`."""
+    if request.packages or request.targets or request.write or request.pre:
+        raise InputError(
+            "--base tries the working tree's pins, so not with --to, --package, --pre or --write"
+        )
+    assert request.base is not None
+    index = index_of(matrix)
+    proposal = project_pins.proposal_of(matrix, request.base, index)
+    moves = proposal.moves
+    if not moves:
+        return Bump(moves, base=request.base)
+    experiment = Experiment(proposal.base, moves, sweep, say, proposal.matrix_after)
+    bump = replace(_gated(experiment, moves), base=request.base)
+    save(bump)
+    if not request.blame or bump.exit_code is not ExitCode.PROBLEM_FOUND:
+        return bump
+    if not proposal.followers:
+        return _with_blame(bump, experiment, index)
+
+    # The fault may lie with a package that only moved along, so the moves are tried without those.
+    experiment = Experiment(proposal.base, moves, sweep, say)
+    traced = _gated(experiment, moves)
+    kept: list[Move] = []
+    if traced.safe:
+        kept, rest = moves, proposal.of_followers()
+        experiment = Experiment(rest.base, rest.moves, sweep, say, rest.matrix_after)
+        traced = _gated(experiment, rest.moves)
+    traced = _with_blame(traced, experiment, index)
+    return replace(bump, blamed=traced.blamed, safe=[*kept, *traced.safe] if traced.blamed else [])
+
+
+def _gated(experiment: Experiment, moves: list[Move]) -> Bump:
+    comparison = experiment.gate(moves)
+    passes = comparison.verdict is GateResult.PASSES
+    return Bump(moves, comparison, experiment.flaky, safe=moves if passes else [])
+
+
+def _with_blame(bump: Bump, experiment: Experiment, index: Index) -> Bump:
+    """Add the first bad releases and the safe moves to a bump, if it failed."""
+    if bump.comparison is None or bump.comparison.verdict is not GateResult.FAILS:
+        return bump
+    try:
+        blame = assign_blame(experiment, index, bump.moves, bump.comparison)
+    except CompatError as error:  # an outage or Ctrl-C does not undo the gate's answer
+        experiment.say(f"The search for the first bad release ended early. {error}")
+        return bump
+    return replace(bump, flaky=experiment.flaky, blamed=blame.boundaries, safe=blame.safe)
+
+
+def _require_writable(matrix: Matrix, targets: Sequence[str]) -> None:
+    """Refuse `--write` before anything is swept, if it could not be done afterwards."""
+    if matrix.is_shipped:
+        raise InputError(f"--write: {matrix.name} is a shipped matrix; name a file of your own")
+    _, git_refs = parse_pins(targets)
+    if git_refs:
+        raise InputError("--write: a git ref cannot be a pin in a matrix")
+
+
+def _first_for_each_package(moves: list[Move]) -> list[Move]:
+    """Keep one move for each package, so that `--to` wins over the newest release."""
+    chosen: dict[str, Move] = {}
+    for move in moves:
+        # A package that comes again keeps its first move, and takes the later place in the order.
+        chosen[move.package] = chosen.pop(move.package, move)
+    return list(chosen.values())

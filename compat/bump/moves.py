@@ -1,0 +1,145 @@
+"""Chooses the moves that `compat bump` tries. A move takes a package's pin to a newer version.
+
+The *matrix*, the user's file of what to test, gives each package an *axis*: a list of entries. An
+entry is an exact version (a *pin*), a range, or a word such as `latest`. Only the highest pin of an
+axis moves, since the lower ones are there to keep old releases tested. The new version is either
+named by the user, with `--to`, or is the newest suitable release on the package index.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from compat.environments import refs
+from compat.errors import InputError, unknown
+from compat.index import selection
+from compat.index.listing import Index
+from compat.index.selection import Release
+from compat.matrix.loading import Matrix, parse_pins
+from compat_harness.cells import Case
+from compat_harness.known import Selector
+from compat_harness.versions import is_version
+
+# An `[[exclude]]` entry matches this case only if it names no family, path, dtype or check.
+_BLANK_CASE = Case("", "", "", "")
+
+
+@dataclass(frozen=True)
+class Move:
+    """A move replaces the version `old` with `new` on one package's axis."""
+
+    package: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.old} -> {self.new}"
+
+
+def applied(matrix: Matrix, moves: Sequence[Move]) -> Matrix:
+    """Return the matrix as it would be after the moves. Its file is not touched."""
+    axes = dict(matrix.settings.packages)
+    for move in moves:
+        entries = axes[move.package]
+        axes[move.package] = tuple(move.new if entry == move.old else entry for entry in entries)
+    return matrix.with_axes(axes, [move.package for move in moves])
+
+
+def requested(matrix: Matrix, targets: Sequence[str]) -> tuple[Matrix, list[Move]]:
+    """Return the matrix with the addresses of any git refs added, and the moves that `--to` names.
+
+    A target is `PACKAGE==VERSION` or `PACKAGE @ git+URL@REF`.
+    """
+    versions, addresses = parse_pins(targets)
+    pins = {package: _highest_pin(matrix, package) for package in (*versions, *addresses)}
+    moves = []
+    for package, named in versions.items():
+        old, new = pins[package], named[-1]  # of two targets for one package, the last counts
+        if not is_version(new) or Version(new) <= Version(old):
+            raise InputError(f"--to {package}=={new}: name a release after {old}")
+        moves.append(Move(package, old, str(Version(new))))
+    for package, address in addresses.items():
+        old, ref = pins[package], refs.settle(package, address, matrix.sources)
+        if Version(ref.version) < Version(old):
+            raise InputError(f"--to: that {package} is {ref.version}, before {old}")
+        matrix = replace(matrix, addresses={**matrix.addresses, package: ref.address})
+        moves.append(Move(package, old, ref.version))
+    return matrix, moves
+
+
+def available(
+    matrix: Matrix, index: Index, only: Sequence[str], say: Callable[[str], None], *, pre: bool
+) -> Iterator[Move]:
+    """Yield the move to the newest suitable release, for each package that has one.
+
+    The packages are those in `only`, or else all that have a pin. `pre` admits pre-releases.
+    """
+    axes = matrix.settings.packages
+    named: list[str] = [canonicalize_name(package) for package in only]
+    pinned = [package for package, entries in axes.items() if any(map(is_version, entries))]
+    for package in named or pinned:
+        old = _highest_pin(matrix, package)
+        pin = Version(old)
+        newest = _newest_suitable(matrix, package, pin, index.judged(package), say, pre=pre)
+        if newest is None:
+            continue
+        build_tag = f"+{pin.local}" if pin.local else ""
+        yield Move(package, old, f"{newest.version}{build_tag}")
+
+
+def _highest_pin(matrix: Matrix, package: str) -> str:
+    """Return the pin that a bump moves, or raise if the package has none."""
+    axes = matrix.settings.packages
+    if package not in axes:
+        raise InputError(f"{matrix.name}: {unknown('axis', package, axes or ['none'])}")
+    pins = [entry for entry in axes[package] if is_version(entry)]
+    if not pins:
+        raise InputError(f"{matrix.name}: packages.{package} has no exact pin to move")
+    return max(pins, key=Version)
+
+
+def _newest_suitable(
+    matrix: Matrix,
+    package: str,
+    pin: Version,
+    releases: Sequence[Release],
+    say: Callable[[str], None],
+    *,
+    pre: bool,
+) -> Release | None:
+    """Return the newest release after the pin that the matrix allows and that has its build."""
+    newer = [
+        release
+        for release in selection.eligible(releases, pre=pre)
+        if release.version > Version(pin.public) and not _is_excluded(matrix, package, release)
+    ]
+    installable = selection.installable(newer)
+    ceiling = installable[-1].version if installable else pin
+    out_of_reach = [release for release in newer if release.version > ceiling]
+    for sentence in selection.describe_passed_over(package, out_of_reach):
+        say(sentence)
+    # A change from torch's CPU build to its CUDA one is gigabytes, and no mere bump.
+    builds = _builds_of(pin, releases)
+    suitable = [release for release in installable if not builds or builds & release.builds]
+    if installable and installable[-1] not in suitable:
+        say(f"{package} {installable[-1].version} is passed over: it has no +{min(builds)} build.")
+    return suitable[-1] if suitable else None
+
+
+def _builds_of(pin: Version, releases: Iterable[Release]) -> frozenset[str]:
+    """Return the build tags, such as `cpu`, that a pin may have been installed with."""
+    if pin.local:
+        return frozenset([pin.local])
+    for release in releases:
+        if release.version == pin:
+            return release.builds
+    return frozenset()
+
+
+def _is_excluded(matrix: Matrix, package: str, release: Release) -> bool:
+    """Say whether an `[[exclude]]` entry rules out every cell of this release."""
+    pins = {package: str(release.version)}
+    selectors = [Selector(**dict(entry)) for entry in matrix.settings.exclude]
+    return any(selector.matches(pins, _BLANK_CASE) for selector in selectors)

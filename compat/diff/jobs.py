@@ -1,0 +1,158 @@
+"""Runs one job of the harness in one side's environment, and collects what it reports.
+
+A job's process is started ahead of its turn, so that it imports torch while the job before it
+works. It loads the model only when its turn comes, so one model is in memory at a time.
+
+`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
+The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
+as the tokens or the outputs.
+"""
+
+import json
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from compat.diff.sides import Side
+from compat.environments import building
+from compat.environments.jobs import start_harness
+from compat.errors import CompatError, InputError, UnavailableError
+from compat.machine.interpreter import Interpreter
+from compat_harness.diff.protocol import DiffJob, Event, Stage, StageResult
+from compat_harness.failures import as_detail
+
+Say = Callable[[str], None]
+
+_KILLED = -9  # which is how the kernel ends a process when memory runs out
+_PATIENCE = 15  # seconds, after which a silent wait for an environment is explained
+
+
+class NeedsPackageError(CompatError):
+    """The model cannot do without a package that the environment lacks."""
+
+    def __init__(self, package: str, side: Side) -> None:
+        super().__init__(f"under {side.name} this model needs {package}")
+        self.package = package
+
+
+@dataclass(frozen=True)
+class HeldSide:
+    """This is a side whose environment is built, and is ours for now."""
+
+    side: Side
+    environment: Interpreter
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Return the version of all that the environment holds."""
+        return {**self.environment.versions(), "python": self.environment.version}
+
+
+@dataclass
+class Visit:
+    """A visit is what one process reported."""
+
+    findings: dict[Stage, StageResult] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    has_saved: bool = False
+    is_complete: bool = False
+    ending: str = ""  # how it died, if it is not complete
+
+
+@contextmanager
+def hold(side: Side, say: Say) -> Iterator[HeldSide]:
+    """Yield the side with its environment, which is built if it is not in the cache."""
+    waiting = f"{side.name}: waiting for the index, or for another compat that uses its environment"
+    reminder = threading.Timer(_PATIENCE, say, [waiting])
+
+    def announce(lock: object) -> None:
+        reminder.cancel()
+        say(f"{side.name}: building its environment")
+
+    with ExitStack() as stack:
+        reminder.start()
+        try:
+            environment = stack.enter_context(
+                building.provide(side.spec, lambda line: None, announce)
+            )
+        finally:
+            reminder.cancel()
+        yield HeldSide(side, environment)
+
+
+@contextmanager
+def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Visit]]:
+    """Start a job's process, and yield the function that gives the job its turn.
+
+    If that is never called, the process ends with the block.
+    """
+    side, scratch = held.side, Path(job.record).parent
+    own_folder = Path(tempfile.mkdtemp(dir=scratch))
+    log, signal = own_folder / "stderr.log", own_folder / "begin"
+    document = replace(job, release=side.name, starts_with=str(signal)).to_json()
+    variables = {"CUDA_VISIBLE_DEVICES": "", "HF_MODULES_CACHE": str(own_folder / "modules")}
+    # Threads that spin while they wait would starve the process that is importing.
+    variables["OMP_WAIT_POLICY"] = "PASSIVE"
+    subject = f"{side.name}, reading the saved copy" if job.reads_saved else side.name
+
+    def take_turn() -> Visit:
+        signal.touch()
+        visit = Visit()
+        for event, content in _events(process):
+            if event is Event.PROGRESS:
+                say(f"{subject}: {content}")
+            _take(visit, side, event, content)
+        # This comes before its stdin is closed, which would end it with another code.
+        visit.ending = _ending(side, process.wait(), log)
+        return visit
+
+    with (
+        log.open("wb") as stderr,
+        start_harness(
+            held.environment, document, variables, stdout=subprocess.PIPE, stderr=stderr
+        ) as process,
+    ):
+        yield take_turn
+
+
+def _events(process: "subprocess.Popen[bytes]") -> Iterator[tuple[Event, Any]]:
+    assert process.stdout
+    for line in process.stdout:
+        # Any other line was printed by a .pth file, or cut short by a kill.
+        if line.startswith(b'["') and line.rstrip().endswith(b"]") and line.endswith(b"\n"):
+            kind, content = json.loads(line)
+            yield Event(kind), content
+
+
+def _ending(side: Side, exit_code: int, log: Path) -> str:
+    """Word how a process ended, for the case that it was too early."""
+    if exit_code == _KILLED:
+        return f"{side.name} was killed, probably for lack of memory"
+    last_line = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+    ending = f"{side.name} ended with exit code {exit_code}"
+    return f"{ending}: {as_detail(last_line)}" if last_line else ending
+
+
+def _take(result: Visit, side: Side, event: Event, content: Any) -> None:
+    """Add one event to the visit, or raise if it ends the whole comparison."""
+    match event:
+        case Event.FINDING:
+            finding = StageResult.from_json(content)
+            result.findings[finding.stage] = finding
+        case Event.NOTE:
+            result.notes.append(content)
+        case Event.SAVED:
+            result.has_saved = True
+        case Event.DONE:
+            result.is_complete = True
+        case Event.NEEDS:
+            raise NeedsPackageError(content, side)
+        case Event.BAD_INPUT:
+            raise InputError(content)
+        case Event.CANNOT_RUN:
+            raise UnavailableError(f"Could not tell: under {side.name}, {content}")

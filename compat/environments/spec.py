@@ -1,0 +1,60 @@
+"""Defines the spec: what an environment must hold, before the resolver has chosen the rest.
+
+A spec is made for each combination of versions in the *matrix*, the user's file of what to test.
+`building.provide` turns it into an environment. A *pin* is one package's exact version.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+from compat.index.sources import Sources
+
+FLASH_ATTN = "flash-attn"
+STACK = ("torch", "transformers", "accelerate")  # the packages that the built-in checks run on
+# What flash-attn's setup.py imports or runs, apart from torch.
+_FLASH_BUILD_TOOLS = ("setuptools", "wheel", "packaging", "psutil", "ninja")
+LARGE_FILE = 4 * 2**20  # bytes; nearly all of torch's size is in a few libraries above this
+
+
+class Copies(str, Enum):
+    """Which of an environment's files are its own. The rest are hard links into uv's cache."""
+
+    NONE = "none"  # enough where only compat's code runs, which writes to no library
+    SMALL = "small"  # for a user's code, which may write to one
+    ALL = "all"  # for when a large file has been written to
+
+    def includes(self, path: str, size: int) -> bool:
+        """Say whether a file is to be a copy. Python source is small at any size."""
+        if self is Copies.SMALL:
+            return size < LARGE_FILE or path.endswith(".py")
+        return self is Copies.ALL
+
+
+@dataclass(frozen=True)
+class EnvironmentSpec:
+    """The description of one environment. Packages go by their canonical names."""
+
+    pins: dict[str, str]  # one for each package that the matrix lists
+    unpinned: tuple[str, ...] = ()  # further requirements, whose versions the resolver chooses
+    # The pins to link from the user's own environment, in place of a download.
+    borrowed: tuple[str, ...] = ()
+    # A Python version or path; None is compat's own. Borrowed packages come from its environment.
+    python: str | None = None
+    sources: Sources = field(default_factory=Sources)
+    project: tuple[str, ...] = ()  # the requirements in the matrix's `[project] install`
+    compile: bool = False  # whether flash-attn may be compiled when no wheel fits
+    addresses: dict[str, str] = field(default_factory=dict)  # for pins that come from a git ref
+    preferred: dict[str, str] = field(default_factory=dict)  # an earlier choice, kept if it fits
+    copies: Copies = Copies.NONE
+    declared: tuple[str, ...] = ()  # those of them that the project's own files state
+    locked: dict[str, str] = field(default_factory=dict)  # the project's lock, kept where it fits
+
+    @property
+    def keeps_flash_beside(self) -> bool:
+        """Say whether `flash.py` supplies flash-attn, so that the resolver must leave it out."""
+        return FLASH_ATTN in self.pins and FLASH_ATTN not in self.borrowed
+
+    @property
+    def build_tools(self) -> tuple[str, ...]:
+        """Return what the environment must hold, because flash-attn may be compiled in it."""
+        return _FLASH_BUILD_TOOLS if self.compile and self.keeps_flash_beside else ()

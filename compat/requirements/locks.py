@@ -1,0 +1,210 @@
+"""Reads `uv.lock`, `pylock.toml` and `poetry.lock`.
+
+Each lists a project's packages for many Pythons and platforms at once, so one package can appear
+at several versions. *Markers* tell which applies where. An *option* is an extra or a dependency
+group; a lock also holds the packages of the options that are not installed.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from compat.errors import InputError
+from compat.requirements.model import Declaration, Dependency, build_of_index
+from compat.requirements.pyproject import admits_python, specifier_from_poetry
+from compat.requirements.target import Target
+from compat_harness.versions import is_version, release
+
+Table = Mapping[str, Any]
+
+_UV_ADDRESS_KEYS = ("git", "url", "path", "directory", "editable", "virtual")
+_OPTION_IN_MARKER = re.compile(r"""extra\s*==\s*['"]([^'"]+)|['"]([^'"]+)['"]\s+in\s+[ed]""")
+
+
+def parse_uv(document: Table, origin: str, target: Target, chosen: Collection[str]) -> Declaration:
+    """Return what a `uv.lock` installs. Its markers are on the edges, so the graph is walked."""
+    _check_format(origin, document["version"], newest=1)
+    packages = document.get("package", [])
+    members = document.get("manifest", {}).get("members", ())
+    roots = [package for package in packages if _is_uv_root(package, members)]
+    entries = list(_uv_entries(packages, roots, target, chosen))
+    installed = set(entries)
+    for option in _uv_options(roots):
+        if option not in chosen:
+            with_option = _uv_entries(packages, roots, target, {*chosen, option})
+            entries += [
+                replace(entry, option=option) for entry in with_option if entry not in installed
+            ]
+    declaration = _lock(origin, target, entries, packages, document.get("requires-python", ""))
+    return replace(declaration, project=roots[0]["name"] if roots else None)
+
+
+def _is_uv_root(package: Table, members: Collection[str]) -> bool:
+    source = package.get("source", {})
+    return package["name"] in members or "." in (source.get("editable"), source.get("virtual"))
+
+
+def _uv_options(roots: Iterable[Table]) -> list[str]:
+    tables = [
+        root.get(key, {}) for root in roots for key in ("optional-dependencies", "dev-dependencies")
+    ]
+    return list(dict.fromkeys(option for table in tables for option in table))
+
+
+def _uv_entries(
+    packages: list[Table], roots: list[Table], target: Target, chosen: Collection[str]
+) -> Iterator[Dependency]:
+    """Yield each package that the roots bring, with these options."""
+    # Where options conflict, markers name them as in "extra-7-project-cpu".
+    marked = [
+        f"{kind}-{len(root['name'])}-{root['name']}-{option}"
+        for root in roots
+        for option in chosen
+        for kind in ("extra", "group")
+    ]
+    by_name: dict[str, list[Table]] = {}
+    for package in packages:
+        by_name.setdefault(package["name"], []).append(package)
+
+    pending = [(root, option) for root in roots for option in (None, *chosen)]
+    visited: set[tuple[int, str | None]] = set()
+    while pending:
+        package, option = pending.pop()
+        if (id(package), option) in visited:
+            continue
+        visited.add((id(package), option))
+        if option is None and not any(package is root for root in roots):
+            yield _uv_entry(package)
+        for edge in _uv_edges(package, option):
+            if target.meets(edge.get("marker"), marked):
+                ends = [other for other in by_name[edge["name"]] if _is_end_of(edge, other)]
+                pending += [
+                    (end, extra) for end in ends for extra in (None, *edge.get("extra", ()))
+                ]
+
+
+def _uv_edges(package: Table, option: str | None) -> list[Table]:
+    if option is None:
+        return list(package.get("dependencies", ()))
+    extras, groups = package.get("optional-dependencies", {}), package.get("dev-dependencies", {})
+    return [*extras.get(option, ()), *groups.get(option, ())]
+
+
+def _is_end_of(edge: Table, package: Table) -> bool:
+    """Say whether an edge leads to a package of its name. It says more only where there are two."""
+    return all(edge[key] == package.get(key) for key in ("version", "source") if key in edge)
+
+
+def _uv_entry(package: Table) -> Dependency:
+    source = package.get("source", {})
+    address = next((source[key] for key in _UV_ADDRESS_KEYS if key in source), None)
+    return _entry(package, address, source.get("registry", ""))
+
+
+def parse_pylock(
+    document: Table, origin: str, target: Target, chosen: Collection[str]
+) -> Declaration:
+    """Return what a `pylock.toml` installs."""
+    _check_format(origin, document["lock-version"], newest=1)
+    packages = document.get("packages", [])
+    chosen = {*chosen, *document.get("default-groups", ())}
+    entries: list[Dependency] = []
+    for package in packages:
+        place = package.get("vcs") or package.get("directory") or package.get("archive") or {}
+        entry = _entry(package, place.get("url") or place.get("path"), package.get("index", ""))
+        entries += _where_marked(entry, package.get("marker"), target, chosen)
+    return _lock(origin, target, entries, packages, document.get("requires-python", ""))
+
+
+def parse_poetry(
+    document: Table, origin: str, target: Target, chosen: Collection[str]
+) -> Declaration:
+    """Return what a `poetry.lock` installs. Before Poetry 2 it has neither markers nor groups."""
+    metadata, packages = document["metadata"], document.get("package", [])
+    _check_format(origin, metadata.get("lock-version", "1"), newest=2)
+    entries: list[Dependency] = []
+    for package in packages:
+        if "markers" in package or not _loses_to_a_rival(package, packages, target):
+            entries += _poetry_entries(package, target, chosen)
+    python = specifier_from_poetry(metadata.get("python-versions", ""))
+    return _lock(origin, target, entries, packages, python)
+
+
+def _loses_to_a_rival(package: Table, packages: list[Table], target: Target) -> bool:
+    """Say whether Poetry takes another version of a package: the newest one for this Python."""
+    rivals = [one for one in packages if one["name"] == package["name"] and one is not package]
+    pythons = package.get("python-versions", "")
+    if rivals and not admits_python(pythons, target):
+        return True
+    return any(
+        release(rival["version"]) > release(package["version"])
+        # Two versions for the same Pythons are told apart by something else, such as the platform.
+        and rival.get("python-versions", "") != pythons
+        and admits_python(rival.get("python-versions", ""), target)
+        for rival in rivals
+    )
+
+
+def _poetry_entries(
+    package: Table, target: Target, chosen: Collection[str]
+) -> Iterator[Dependency]:
+    """Yield a locked package once for each group that brings it on the target."""
+    source = package.get("source", {})
+    is_index = source.get("type", "legacy") == "legacy"
+    address = source.get("url", "")
+    entry = _entry(package, None if is_index else address, address if is_index else "")
+    markers = package.get("markers")
+    for group in package.get("groups", [package.get("category", "main")]):
+        is_installed = group == "main" or canonicalize_name(group) in chosen
+        in_group = entry if is_installed else replace(entry, option=group)
+        marker = markers.get(group) if isinstance(markers, dict) else markers
+        yield from _where_marked(in_group, marker, target, chosen)
+
+
+def _where_marked(
+    entry: Dependency, marker: str | None, target: Target, chosen: Collection[str]
+) -> list[Dependency]:
+    """Return the entry if its marker holds, or else under each option that would make it hold."""
+    if target.meets(marker, chosen):
+        return [entry]
+    options = dict.fromkeys(
+        first or second for first, second in _OPTION_IN_MARKER.findall(marker or "")
+    )
+    return [
+        replace(entry, option=option)
+        for option in options
+        if target.meets(marker, {*chosen, option})
+    ]
+
+
+def _entry(package: Table, address: str | None, index: str) -> Dependency:
+    version = package.get("version", "")
+    if version and not is_version(version):
+        raise ValueError(f'"{version}" is no version')
+    specifier = f"=={version}" if version else ""
+    return Dependency(
+        canonicalize_name(package["name"]), specifier, address=address, build=build_of_index(index)
+    )
+
+
+def _lock(
+    origin: str,
+    target: Target,
+    entries: Iterable[Dependency],
+    packages: Iterable[Table],
+    python: str,
+) -> Declaration:
+    ordered = tuple(sorted(dict.fromkeys(entries), key=lambda entry: entry.name))
+    every_name = frozenset(str(canonicalize_name(package["name"])) for package in packages)
+    elsewhere = every_name - {entry.name for entry in ordered}
+    return Declaration(
+        origin, target, ordered, is_lock=True, requires_python=python, elsewhere=elsewhere
+    )
+
+
+def _check_format(origin: str, version: object, newest: int) -> None:
+    if release(str(version))[0] > newest:
+        raise InputError(f"{origin}: its format, version {version}, is newer than compat knows")

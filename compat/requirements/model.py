@@ -1,0 +1,176 @@
+"""What a project's file declares, once it has been read for one Python and platform.
+
+An *entry* is one package as the file names it. It is *pinned* if it allows a single version. An
+*option* is an extra or a dependency group, whose entries are installed only if it is chosen.
+"""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from compat.errors import InputError
+from compat.requirements.target import Target
+from compat_harness.versions import is_version, public
+
+# The last part of the address of one of PyTorch's indexes, or of a mirror of it, names a build.
+_BUILD_IN_ADDRESS = re.compile(
+    r"/(cpu|xpu|cu\d{2,3}|rocm[\d.]*\d)(?:/(?:torch\w*(?:\.html|/)?)?)?$"
+)
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """One package that a file names.
+
+    Attributes:
+        name: Its canonical name.
+        specifier: The versions allowed, such as ">=4.40,<5". Empty allows any.
+        extras: Its own extras that are asked for.
+        address: Where it comes from, if that is a path, a repository or a file, and not an index.
+        build: The build that its index serves, such as "cu128", if that is one of PyTorch's.
+        option: The extra or group that brings it, if it is not one that was chosen.
+        is_constraint: Whether it only limits a package that something else brings.
+    """
+
+    name: str
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    address: str | None = None
+    build: str | None = None
+    option: str | None = None
+    is_constraint: bool = False
+
+    @classmethod
+    def of(cls, requirement: Requirement) -> "Dependency":
+        """Return the entry for a requirement. A wheel's address gives its version."""
+        specifier = str(requirement.specifier)
+        if requirement.url and (wheel := wheel_at(requirement.url)):
+            specifier = wheel.specifier
+        extras = tuple(sorted(requirement.extras))
+        return cls(canonicalize_name(requirement.name), specifier, extras, requirement.url)
+
+    @property
+    def version(self) -> str | None:
+        """The one version that it allows, with any build tag, or None if it is not pinned."""
+        for clause in SpecifierSet(self.specifier):
+            if clause.operator in ("==", "===") and is_version(clause.version):
+                return clause.version
+        return None
+
+    @property
+    def requirement(self) -> str:
+        """The entry as a requirement on an index, such as "transformers[torch]>=4.40"."""
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        return f"{self.name}{extras}{self.specifier}"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One file's entries, without those whose markers leave out the target.
+
+    Attributes:
+        origin: What messages call the file.
+        target: The Python and platform that it was read for.
+        entries: In the file's order. A package may have several.
+        is_lock: Whether it lists everything that is installed, each at one version.
+        requires_python: The range of Python that the file states, if any.
+        elsewhere: The packages that it names only for another Python or platform.
+        project: The name of the project itself, if the file gives it.
+        unread: What else brings packages, and could not be followed, such as a base image.
+    """
+
+    origin: str
+    target: Target
+    entries: tuple[Dependency, ...]
+    is_lock: bool = False
+    requires_python: str = ""
+    elsewhere: frozenset[str] = frozenset()
+    project: str | None = None
+    unread: tuple[str, ...] = ()
+
+    @property
+    def installed(self) -> tuple[Dependency, ...]:
+        """The entries that an install brings: no constraint, and none of an unchosen option."""
+        return tuple(entry for entry in self.entries if not (entry.option or entry.is_constraint))
+
+    def pins(self) -> dict[str, str]:
+        """Return the version of each package that is installed from an index at one version."""
+        versions: dict[str, set[str]] = {}
+        for entry in self.entries:
+            if entry.version and not entry.option and not entry.address:
+                versions.setdefault(entry.name, set()).add(entry.version)
+        return {name: self.version_of(name) for name in versions}
+
+    def version_of(self, package: str) -> str:
+        """Return a package's one version, or raise `InputError` to say why there is not one.
+
+        It keeps a build tag such as "+cu128", unless the file has several builds of one release.
+        """
+        entries = self._entries_of(package)
+        versions = sorted({entry.version for entry in entries if entry.version})
+        if len(versions) == 1:
+            return versions[0]
+        if len({public(version) for version in versions}) == 1:
+            return public(versions[0])
+        if versions:
+            choices = ", ".join(_with_option(entry) for entry in entries if entry.version)
+            raise InputError(
+                f"{self.origin}: has several versions of {package} for {self.target}: {choices}"
+            )
+        if any(entry.address for entry in entries):
+            problem = f"takes {package} from a path or an address, which gives no version"
+        else:
+            problem = f'does not pin {package}: it has "{entries[0].requirement}"'
+        raise InputError(f"{self.origin}: {problem}; pin it with ==, or use a lock file")
+
+    def range_of(self, package: str) -> SpecifierSet:
+        """Return the versions that all of a package's entries allow, or raise `InputError`."""
+        entries = self._entries_of(package)
+        by_option = {entry.option: _joined(entries, entry.option) for entry in entries}
+        if len(set(by_option.values())) > 1:
+            choices = ", ".join(f"{allowed} ({option})" for option, allowed in by_option.items())
+            raise InputError(f"{self.origin}: has several ranges of {package}: {choices}")
+        return next(iter(by_option.values()))
+
+    def names(self, package: str) -> bool:
+        """Say whether the file has an entry for a package on this target."""
+        return any(entry.name == canonicalize_name(package) for entry in self.entries)
+
+    def _entries_of(self, package: str) -> list[Dependency]:
+        """Return a package's entries. Those of unchosen options count only if it has no others."""
+        name = canonicalize_name(package)
+        entries = [entry for entry in self.entries if entry.name == name]
+        if entries:
+            return [entry for entry in entries if not entry.option] or entries
+        if name in self.elsewhere:
+            raise InputError(f"{self.origin}: has {package}, but not for {self.target}")
+        raise InputError(f"{self.origin}: does not name {package}")
+
+
+def wheel_at(address: str) -> Dependency | None:
+    """Return the package and version that the address of a wheel names, if it is one."""
+    with suppress(InvalidWheelFilename, ValueError):
+        name, version, *_ = parse_wheel_filename(unquote(urlsplit(address).path).split("/")[-1])
+        return Dependency(name, f"=={version}", address=address)
+    return None
+
+
+def build_of_index(address: str) -> str | None:
+    """Return the build of torch that an index serves, such as "cu128", if its address says."""
+    match = _BUILD_IN_ADDRESS.search(address.strip())
+    return match[1] if match else None
+
+
+def _joined(entries: Iterable[Dependency], option: str | None) -> SpecifierSet:
+    specifiers = [entry.specifier for entry in entries if entry.option == option]
+    return SpecifierSet(",".join(filter(None, specifiers)))
+
+
+def _with_option(entry: Dependency) -> str:
+    return f"{entry.version} ({entry.option})" if entry.option else str(entry.version)

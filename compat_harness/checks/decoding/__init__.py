@@ -1,0 +1,44 @@
+"""Checks the ways of decoding that `generate` leaves out: beams, other caches, and further turns.
+
+Each variant is a function of that name in `compat_harness.decoding`, which says what must hold.
+
+The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
+*task* supplies its inputs and reads its outputs.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from compat_harness.cells import Case, Outcome, Status
+from compat_harness.checks import Check, variant_of
+from compat_harness.failures import first_sentence
+from compat_harness.models.tasks import DECODERS, ENCODER_DECODERS
+
+if TYPE_CHECKING:
+    from compat_harness.measure.bench import Bench
+
+_SEARCHES = ("beams", "beam_end", "greedy")
+_CACHES = ("static", "embeds", "second_turn")
+
+
+def _run(bench: Bench, case: Case) -> Outcome:
+    from compat_harness import adapters
+    from compat_harness.checks.decoding import caches, searches
+
+    variant = variant_of(case)
+    body = getattr(searches if variant in _SEARCHES else caches, variant)
+    try:
+        return body(bench, case)  # type: ignore[no-any-return]
+    except Exception as error:
+        if adapters.declines_decoding(error):
+            return Outcome(Status.UNSUPPORTED, first_sentence(str(error)))
+        raise
+
+
+CHECK = Check(
+    "decoding",
+    _run,
+    tasks=(*DECODERS, *ENCODER_DECODERS),
+    variants=(*_SEARCHES, *_CACHES),
+)

@@ -1,0 +1,49 @@
+"""Makes the micro-batches that the training checks use. Each has two rows, and labels of its own.
+
+A *micro-batch* is what one forward pass gets. The model's *task* supplies its usual batch, which is
+kept whole, since its images may be one list of patches.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+from compat_harness.models.tasks import Task
+from compat_harness.models.tasks.base import Inputs
+from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
+from compat_harness.models.tasks.text import IGNORED_LABEL, LENGTH
+
+# The first token never has a label. A decoder cannot predict it, yet some releases count it.
+MOST_LABELS = LENGTH - 1
+
+
+def with_label_counts(task: Task, model: Any, counts: Sequence[int]) -> list[Inputs]:
+    """Return a different micro-batch for each count, with that many labels in each of its rows."""
+    usual = task.training_batch(model)
+    # accelerate takes the first tensor's length for the batch size, and may cut the others to it.
+    usual = dict(sorted(usual.items(), key=lambda item: -len(item[1])))
+    batches = []
+    for shift, count in enumerate(counts):
+        labels = usual["labels"].clone()
+        labels[:, -LENGTH:] = labels[:, -LENGTH:].roll(shift, dims=1)
+        if isinstance(task, EncoderDecoder):  # its decoder reads the labels, up to their padding
+            labels[:, count:] = IGNORED_LABEL
+        else:
+            labels[:, :-count] = IGNORED_LABEL
+        batches.append({**usual, "labels": labels})
+    return batches
+
+
+def even(task: Task, model: Any, how_many: int) -> list[Inputs]:
+    """Return different micro-batches that all have as many labels."""
+    return with_label_counts(task, model, [MOST_LABELS] * how_many)
+
+
+def label_count(batch: Inputs) -> int:
+    """Return how many tokens of a micro-batch count towards its loss."""
+    return int((batch["labels"] != IGNORED_LABEL).sum())
+
+
+def on_device(batch: Inputs, device: str) -> Inputs:
+    """Return a copy of a micro-batch on a device. Some models write to their labels."""
+    return {name: tensor.clone().to(device) for name, tensor in batch.items()}

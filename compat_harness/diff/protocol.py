@@ -1,0 +1,143 @@
+"""Defines what compat and a diffing process say to each other: a job in, and events out.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from enum import Enum
+from typing import Any, Callable
+
+_STDOUT, _STDERR = 1, 2
+
+
+class Stage(str, Enum):
+    """A stage is one step from an input to an answer. They are shown in this order."""
+
+    DEFAULTS = "defaults"
+    TOKENS = "tokens"
+    DECODED = "decoded"
+    CHAT = "chat"
+    PROCESSOR = "processor"
+    OUTPUTS = "outputs"
+    GENERATED = "generated"
+    SAVED = "saved"
+
+
+class StageStatus(str, Enum):
+    """A verdict says what came of comparing one stage."""
+
+    SAME = "same"
+    CHANGED = "changed"
+    NOT_RUN = "not-run"  # so nobody knows
+    NOT_APPLICABLE = "not-applicable"  # as `chat` is to a model with no chat template
+
+
+@dataclass(frozen=True)
+class Workaround:
+    """A fix is code that was tried, and that restored the old behaviour."""
+
+    code: str
+    goes_to: str | None = None  # the call that takes it, if the code is a list of arguments
+
+
+@dataclass(frozen=True)
+class StageResult:
+    """A finding is the result of one stage."""
+
+    stage: Stage
+    verdict: StageStatus
+    detail: str = ""
+    fixes: tuple[Workaround, ...] = ()
+    module: str | None = None  # the first one whose output differs
+    left_out: tuple[str, ...] = ()  # the built-in inputs that the first release does not take
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> StageResult:
+        """Rebuild a finding from an event."""
+        return cls(
+            stage=Stage(document["stage"]),
+            verdict=StageStatus(document["verdict"]),
+            detail=document["detail"],
+            fixes=tuple(Workaround(**fix) for fix in document["fixes"]),
+            module=document["module"],
+            left_out=tuple(document["left_out"]),
+        )
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A sample is one input. It has text or messages, an image, a sound, or several of those."""
+
+    label: str  # such as "line 3"
+    text: str | None = None
+    messages: list[dict[str, Any]] | None = None
+    image: str | None = None  # a file's path, or the name of a built-in picture
+    audio: str | None = None  # likewise
+
+
+@dataclass(frozen=True)
+class DiffJob:
+    """A job is what one process is to do."""
+
+    folder: str  # the model's files
+    record: str  # the file to write, or to replay
+    release: str  # how to name this side in a message
+    has_tokenizer: bool
+    has_processor: bool
+    samples: list[Sample] | None = None  # None asks for the built-in ones
+    trust_remote_code: bool = False
+    replay: bool = False
+    save_to: str | None = None  # where to write the model, as this release saves it
+    reads_saved: bool = False  # whether `folder` is such a copy
+    # A file whose appearance lets the job begin. Until then its process only imports.
+    starts_with: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the job as the harness's launcher takes it."""
+        return {"task": "diff", **asdict(self)}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> DiffJob:
+        """Rebuild a job, from which the launcher has taken the `task` key."""
+        samples = document["samples"] and [Sample(**sample) for sample in document["samples"]]
+        return cls(**{**document, "samples": samples})
+
+
+class Event(str, Enum):
+    """An event is one kind of line that a process writes."""
+
+    PROGRESS = "progress"
+    FINDING = "finding"
+    NOTE = "note"  # a limit of the comparison that the user should know
+    SAVED = "saved"  # the copy is complete
+    NEEDS = "needs"  # the model cannot do without this package
+    BAD_INPUT = "bad-input"
+    CANNOT_RUN = "cannot-run"
+    DONE = "done"
+
+
+class Channel:
+    """A channel sends events to compat, one JSON array to a line."""
+
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self._write = write
+
+    @classmethod
+    def on_stdout(cls) -> Channel:
+        """Take stdout for events alone. Whatever a library prints then goes to stderr."""
+        stream = os.fdopen(os.dup(_STDOUT), "w", buffering=1, encoding="ascii")
+        os.dup2(_STDERR, _STDOUT)
+        return cls(stream.write)
+
+    def send(self, event: Event, content: object = None) -> None:
+        """Send one event."""
+        self._write(json.dumps([event, content]) + "\n")
+
+    def report(self, finding: StageResult) -> None:
+        """Send a stage's result."""
+        self.send(Event.FINDING, asdict(finding))

@@ -1,0 +1,199 @@
+"""Replays a record under the second release: here the tokenizer and the processor.
+
+When a stage differs, each *remedy* that might restore it is tried. One that does is reported, and
+stays in force for the later stages, so that they do not report the same change again.
+
+`compat diff` *records* a model under the first release, and *replays* that under the second, one
+*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
+and what was seen. If a `required` one fails, its stage counts as not compared. A *search* is a call
+to `generate`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Callable, Mapping, Sequence
+
+import torch
+
+from compat_harness.diff import processing, text
+from compat_harness.diff.loading import PROCESSOR, TOKENIZER, Way
+from compat_harness.diff.model_replay import ModelReplay
+from compat_harness.diff.probes import (
+    Differ,
+    Probe,
+    Raised,
+    as_arguments,
+    attempt,
+    judge,
+    restores,
+)
+from compat_harness.diff.protocol import (
+    Channel,
+    DiffJob,
+    Event,
+    Stage,
+    StageResult,
+    StageStatus,
+    Workaround,
+)
+from compat_harness.diff.recording import Record
+
+
+def _either_way(*names: str) -> list[dict[str, Any]]:
+    return [{name: value} for name in names for value in (False, True)]
+
+
+_TOKENIZER_SWITCHES = ("add_bos_token", "add_eos_token", "add_prefix_space", "legacy", "use_fast")
+# From 5.0 this is saved as a list, where older releases expect a mapping.
+_NO_EXTRA_TOKENS: dict[str, Any] = {"extra_special_tokens": {}}
+_NO_TOKEN_TYPES = {"model_input_names": ["input_ids", "attention_mask"]}
+_CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+_REMEDIES = {
+    Stage.TOKENS: [
+        *(Way("", calling=switch) for switch in _either_way("return_token_type_ids")),
+        Way("", _NO_EXTRA_TOKENS),
+        *(Way("", {"padding_side": side}) for side in ("left", "right")),
+        *(Way("", switch) for switch in _either_way(*_TOKENIZER_SWITCHES)),
+        Way("PreTrainedTokenizerFast"),  # it takes tokenizer.json as it is
+        Way("PreTrainedTokenizerFast", _NO_EXTRA_TOKENS),
+        Way("PreTrainedTokenizerFast", {**_NO_EXTRA_TOKENS, **_NO_TOKEN_TYPES}),
+    ],
+    Stage.DECODED: [
+        *(Way("", calling=switch) for switch in _either_way("clean_up_tokenization_spaces")),
+        *(Way("", calling=switch) for switch in _either_way("spaces_between_special_tokens")),
+        Way("", {"use_fast": False}),
+        Way("", {_CLEAN_UP_BPE: True}),
+        Way("PreTrainedTokenizerFast"),
+    ],
+    Stage.PROCESSOR: [
+        Way("", {"backend": "pil"}),  # later 5.x releases prefer this to `use_fast`
+        *(Way("", switch) for switch in _either_way("use_fast")),
+        Way("", _NO_EXTRA_TOKENS),
+    ],
+}
+_CALLS = {Stage.TOKENS: "the tokenizer's call", Stage.DECODED: "decode()"}
+
+
+def run(job: DiffJob, channel: Channel) -> None:
+    """Report a finding for each stage that the record has."""
+    record: Record = torch.load(job.record, weights_only=False)  # our own file, of this run
+    for stage, reason in record.gaps.items():
+        channel.report(StageResult(stage, StageStatus.NOT_RUN, reason))
+    unrecorded = set(Stage) - {*record.probes, *record.gaps, Stage.DEFAULTS, Stage.SAVED}
+    for stage in unrecorded:
+        channel.report(StageResult(stage, StageStatus.NOT_APPLICABLE))
+
+    channel.send(Event.PROGRESS, "loading")
+    tokenizer = _Preprocessor("tokenizer", TOKENIZER, job, record, channel)
+    processor = _Preprocessor("processor", PROCESSOR, job, record, channel)
+    tokens_differ = tokenizer.replay(Stage.TOKENS, text.encode, text.token_difference)
+    tokenizer.replay(Stage.DECODED, text.decode, text.text_difference)
+    ignored = processing.TEXT_KEYS if tokens_differ else ()
+    processor.replay(Stage.PROCESSOR, processing.process, partial(processing.difference, ignored))
+    owner = processor if record.chat_is_processors else tokenizer
+    owner.replay(Stage.CHAT, text.render, text.text_difference)
+    has_template = text.has_template(tokenizer.loaded) or text.has_template(processor.loaded)
+    if has_template and Stage.CHAT in unrecorded:
+        channel.report(StageResult(Stage.CHAT, StageStatus.CHANGED, "it now finds a chat template"))
+    if Stage.OUTPUTS in record.probes:
+        _adopt_new_layout(record, processor.loaded)
+        ModelReplay(job, record, channel).run()
+
+
+def _adopt_new_layout(record: Record, processor: Any) -> None:
+    """Give the model its own processor's tensors, wherever those are laid out in another way.
+
+    A model and its processor change such a layout together, so the recorded tensors would fail
+    where no user's do.
+    """
+    for made in record.probes.get(Stage.PROCESSOR, ()):
+        now = attempt(processing.process, processor, {}, made.given)
+        if not made.worked or isinstance(now, Raised):
+            continue
+        if not processing.has_other_layout(made.seen, now):
+            continue
+        passes, searches = record.probes[Stage.OUTPUTS], record.probes.get(Stage.GENERATED, ())
+        feeds = [probe.given.arguments for probe in passes if probe.source == made.label]
+        feeds += [probe.given[0] for probe in searches if probe.source == made.label]
+        old_names = list(made.seen)  # taken first, as one of the feeds may be this very dict
+        for arguments in feeds:
+            for name in old_names:
+                arguments.pop(name, None)
+            arguments.update(now)
+
+
+class _Preprocessor:
+    """A part is a tokenizer or a processor. It is loaded when its first stage is replayed."""
+
+    def __init__(self, name: str, way: Way, job: DiffJob, record: Record, channel: Channel) -> None:
+        self._name = name
+        self._way = way
+        self._job = job
+        self._record = record
+        self._channel = channel
+        self._sound: list[_StageReplay] = []  # the stages that agree, which no remedy may break
+        self.loaded: Any = None
+
+    def replay(self, stage: Stage, use: Callable[..., Any], differ: Differ) -> bool:
+        """Report one stage, if it was recorded, and say whether it changed."""
+        probes = self._record.probes.get(stage)
+        if probes is None:
+            return False
+        if isinstance(self.loaded, Raised):  # an earlier stage has reported it
+            detail = f"the {self._name} does not load"
+            self._channel.report(StageResult(stage, StageStatus.NOT_RUN, detail))
+            return False
+        if self.loaded is None:
+            self.loaded = attempt(self._way.load, self._job)
+        if isinstance(self.loaded, Raised):
+            finding = self.loaded.as_finding(stage, f"loading the {self._name}")
+        else:
+            finding = judge(stage, probes, partial(use, self.loaded, {}), differ)
+        check = _StageReplay(probes, use, differ)
+        if finding.verdict is StageStatus.CHANGED:
+            finding = replace(finding, fixes=self._find_fix(stage, check))
+        elif finding.verdict is StageStatus.SAME:
+            self._sound.append(check)
+        self._channel.report(finding)
+        return finding.verdict is StageStatus.CHANGED
+
+    def _find_fix(self, stage: Stage, check: _StageReplay) -> tuple[Workaround, ...]:
+        """Return the first remedy that restores the stage, if one does, and keep it in force."""
+        self._channel.send(Event.PROGRESS, f"looking for a fix for {stage.value}")
+        for remedy in _REMEDIES.get(stage, ()):
+            if remedy.calling:
+                if check.holds(self.loaded, remedy.calling):
+                    return (Workaround(as_arguments(remedy.calling), _CALLS[stage]),)
+                continue
+            way = Way(remedy.loader or self._way.loader, {**self._way.loading, **remedy.loading})
+            try:
+                loaded = way.load(self._job)
+            except Exception:  # most remedies suit only some releases
+                continue
+            if all(wanted.holds(loaded, {}) for wanted in (check, *self._sound)):
+                self._way, self.loaded = way, loaded
+                self._sound.append(check)
+                return (_as_fix(remedy, way),)
+        return ()
+
+
+@dataclass(frozen=True)
+class _StageReplay:
+    """This is all that it takes to replay one stage."""
+
+    probes: Sequence[Probe]
+    use: Callable[..., Any]
+    differ: Differ
+
+    def holds(self, part: Any, extra: Mapping[str, Any]) -> bool:
+        """Say whether a tokenizer or processor, called with `extra`, gives what was recorded."""
+        return restores(self.probes, lambda: partial(self.use, part, extra), self.differ)
+
+
+def _as_fix(remedy: Way, way: Way) -> Workaround:
+    if not remedy.loader:
+        return Workaround(as_arguments(remedy.loading), f"{way.loader}.from_pretrained()")
+    arguments = filter(None, ["...", as_arguments(way.loading)])
+    return Workaround(f"{remedy.loader}.from_pretrained({', '.join(arguments)})")

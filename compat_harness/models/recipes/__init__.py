@@ -1,0 +1,122 @@
+"""Recipes for the tiny checkpoint of every model type of transformers.
+
+A *model type* is the `model_type` of a config, such as "opt". Its *recipe* holds a shrunk config,
+and the name and shape of each tensor as an early release saved them. The weights are drawn from
+those names, so the checkpoint is the same bytes under every release, and none of them writes it.
+
+tools/recipes.py makes the two data files beside this one. `index.json` lists the types, and is
+all that planning needs. `recipes.zip` has each type's recipe, and its default config at full size
+for the doctor. Nothing here imports torch.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import zipfile
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+INDEX = Path(__file__).with_name("index.json")
+ARCHIVE = Path(__file__).with_name("recipes.zip")
+FULL_SIZE_CONFIGS = "full size.json"  # its name in the archive, which no type can have
+
+# The gaps that are told apart from the rest.
+NO_MODEL = "it is the config of one part of a model, and has no class of its own"
+NO_TASK = "it takes neither text, images nor sound"
+NEEDS_PACKAGE = "it needs a package that is not installed"
+
+# Config keys for the number of experts, and for how many of them one token goes to.
+EXPERT_COUNT = re.compile(r"(num|n)_(?!shared|.*_shared).*experts$|_expert_num$")
+EXPERTS_PER_TOKEN = re.compile(r"experts_per_tok|^(moe|router)_top_?k$|^moe_k$|top_k_experts")
+
+
+class CannotShrinkError(Exception):
+    """No recipe could be made for a model type. The message says why, in one line."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to write one model type's tiny checkpoint, and to run it."""
+
+    made_with: str  # the release of transformers that named the tensors
+    task: str  # the `key` of a task
+    feed: dict[str, Any]  # the fields of that task's `Feed`
+    config: dict[str, Any]  # the whole config.json
+    tensors: dict[str, dict[str, Any]]  # see `weights.py`
+    seed: int = 0  # chosen so that no router or top-k is near a tie
+    gain: float = 1.0  # scales the spread of the weights
+    # Config keys, as dotted paths, that were given unusual values so that ignoring one shows.
+    traits: list[str] = field(default_factory=list)
+
+    def to_json(self) -> str:
+        """Return the recipe as text, which is the same for equal recipes."""
+        return json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+
+
+@dataclass(frozen=True)
+class IndexEntry:
+    """What the index says of one model type. It has either a task, or a gap."""
+
+    task: str = ""
+    made_with: str = ""
+    gap: str = ""  # why there is no recipe
+
+    @property
+    def has_model(self) -> bool:
+        """Say whether the type is a model, and not just the config of one part of another."""
+        return self.gap != NO_MODEL
+
+    @property
+    def is_retried(self) -> bool:
+        """Say whether a sweep should try again, since it may have a package that was missing."""
+        return self.gap.startswith(NEEDS_PACKAGE)
+
+
+@lru_cache(maxsize=None)
+def index() -> dict[str, IndexEntry]:
+    """Return every model type that was known when the recipes were made, by name."""
+    return {name: IndexEntry(**fields) for name, fields in json.loads(INDEX.read_bytes()).items()}
+
+
+def listed_type(name: str) -> str | None:
+    """Return the type in the index that has this name, in whatever letter case."""
+    return _types_by_lower_case().get(name.lower())
+
+
+@lru_cache(maxsize=None)
+def _types_by_lower_case() -> dict[str, str]:
+    return {model_type.lower(): model_type for model_type in index()}
+
+
+def shipped_recipe(model_type: str) -> Recipe:
+    """Return the recipe of a type whose entry in the index has no gap."""
+    with zipfile.ZipFile(ARCHIVE) as archive:
+        return Recipe(**json.loads(archive.read(f"{model_type}.json")))
+
+
+@lru_cache(maxsize=None)
+def full_size_configs() -> dict[str, dict[str, Any]]:
+    """Return the default config of each type that has one. It is usually its first checkpoint's."""
+    with zipfile.ZipFile(ARCHIVE) as archive:
+        return dict(json.loads(archive.read(FULL_SIZE_CONFIGS)))
+
+
+def with_every_expert(recipe: Recipe) -> Recipe:
+    """Return the recipe with routers that choose all their experts. The weights stay the same."""
+    return replace(recipe, config=_routed_to_all(recipe.config))
+
+
+def _routed_to_all(section: dict[str, Any]) -> dict[str, Any]:
+    counts = [value for key, value in section.items() if EXPERT_COUNT.search(key) and value]
+    changed = {}
+    for key, value in section.items():
+        if isinstance(value, dict):
+            changed[key] = _routed_to_all(value)
+        elif counts and isinstance(value, int) and EXPERTS_PER_TOKEN.search(key):
+            changed[key] = counts[0]
+        elif counts and key == "topk_group" and section.get("n_group"):
+            changed[key] = section["n_group"]
+    return {**section, **changed}

@@ -1,0 +1,105 @@
+"""Writes compat/facts/defect_sizes.json: how far off each shipped defect's cells were measured.
+
+    python tools/defect_sizes.py [RESULTS]...
+
+Each argument is a results file, or a folder: that of a sweep, or of a history. The default is the
+published history. Run this after adding a row to defects.toml, or after adding to the history. A
+defect's sizes are kept for any model and check of which the results have no cell.
+"""
+
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from compat.chronicle import reading
+from compat.chronicle.folder import Folder
+from compat.chronicle.labelling import Labeller
+from compat.chronicle.reading import Entry
+from compat.errors import CompatError
+from compat.results import store
+from compat_harness.cells import Case, Status
+from compat_harness.known import DEFECT_SIZES, shipped_defects, size_key
+
+HISTORY = Path(__file__).parents[1] / "reports" / "history"
+# A size excuses any within a factor of 1.5, so one this near to another adds little.
+NEAR = 1.1
+
+Sizes = dict[str, dict[str, list[float | None]]]  # by a defect's reason, and then by `size_key`
+
+
+def cells_in(source: Path) -> Iterator[tuple[Case, Entry]]:
+    """Yield the cells of a history's releases, and those of any other results at this path."""
+    folder = Folder(source)
+    chronicle = reading.read(folder)
+    for slot, entries in chronicle.entries.items():
+        yield from ((slot.case, entry) for entry in entries.values())
+    for file in set(store.find(source)) - set(map(folder.file_of, chronicle.releases)):
+        results = store.read_as_written(file)
+        environments = {environment.id: environment for environment in results.environments}
+        for cell in results.cells:
+            environment = environments[cell.environment]
+            yield cell.case, Entry(environment, cell.status, cell.detail, cell.difference)
+
+
+def measured_sizes(cells: Iterable[tuple[Case, Entry]]) -> Sizes:
+    """Return the sizes of each defect's cells: none where all passed. None stands for no number."""
+    # A defect that has a message is told by that, and needs no size.
+    defects = [row for row in shipped_defects() if row.explains(Status.MISMATCH, "")]
+    labeller = Labeller([row for row in defects if not row.detail])
+    found: dict[str, dict[str, set[float | None]]] = defaultdict(lambda: defaultdict(set))
+    for case, entry in cells:
+        for defect in labeller.expecting(entry.environment, case) if entry.status.ran else ():
+            sizes = found[defect.reason][size_key(case)]
+            if entry.status is Status.MISMATCH:
+                sizes.add(None if entry.difference is None else float(f"{entry.difference:.2g}"))
+    return {
+        reason: {key: thinned(sizes) for key, sizes in by_key.items()}
+        for reason, by_key in found.items()
+    }
+
+
+def thinned(sizes: set[float | None]) -> list[float | None]:
+    """Return few sizes, such that each of these is near one of them."""
+    if None in sizes:  # which excuses a mismatch of any size
+        return [None]
+    kept: list[float] = []
+    for size in sorted(size for size in sizes if size is not None):
+        if not kept or size > kept[-1] * NEAR:
+            kept.append(size)
+    return [*kept]
+
+
+def updated(shipped: Sizes, measured: Sizes) -> Sizes:
+    """Return the measured sizes, and the shipped ones that were not measured again."""
+    sizes = {}
+    for reason in sorted({defect.reason for defect in shipped_defects()}):
+        by_key = shipped.get(reason, {}) | measured.get(reason, {})
+        if kept := {key: values for key, values in sorted(by_key.items()) if values}:
+            sizes[reason] = kept
+    return sizes
+
+
+def as_text(sizes: Sizes) -> str:
+    """Return the sizes as JSON with one key to a line, so that a change reads well as a diff."""
+    defects = []
+    for reason, by_key in sizes.items():
+        lines = [f"  {json.dumps(key)}: {json.dumps(values)}" for key, values in by_key.items()]
+        defects.append(f" {json.dumps(reason)}: {{\n" + ",\n".join(lines) + "\n }")
+    return "{\n" + ",\n".join(defects) + "\n}\n"
+
+
+def made_from(sources: Iterable[Path]) -> str:
+    """Return what defect_sizes.json is to hold, given these results."""
+    measured = measured_sizes(cell for source in sources for cell in cells_in(source))
+    return as_text(updated(json.loads(DEFECT_SIZES.read_bytes()), measured))
+
+
+if __name__ == "__main__":
+    try:
+        text = made_from([Path(argument) for argument in sys.argv[1:]] or [HISTORY])
+    except CompatError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
+    DEFECT_SIZES.write_text(text, encoding="utf-8")

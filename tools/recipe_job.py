@@ -1,0 +1,85 @@
+"""The job that tools/recipes.py runs in each release: make recipes, or verify those of another.
+
+Each type is handled in a fork, so that one that crashes or hangs costs only itself. Its answer is
+a JSON file, with the key "recipe" or "gap". A verified recipe is answered with an empty object.
+The job can also describe a type, and then answers with its full-size "config".
+
+A *recipe* is what a type's tiny checkpoint is written from: a config, and its tensors' shapes.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from compat_harness.failures import outcome_of
+from compat_harness.measure import stability
+from compat_harness.models.recipes import CannotShrinkError, Recipe
+from compat_harness.models.shrinking import defaults
+from compat_harness.workers import forking
+
+_CPU_SECONDS_FOR_A_TYPE = 120
+
+
+def main(job: dict[str, Any]) -> None:
+    """Answer for each type under "make", "verify" and "describe", into the folder "out"."""
+    transformers.logging.set_verbosity_error()
+    warnings.simplefilter("ignore")
+    forking.import_what_types_share(trains=False)
+    out = Path(job["out"])
+    for model_type in job.get("describe", ()):  # this builds no model, so it needs no fork
+        answer = out / f"{model_type}.json"
+        answer.write_text(json.dumps(_described(model_type)), encoding="utf-8")
+
+    tasks = {name: partial(_made, name) for name in job.get("make", ())}
+    tasks.update(
+        {name: partial(_verified, name, one) for name, one in job.get("verify", {}).items()}
+    )
+    for model_type, task in tasks.items():
+        if model_type not in transformers.CONFIG_MAPPING:
+            continue
+        answer = out / f"{model_type}.json"
+        with tempfile.TemporaryDirectory() as scratch:
+            os.waitpid(forking.fork(partial(_answer, task, answer), Path(scratch)), 0)
+        if not answer.exists():
+            answer.write_text(json.dumps({"gap": "shrinking it crashed or hung"}), encoding="utf-8")
+
+
+def _answer(task: Any, answer: Path) -> None:
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_TYPE)  # whose signal ends the fork
+    answer.write_text(json.dumps(task()), encoding="utf-8")
+
+
+def _described(model_type: str) -> dict[str, Any]:
+    try:
+        return {"config": defaults.full_size_config(model_type)}
+    except Exception as error:  # some types are only ever put together from two others
+        return {"gap": outcome_of(error).detail}
+
+
+def _made(model_type: str) -> dict[str, Any]:
+    try:
+        return {"recipe": json.loads(stability.stable_recipe(model_type).to_json())}
+    except CannotShrinkError as error:
+        return {"gap": str(error)}
+
+
+def _verified(model_type: str, recipe: dict[str, Any]) -> dict[str, Any]:
+    try:
+        is_stable = stability.is_stable(Recipe(**recipe), model_type)
+    except Exception as error:
+        return {"gap": outcome_of(error).detail}
+    return {} if is_stable else {"gap": "its outputs are not finite, or rounding moves them"}
+
+
+if __name__ == "__main__":
+    main(json.load(sys.stdin))
