@@ -62,7 +62,7 @@ class Environment:
 
     def install(self, *words: str) -> None:
         """Install with uv, and stop if that fails."""
-        self.run(find_uv_bin(), "pip", "install", *Sources().options, *words).check_returncode()
+        self.run(find_uv_bin(), "pip", "install", *Sources().uv.options, *words).check_returncode()
 
     def doctor(self, options: str) -> tuple[int, dict[str, Any]]:
         """Return the doctor's exit code and its answer."""

@@ -1,12 +1,12 @@
-"""Runs one job in any interpreter, with nothing installed: `python path/to/__main__.py JOB.json`.
+"""Runs one job in any interpreter, with nothing installed: `python path/to/__main__.py`.
 
-The job file is a JSON object. Its `task` names a module of this package (such as `worker` or
-`probe`), whose `main` function gets the other keys. With `-` for the file, the job is the first
-line of stdin.
+The job is a JSON object on the first line of stdin. Its `task` names a module of this package,
+whose `main` gets the other keys and the file to report to. The process ends when stdin closes.
 """
 
 import importlib.util
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -21,12 +21,11 @@ def _register_package() -> None:
     sys.modules["compat_harness"] = importlib.util.module_from_spec(spec)
 
 
-def _read_job(source: str) -> bytes:
-    return sys.stdin.buffer.readline() if source == "-" else Path(source).read_bytes()
-
-
 if __name__ == "__main__":
     _register_package()
-    job = json.loads(_read_job(sys.argv[1]))
+    from compat_harness.workers import lifeline
+
+    job = json.loads(sys.stdin.buffer.readline())
+    lifeline.when_parent_ends(lambda: os._exit(1))
     module = importlib.import_module(f"compat_harness.{job.pop('task')}")
-    module.main(job)
+    module.main(job, Path(job.pop("events")))

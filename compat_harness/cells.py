@@ -88,12 +88,21 @@ PROJECT_TESTS = Case.of_plain_test("the project's tests")
 # Stands for what a worker does after its last test. It has a cell only if that goes wrong.
 PROCESS_END = Case.of_plain_test("the end of the process")
 
-# Details that other modules look for.
-DAMAGED_BYTECODE = "a .pyc file of this environment is damaged"
-GPU_UNUSABLE = "this machine's GPU cannot be used"
-NO_TESTS = "no test was collected"
+
+class Reason(str, Enum):
+    """Why a cell ended as it did, where compat acts on that. Nothing reads it from the detail."""
+
+    NOT_INSTALLED = "not-installed"  # the path's package is missing
+    NO_CHECKPOINT = "no-checkpoint"  # compat cannot make this type tiny
+    NO_TESTS = "no-tests"  # pytest collected none
+    GPU_UNUSABLE = "gpu-unusable"
+    DAMAGED_BYTECODE = "damaged-bytecode"
+    OTHER_PATH = "other-path"  # the release ran another attention path than was asked for
+    NOT_FINITE = "not-finite"  # or of another shape, so that the difference has no size
+    INTERRUPTED = "interrupted"  # the sweep or its session ended before this cell
+
+
 NO_TINY_CHECKPOINT = "compat has no tiny checkpoint of this type"
-WRAPPER_AT_FAULT = "the wrapper is the cause"
 
 
 @dataclass(frozen=True)
@@ -109,11 +118,13 @@ class Outcome:
     # How it failed, where no numbers tell: the exception's type, a signal's name, or "timeout".
     exception: str | None = None
     fingerprint: Fingerprint | None = None  # of the outputs, in a `forward` cell
+    reason: Reason | None = None
+    by_wrapper: bool = False  # the stock model does not fail so, and the project's wrapper does
 
 
 class Stop(Exception):
     """Raised anywhere in a check to end it early, with this outcome."""
 
-    def __init__(self, status: Status, detail: str) -> None:
+    def __init__(self, status: Status, detail: str, reason: Reason | None = None) -> None:
         super().__init__(detail)
-        self.outcome = Outcome(status, detail)
+        self.outcome = Outcome(status, detail, reason=reason)

@@ -9,9 +9,10 @@ from __future__ import annotations
 import errno
 import re
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
-from compat_harness.cells import DAMAGED_BYTECODE, GPU_UNUSABLE, Outcome, Status, Stop
+from compat_harness.cells import Outcome, Reason, Status, Stop
 from compat_harness.privacy import Filter
 
 DETAIL_LIMIT = 300  # characters, counted from the start
@@ -68,9 +69,14 @@ def outcome_of(error: BaseException) -> Outcome:
 
     excuse = _why_not_a_finding(chain, detail, trace)
     if excuse:
-        return Outcome(Status.NOT_RUN, excuse, traceback=as_traceback(trace))
+        return replace(excuse.outcome, traceback=as_traceback(trace))
     exception = type(root).__name__
     return Outcome(Status.ERROR, detail, traceback=as_traceback(trace), exception=exception)
+
+
+def gpu_unusable(cause: str) -> Stop:
+    """Return the end of a cell that did not run because of the GPU."""
+    return Stop(Status.NOT_RUN, f"this machine's GPU cannot be used: {cause}", Reason.GPU_UNUSABLE)
 
 
 def _chain_of_causes(error: BaseException) -> list[BaseException]:
@@ -83,19 +89,20 @@ def _chain_of_causes(error: BaseException) -> list[BaseException]:
     return chain
 
 
-def _why_not_a_finding(chain: list[BaseException], detail: str, trace: str) -> str | None:
+def _why_not_a_finding(chain: list[BaseException], detail: str, trace: str) -> Stop | None:
     """Return why the failure is the machine's or ours, or None if it is the packages'."""
     if any(_is_resource_exhaustion(link) for link in chain):
-        return f"this machine ran out of room: {detail}"
+        return Stop(Status.NOT_RUN, f"this machine ran out of room: {detail}")
     # These are what `marshal` raises when importlib hands it a .pyc file that is cut short.
     if "_compile_bytecode" in trace and isinstance(chain[-1], (EOFError, ValueError, TypeError)):
-        return DAMAGED_BYTECODE
+        detail = "a .pyc file of this environment is damaged"
+        return Stop(Status.NOT_RUN, detail, Reason.DAMAGED_BYTECODE)
     if "busy or unavailable" in detail:  # another process holds a GPU that is in exclusive mode
-        return f"{GPU_UNUSABLE}: {detail}"
+        return gpu_unusable(detail)
     if "InvalidCxxCompiler" in trace:
-        return "torch.compile needs a C++ compiler, and none was found"
+        return Stop(Status.NOT_RUN, "torch.compile needs a C++ compiler, and none was found")
     if _was_raised_by_harness(chain[0]):
-        return f"the harness does not fit this release: {detail}"
+        return Stop(Status.NOT_RUN, f"the harness does not fit this release: {detail}")
     return None
 
 

@@ -2,7 +2,7 @@
 
 compat runs this once in each "witness": a transformers release that the family's recipe names.
 The first witness draws the weights and records its outputs and gradients as the goldens. Every
-witness must then reproduce them. A failure ends the process with a one-line message.
+witness must then reproduce them.
 """
 
 from __future__ import annotations
@@ -18,18 +18,30 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from compat_harness.cells import Status, Stop
+from compat_harness.failures import outcome_of
 from compat_harness.measure import gradients, loading, tolerance
 from compat_harness.measure.bench import GOLDEN_OUTPUTS
 from compat_harness.measure.scratch import scratch_folder
 from compat_harness.models.families import CONFIG, GOLDENS, RECIPE, WEIGHTS, Family
+from compat_harness.workers import events
 
 _SPREAD = 0.2  # default initialisation is too small to show a dropped window or softcap
 _GRID = 128  # multiples of 1/128 below 2 are exact in float16 and bfloat16 too
 _CLEAR_MARGIN = 0.5  # what switching a trait off must move the logits by, to show in 16 bits
 
 
-def main(job: dict[str, Any]) -> None:
-    """Act as one witness, on each of the job's attention paths."""
+def main(job: dict[str, Any], events_file: Path) -> None:
+    """Write or confirm the checkpoint on each of the job's attention paths, and report on it."""
+    try:
+        _freeze(job)
+    except Exception as error:
+        events.append(events_file, {"problem": outcome_of(error).detail})
+    else:
+        events.append(events_file, {"problem": None})
+
+
+def _freeze(job: dict[str, Any]) -> None:
     family = Family("new", Path(job["folder"]))
     first_path = job["paths"][0]
     if not family.is_frozen:
@@ -44,7 +56,7 @@ def main(job: dict[str, Any]) -> None:
         outputs = _outputs_with_config(family, switch_off, first_path)
         gap = tolerance.difference(outputs, goldens[GOLDEN_OUTPUTS])
         if gap < _CLEAR_MARGIN:
-            raise SystemExit(f"switching {trait} off moves the logits by only {gap:.2g}")
+            raise Stop(Status.MISMATCH, f"switching {trait} off moves the logits by only {gap:.2g}")
 
 
 def _draw_weights(family: Family, norm_mean: float) -> None:
@@ -88,7 +100,9 @@ def _require_agreement(family: Family, path: str, goldens: dict[str, Tensor]) ->
     output_gap = tolerance.difference(outputs, expected_outputs) / tolerance.size(expected_outputs)
     gap = max(output_gap, gradients.worst_difference(measured, expected).share)
     if gap > tolerance.allowed("float32", scale=1.0, eager_noise=0.0, tiny=True):
-        raise SystemExit(f"{path} disagrees with the first witness by {gap:.2g} (relative)")
+        raise Stop(
+            Status.MISMATCH, f"{path} disagrees with the first witness by {gap:.2g} (relative)"
+        )
 
 
 def _outputs_with_config(family: Family, changes: dict[str, Any], path: str) -> Tensor:

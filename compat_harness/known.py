@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any, Iterable, Mapping
 
 from compat_harness import checks, sizes
-from compat_harness.cells import WRAPPER_AT_FAULT, Case, Outcome, Status
+from compat_harness.cells import Case, Outcome, Status
 from compat_harness.models.families import spellings
 from compat_harness.versions import within
 
@@ -183,7 +183,7 @@ def _is_as_measured(defect: Known, case: Case, outcome: Outcome) -> bool:
 
     Otherwise the defect would hide any other fault in its cells, such as a project's own.
     """
-    if outcome.detail.startswith(WRAPPER_AT_FAULT) and not defect.facts.get("through_wrapper"):
+    if outcome.by_wrapper and not defect.facts.get("through_wrapper"):
         return False
     if defect.detail:  # the message, which has been matched already, tells this failure apart
         return True

@@ -17,18 +17,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Callable, Collection, Mapping
 
 from compat_harness import checks, stack
-from compat_harness.cells import (
-    DEFAULT_PATH,
-    FLEX,
-    GPU_UNUSABLE,
-    WRAPPER_AT_FAULT,
-    Case,
-    Outcome,
-    Status,
-    Stop,
-)
+from compat_harness.cells import DEFAULT_PATH, FLEX, Case, Outcome, Status, Stop
 from compat_harness.checks import Prerequisite
-from compat_harness.failures import outcome_of
+from compat_harness.failures import gpu_unusable, outcome_of
 from compat_harness.measure import compiling
 from compat_harness.models.families import Family, TypeFamily
 from compat_harness.models.recipes import Recipe
@@ -91,10 +82,7 @@ class Runner:
         """Return the family's bench. Cases come family by family, so only one's is kept."""
         # A sweep starts a new process instead, but a plain pytest run cannot.
         if stack.is_device_broken(self.device):
-            raise Stop(
-                Status.NOT_RUN, f"{GPU_UNUSABLE}: every call fails, as after a failed kernel"
-            )
-
+            raise gpu_unusable("every call fails, as after a failed kernel")
         from compat_harness import adapters
         from compat_harness.measure.bench import Bench
 
@@ -186,6 +174,5 @@ def _fail_alike(stock: Outcome, wrapped: Outcome) -> bool:
 def _blame_wrapper(wrapped: Outcome, evidence: str) -> Outcome:
     """Make a wrapped model's outcome red. To refuse what the stock model does is a fault too."""
     status = wrapped.status if wrapped.status.is_red else Status.MISMATCH
-    return replace(
-        wrapped, status=status, detail=f"{WRAPPER_AT_FAULT}; {evidence}: {wrapped.detail}"
-    )
+    detail = f"the wrapper is the cause; {evidence}: {wrapped.detail}"
+    return replace(wrapped, status=status, detail=detail, by_wrapper=True)

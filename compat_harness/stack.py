@@ -18,8 +18,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Mapping
 
-from compat_harness.cells import GPU_UNUSABLE, Status, Stop
-from compat_harness.failures import first_sentence
+from compat_harness.cells import Status, Stop
+from compat_harness.failures import first_sentence, gpu_unusable
 from compat_harness.workers.jobs import RESTART_CODE
 
 # The library through which the doctor reads the driver. Where it is missing, there is no driver.
@@ -86,7 +86,7 @@ def choose_device() -> str:
     if not torch.cuda.is_available():
         is_cuda_build = bool(getattr(getattr(torch, "version", None), "cuda", None))
         if is_cuda_build and not are_gpus_hidden_on_purpose() and _has_nvidia_driver():
-            raise Stop(Status.NOT_RUN, gpu_unusable(_why_cuda_does_not_start()))
+            raise no_usable_gpu(_why_cuda_does_not_start())
         return "cpu"
     # TF32 rounds float32 products to 10 bits, which is far outside the float32 tolerance.
     torch.backends.cuda.matmul.allow_tf32 = False
@@ -103,9 +103,9 @@ def are_gpus_hidden_on_purpose() -> bool:
     return not (setting[:1].isdecimal() or setting.startswith(("GPU-", "MIG-")))
 
 
-def gpu_unusable(cause: str) -> str:
-    """Return the detail of a cell that did not run because of the GPU."""
-    return f'{GPU_UNUSABLE}: {cause}. To run on the CPU, set CUDA_VISIBLE_DEVICES=""'
+def no_usable_gpu(cause: str) -> Stop:
+    """Return the end of a cell for which the GPU would not start, with the way round that."""
+    return gpu_unusable(f'{cause}. To run on the CPU, set CUDA_VISIBLE_DEVICES=""')
 
 
 def _has_nvidia_driver() -> bool:

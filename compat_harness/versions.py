@@ -52,6 +52,16 @@ def specifier(pattern: str) -> SpecifierSet:
     return SpecifierSet(f"=={pattern}" if has_no_operator else pattern)
 
 
+def admits(wanted: SpecifierSet | str, version: str) -> bool:
+    """Say whether a requirement's range lets an installer take a version.
+
+    So ">=5.0" does not admit 5.0.0rc1. `within` is for what a release does: that build behaves as
+    5.0 does.
+    """
+    allowed = specifier(wanted) if isinstance(wanted, str) else wanted
+    return not allowed or (is_version(version) and allowed.contains(version, prereleases=True))
+
+
 def within(version: str | int, ranges: str | Sequence[str]) -> bool:
     """Say whether a version, a compute capability or a size lies in any of the ranges."""
     alternatives = [ranges] if isinstance(ranges, str) else ranges

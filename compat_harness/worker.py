@@ -26,21 +26,20 @@ from compat_harness.cells import PROCESS_END, Case
 from compat_harness.failures import outcome_of
 from compat_harness.models.families import Family, TypeFamily
 from compat_harness.runner import Runner
-from compat_harness.workers import forking, lifeline
+from compat_harness.workers import forking
 from compat_harness.workers.jobs import WorkerJob
 from compat_harness.workers.journal import Journal
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
-def main(document: dict[str, Any]) -> None:
+def main(document: dict[str, Any], events: Path) -> None:
     """Run the job that the launcher read."""
     _log_stack_on_death()
     _log_in_utf8()
-    lifeline.when_parent_ends(lambda: os._exit(1))
     job = WorkerJob.from_json(document)
     privacy.remember(job.private_settings)
-    journal = Journal(Path(job.journal))
+    journal = Journal(events)
     runner = _runner_for(job, job.eager_crashes, journal)
 
     gc.disable()

@@ -13,14 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from compat.chronicle import reading
-from compat.chronicle.folder import Folder
-from compat.chronicle.labelling import Labeller
-from compat.chronicle.reading import Entry
+from compat.defects.labelling import Labeller
 from compat.errors import CompatError
 from compat.results import store
-from compat_harness.cells import Case, Status
+from compat.results.model import Cell, Environment
+from compat_harness.cells import Status
 from compat_harness.known import DEFECT_SIZES, shipped_defects, size_key
+from tools.history.folder import Folder
 
 HISTORY = Path(__file__).parents[1] / "reports" / "history"
 # A size excuses any within a factor of 1.5, so one this near to another adds little.
@@ -29,31 +28,26 @@ NEAR = 1.1
 Sizes = dict[str, dict[str, list[float | None]]]  # by a defect's reason, and then by `size_key`
 
 
-def cells_in(source: Path) -> Iterator[tuple[Case, Entry]]:
+def cells_in(source: Path) -> Iterator[tuple[Cell, Environment]]:
     """Yield the cells of a history's releases, and those of any other results at this path."""
     folder = Folder(source)
-    chronicle = reading.read(folder)
-    for slot, entries in chronicle.entries.items():
-        yield from ((slot.case, entry) for entry in entries.values())
-    for file in set(store.find(source)) - set(map(folder.file_of, chronicle.releases)):
-        results = store.read_as_written(file)
+    for file in {*map(folder.file_of, folder.releases()), *store.find(source)}:
+        results = store.read(file)
         environments = {environment.id: environment for environment in results.environments}
-        for cell in results.cells:
-            environment = environments[cell.environment]
-            yield cell.case, Entry(environment, cell.status, cell.detail, cell.difference)
+        yield from ((cell, environments[cell.environment]) for cell in results.cells)
 
 
-def measured_sizes(cells: Iterable[tuple[Case, Entry]]) -> Sizes:
+def measured_sizes(cells: Iterable[tuple[Cell, Environment]]) -> Sizes:
     """Return the sizes of each defect's cells: none where all passed. None stands for no number."""
     # A defect that has a message is told by that, and needs no size.
     defects = [row for row in shipped_defects() if row.explains(Status.MISMATCH, "")]
     labeller = Labeller([row for row in defects if not row.detail])
     found: dict[str, dict[str, set[float | None]]] = defaultdict(lambda: defaultdict(set))
-    for case, entry in cells:
-        for defect in labeller.expecting(entry.environment, case) if entry.status.ran else ():
-            sizes = found[defect.reason][size_key(case)]
-            if entry.status is Status.MISMATCH:
-                sizes.add(None if entry.difference is None else float(f"{entry.difference:.2g}"))
+    for cell, environment in cells:
+        for defect in labeller.expecting(environment, cell.case) if cell.status.ran else ():
+            sizes = found[defect.reason][size_key(cell.case)]
+            if cell.status is Status.MISMATCH:
+                sizes.add(None if cell.difference is None else float(f"{cell.difference:.2g}"))
     return {
         reason: {key: thinned(sizes) for key, sizes in by_key.items()}
         for reason, by_key in found.items()

@@ -179,11 +179,11 @@ jobs:
           UV_TORCH_BACKEND: cpu
         run: |
           # Exit 3 means that cells are left, which a later night takes up.
-          python scripts/history.py add --minutes 180 || [ $? -eq 3 ]
+          python -m tools.history add --minutes 180 || [ $? -eq 3 ]
           {
             echo '```'
-            python scripts/history.py coverage
-            python scripts/history.py groups --untraced --top 10
+            python -m tools.history coverage
+            python -m tools.history groups --untraced --top 10
             echo '```'
           } > reports/history/summary.md
       - uses: actions/upload-artifact@v4
@@ -210,7 +210,7 @@ jobs:
       - run: |
           made="$RUNNER_TEMP/history"
           cp "$made"/transformers-*.json.gz "$made/groups.json.gz" reports/history
-          python scripts/history.py publish
+          python -m tools.history publish
           git add --intent-to-add reports/history
       - env:
           GH_TOKEN: ${{ secrets.BUMP_TOKEN || github.token }}

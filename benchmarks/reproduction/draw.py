@@ -18,12 +18,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from compat.chronicle import groups
-from compat.chronicle.folder import Folder
-from compat.chronicle.groups import Group, Kind
 from compat.environments.installer import Installer
 from compat.index.sources import Sources
 from compat_harness.cells import USUAL_PATHS
+from tools.history import groups
+from tools.history.folder import Folder
+from tools.history.groups import Group, Kind
 
 HERE = Path(__file__).parent
 PROJECT = HERE.parents[1]

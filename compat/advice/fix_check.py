@@ -72,15 +72,6 @@ class CheckedFix:
         return bool(self.resolves) and not self.unread
 
     @property
-    def changes_nothing(self) -> bool:
-        """Whether its requirements are met already, so that running it could mend nothing."""
-        fix = self.fix
-        acts_anyway = fix.removals or fix.shell_command or FORCE_REINSTALL in fix.arguments
-        if not fix.requirements or acts_anyway or self.unread:
-            return False
-        return bool(self.resolves) and not self.moves
-
-    @property
     def note(self) -> str:
         """One sentence on how far the fix was checked. Empty if it installs nothing."""
         if self.resolves is None:
@@ -103,7 +94,8 @@ class FixChecker:
     """Checks fixes for one machine. Making one costs nothing, and equal fixes are checked once.
 
     `environment` is the one that the snapshot was read from, if it is on this machine. `lookups`
-    are the names that the user allows to be sent to the index.
+    are the names that the user allows to be sent to the index, or None for a command that has no
+    `--lookup`.
     """
 
     def __init__(
@@ -112,7 +104,7 @@ class FixChecker:
         environment: Interpreter | None = None,
         *,
         offline: bool = False,
-        lookups: Collection[str] = (),
+        lookups: Collection[str] | None = None,
     ) -> None:
         self._snapshot = snapshot
         self._environment = environment
@@ -128,22 +120,26 @@ class FixChecker:
         if self._offline or self._outage:
             return CheckedFix(fix, None, reason=self._outage or "--offline")
         if fix not in self._checked:
-            try:
-                self._checked[fix] = self._resolve(fix)
-            except InvalidRequirement:
-                return CheckedFix(fix, None, reason="it installs from a path or an address")
-            except CompatError as error:
-                return CheckedFix(fix, None, reason=self._reason_for(str(error)))
+            self._checked[fix] = self._try(fix)
         return self._checked[fix]
 
-    def _reason_for(self, message: str) -> str:
-        """Word a failure. One that is not about this fix would come again, so it is remembered."""
-        if "--lookup" in message or "from an address" in message:
-            return message
-        if "No solution found" in message and "network" not in message.lower():
-            return message.partition("dependencies: ")[2][:_LONGEST_REASON].rstrip(".")
-        self._outage = "the package index could not be asked"
-        return self._outage
+    def _try(self, fix: Fix) -> CheckedFix:
+        from compat.environments.dry_run import NotAskedError
+        from compat.index.uv.errors import NotOnIndexError
+
+        try:
+            return self._resolve(fix)
+        except InvalidRequirement:
+            reason = "it installs from a path or an address"
+        except NotAskedError as error:
+            reason = str(error)
+            if error.private_name and self._lookups is not None:
+                reason += f"; allow it with --lookup {error.private_name}"
+        except NotOnIndexError as error:
+            reason = error.reason[:_LONGEST_REASON].rstrip(".")
+        except CompatError:  # it is not about this fix, and would come again
+            reason = self._outage = "the package index could not be asked"
+        return CheckedFix(fix, None, reason=reason)
 
     def _resolve(self, fix: Fix) -> CheckedFix:
         from compat.environments.dry_run import DryRun, InstallStep, dry_run
@@ -175,12 +171,12 @@ class FixChecker:
         )
 
     def _conflicts_in(self, outcome: "DryRun") -> list[Conflict]:
-        """Return one conflict for each package that objected."""
+        """Return one conflict for each package whose requirement the fix broke."""
         conflicts: dict[str, Conflict] = {}
-        for objection in outcome.objections:
-            holder, needed = objection.holder, objection.requirement
+        for broken in outcome.broken:
+            holder, needed = broken.holder, broken.requirement
             if outcome.is_resolved and holder not in outcome.moves:
-                continue  # its objection was to a move that the amended fix no longer makes
+                continue  # it was broken by a move that the amended fix no longer makes
             version = self._inventory.versions.get(holder, "")
             requirement = f"{needed.name}{needed.specifier}"
             if holder not in conflicts or needed.name == "torch":  # the cause, where it is one
@@ -206,7 +202,7 @@ class FixChecker:
         from compat.environments import inventory
 
         snapshot = self._snapshot
-        taken = inventory.take(snapshot.packages, self._environment, self._lookups)
+        taken = inventory.take(snapshot.packages, self._environment, self._lookups or ())
         declared = tuple(map(Requirement, snapshot.declared))
         if not declared:
             return taken

@@ -12,14 +12,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from compat.bisect.bisection import Bisection
 from compat.bisect.cell_test import bisect_cells
 from compat.bisect.command_test import bisect_command
 from compat.errors import ExitCode
-from compat.gate.regression import Sweep
 from compat.index.listing import Index
 from compat.matrix.loading import Matrix
-from compat.trials.bisection import Bisection, versions_between
-from compat.trials.search import Boundary
+from compat.trials.search import Boundary, versions_between
+from compat.trials.sweeps import Sweep
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from compat.bisect.bisection import Bisection
 from compat.environments.spec import FLASH_ATTN
 from compat.errors import CompatError, InputError
 from compat.gate.changes import Change
 from compat.gate.compare import Comparison, compare
-from compat.gate.regression import RegressionTest, Sweep, bad_step, name_of, part_of
+from compat.gate.regression import RegressionTest, bad_step, name_of
 from compat.matrix.loading import Matrix
 from compat.results.model import Results
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
-from compat.trials.bisection import Bisection
-from compat.trials.search import Boundary, Mark, Step
+from compat.trials.search import Boundary, Mark, Step, first_bad
+from compat.trials.sweeps import Sweep, part_of
 from compat_harness.cells import FLASH_2, PROCESS_END, Status
 
 
@@ -41,16 +42,16 @@ def bisect_cells(
     first = evidence.changes[0]
     ends = [Step(bisection.good, Mark.GOOD), bad_step(bisection.bad, first.cell.case, first.cause)]
     for step in ends:
-        bisection.report(step)
+        bisection.say(f"{package} {step.version}: {step.mark.value}")
 
     test = RegressionTest(evidence, sweep)
 
     def judge(version: str) -> Step:
         """Run the cells under one release."""
         pinned = matrix.pinned({package: version})
-        return test.judge(version, lambda: plan.make(pinned, tests=tests))
+        return test.judge(version, plan.make(pinned, tests=tests))
 
-    return bisection.search_between(ends, judge)
+    return first_bad(package, bisection.versions, judge, bisection.say, ends)
 
 
 def _sweep_ignoring_known(sweep: Sweep, plans: list[SessionPlan]) -> Results:

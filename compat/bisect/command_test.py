@@ -15,16 +15,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from compat.bisect.bisection import Bisection
 from compat.environments import building
 from compat.environments.spec import FLASH_ATTN, STACK, Copies, EnvironmentSpec
-from compat.errors import CompatError, InputError
+from compat.errors import InputError
 from compat.files import write_whole
 from compat.machine.interpreter import Interpreter
 from compat.matrix.loading import Matrix
 from compat.results.privacy import for_log
 from compat.sweep import plan
-from compat.trials.bisection import Bisection
-from compat.trials.search import Boundary, Judge, Mark, Step
+from compat.trials.search import Boundary, Judge, Mark, Step, first_bad, trial
 
 _CANNOT_BE_TESTED = 125
 _COMMAND_NOT_FOUND = 127  # what a shell would exit with
@@ -51,24 +51,20 @@ def bisect_command(
 
     def judge(version: str) -> Step:
         """Run the command under one release."""
-        try:
-            spec = _spec(matrix.pinned({package: version}), package)
-            with building.provide(spec, lambda message: None) as environment:
-                finished = _execute(command, environment)
-        except CompatError as error:  # the environment could not be built
-            return Step(version, Mark.SKIPPED, str(error))
+        spec = _spec(matrix.pinned({package: version}), package)
+        with building.provide(spec, lambda message: None) as environment:
+            finished = _execute(command, environment)
         write_whole(logs / f"{package}-{version}.log", finished.output)
         return _step_for(version, finished)
 
     good_end = _verify_end(bisection, judge, bisection.good, Mark.GOOD)
     bad_end = _verify_end(bisection, judge, bisection.bad, Mark.BAD)
-    return bisection.search_between([good_end, bad_end], judge)
+    return first_bad(package, bisection.versions, judge, bisection.say, [good_end, bad_end])
 
 
 def _verify_end(bisection: Bisection, judge: Judge, version: str, expected: Mark) -> Step:
     """Test one end of the search, and raise unless it is what the user said that it is."""
-    step = judge(version)
-    bisection.report(step)
+    step = trial(bisection.package, version, judge, bisection.say)
     if step.mark is Mark.SKIPPED:
         raise bisection.untestable(version, step.detail)
     if step.mark is not expected:

@@ -17,16 +17,16 @@ from dataclasses import dataclass, field, replace
 from compat.bump import project_pins
 from compat.bump.blame import assign_blame
 from compat.bump.experiment import Experiment
-from compat.bump.moves import Move, available, requested
+from compat.bump.moves import available, requested
 from compat.bump.rewriting import MatrixFile
 from compat.errors import CompatError, ExitCode, InputError
 from compat.gate.compare import Comparison, GateResult
-from compat.gate.regression import Sweep
 from compat.index.listing import Index
 from compat.matrix.loading import Matrix, parse_pins
 from compat.results.model import Cell
 from compat.sweep.plan import index_of
-from compat.trials.search import Boundary
+from compat.trials.search import Boundary, Move
+from compat.trials.sweeps import Sweep
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,17 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from compat.bump.flakes import try_again
-from compat.bump.moves import Move, applied
+from compat.bump.moves import applied
 from compat.errors import UnavailableError
 from compat.gate.changes import Change, ChangeKind
 from compat.gate.compare import Comparison, GateResult, compare
 from compat.gate.pairing import MovedPins
-from compat.gate.regression import Sweep, part_of
 from compat.matrix.loading import Matrix
 from compat.results.model import Cell, Results
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
+from compat.trials.search import Move
+from compat.trials.sweeps import Sweep, part_of
 
 
 class Experiment:

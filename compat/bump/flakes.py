@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 
 from compat.gate.changes import Change, ChangeKind, transition
 from compat.gate.failures import ended_its_worker
-from compat.gate.regression import Sweep, narrowed
 from compat.results.model import Cell, Results
 from compat.sweep.plan import SessionPlan
+from compat.trials.sweeps import Sweep, narrowed
 from compat_harness.cells import PROCESS_END, Case, Status
 
 

@@ -7,7 +7,7 @@ named by the user, with `--to`, or is the newest suitable release on the package
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -18,24 +18,13 @@ from compat.index import selection
 from compat.index.listing import Index
 from compat.index.selection import Release
 from compat.matrix.loading import Matrix, parse_pins
+from compat.trials.search import Move
 from compat_harness.cells import Case
 from compat_harness.known import Selector
 from compat_harness.versions import is_version
 
 # An `[[exclude]]` entry matches this case only if it names no family, path, dtype or check.
 _BLANK_CASE = Case("", "", "", "")
-
-
-@dataclass(frozen=True)
-class Move:
-    """A move replaces the version `old` with `new` on one package's axis."""
-
-    package: str
-    old: str
-    new: str
-
-    def __str__(self) -> str:
-        return f"{self.package} {self.old} -> {self.new}"
 
 
 def applied(matrix: Matrix, moves: Sequence[Move]) -> Matrix:

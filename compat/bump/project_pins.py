@@ -16,17 +16,18 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from compat.bump.moves import Move, applied
+from compat.bump.moves import applied
 from compat.errors import InputError
 from compat.facts import tomllib
 from compat.files import decoded_output
 from compat.index.listing import Index
 from compat.matrix.axes import Axes
 from compat.matrix.loading import Matrix
-from compat.matrix.project_files import PYPROJECT
 from compat.matrix.values import LOCKED, MAXIMUM, MINIMUM
+from compat.requirements.project import PYPROJECT
+from compat.trials.search import Move
 from compat_harness.known import listed
-from compat_harness.versions import is_version
+from compat_harness.versions import admits, is_version
 
 
 def with_locked_versions(matrix: Matrix) -> tuple[Matrix, dict[str, str]]:
@@ -62,7 +63,7 @@ def _is_in_declared_range(matrix: Matrix, move: Move) -> bool:
     if move.package not in matrix.files.direct_dependencies():
         return True
     with suppress(InputError):  # several ranges
-        return matrix.files.declared_range(move.package).contains(move.new, prereleases=True)
+        return admits(matrix.files.declared_range(move.package), move.new)
     return True
 
 

@@ -15,11 +15,11 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from compat.bump.moves import Move
 from compat.errors import InputError, UnavailableError
 from compat.facts import tomllib
 from compat.files import write_whole
 from compat.matrix.loading import Matrix
+from compat.trials.search import Move
 from compat_harness.versions import is_version
 
 _BYTE_ORDER_MARK = "\ufeff"

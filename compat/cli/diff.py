@@ -34,6 +34,9 @@ def diff(
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Run the code that comes with the model.")
     ] = False,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=1, help="For one stage. Default: 1800.")
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Tell whether a model does the same after an upgrade, and if not, where it differs."""
@@ -45,7 +48,7 @@ def diff(
     # A cancelled CI job ends as Ctrl-C does, so that the saved copy of the model is deleted.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     request = DiffRequest(
-        model, before, after, package, others or (), inputs, bisect, trust_remote_code
+        model, before, after, package, others or (), inputs, bisect, trust_remote_code, timeout
     )
     answer = run_diff(request, say)
     if as_json:

@@ -1,20 +1,20 @@
-"""Looks up what is wrong in a release, or what a move between two releases does.
+"""Looks up what is wrong in a release, or what a move between two releases does."""
 
-`ledger.py` explains rows, tracks, marks and faults. A release is given by its position in the
-ledger. The report's `lookup.js` does the same in a browser, and a test holds the two together.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from compat.defects.ledger import CHECKED, RAN, RED, Cause, Fault, Ledger, Mark, Model, Row
+from compat.results import series
+from compat_harness.checks import FINGERPRINTED, is_ordinary
 
-OTHER_OUTPUTS = Cause("the same weights and inputs give other outputs", Mark.CHANGED, False)
+Key = TypeVar("Key")
+
+OTHER_OUTPUTS = Cause(series.OTHER_OUTPUTS, Mark.CHANGED, False)
 NOW_DECLINED = Cause("this attention path is now declined", Mark.UNSUPPORTED, False)
 NOW_OFFERED = Cause("this attention path is now offered", Mark.PASS, False)
-# A path on which one of these fails is no way out of any other fault.
-_ORDINARY_USE = ["forward", "golden", "parity", "generate"]
 
 
 class Topic(str, Enum):
@@ -35,11 +35,22 @@ class Topic(str, Enum):
 class Place:
     """One model and path that a finding is about."""
 
-    row: Row
-    checks: list[str]
-    fault: Fault | None = None  # a mere change has none
-    right_paths: list[str] = field(default_factory=list)  # in the release that was asked about
+    row: Row = field(hash=False)
+    checks: Sequence[str] = field(hash=False)
+    fault: Fault | None = field(default=None, hash=False)  # a mere change has none
+    right_paths: tuple[str, ...] = ()  # in the release that was asked about
     passes_in: str | None = None  # the nearest release in which these checks pass on this path
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What every move from one of some releases to one of some others does in one place."""
+
+    topic: Topic
+    cause: Cause
+    place: Place
+    before: Collection[int]
+    after: Collection[int]
 
 
 # For each list, the places of each cause.
@@ -62,28 +73,59 @@ def in_release(ledger: Ledger, models: Sequence[Model], release: int) -> Finding
         if release in fault.releases:
             cause = ledger.causes[fault.cause]
             _add(found, _topic_of(cause), cause, _place_of(ledger, model, row, fault, release))
-    for cause, place in _shared_faults(ledger, models, release):
-        if cause not in found.get(Topic.WRONG, {}):
-            _add(found, Topic.SHARED, cause, place)
+    present = [model for model in models if model.lacking[release] == Mark.NO_CELL]
+    unchecked = {check for model in present for check in model.checks}
+    unchecked -= checks_with(CHECKED, present, release)
+    # Other models' faults of shared code count, in the checks that did not run for these.
+    for row, fault in ledger.shared_faults.get(release, ()):
+        cause = ledger.causes[fault.cause]
+        if unchecked.issuperset(fault.checks) and cause not in found.get(Topic.WRONG, {}):
+            _add(found, Topic.SHARED, cause, Place(row, fault.checks, fault))
     return found
 
 
 def between(ledger: Ledger, models: Sequence[Model], before: int, after: int) -> Findings:
     """Return what a move from one release to another fixes, breaks and changes."""
     found: Findings = {}
-    for model, row, fault in _faults_of(models):
-        if before in fault.releases or after in fault.releases:
-            release = after if after in fault.releases else before
-            place = _place_of(ledger, model, row, fault, release)
-            topic = _effect_on(place, fault, before, after)
-            _add(found, topic, ledger.causes[fault.cause], place)
     for model in models:
-        for row in model.rows:
-            if change := _change_in(model, row, before, after):
-                _add(found, Topic.CHANGES, change, Place(row, ["forward"]))
-    for cause, place in _shared_faults(ledger, models, after):
-        _add(found, Topic.SHARED, cause, place)
+        for effect in effects(ledger, model, {before, after}):
+            if before in effect.before and after in effect.after:
+                _add(found, effect.topic, effect.cause, effect.place)
+    if shared := in_release(ledger, models, after).get(Topic.SHARED):
+        found[Topic.SHARED] = shared
     return found
+
+
+def effects(ledger: Ledger, model: Model, releases: Collection[int]) -> Iterator[Effect]:
+    """Yield what the moves among these releases do to one model."""
+    for _, row, fault in _faults_of([model]):
+        cause, having = ledger.causes[fault.cause], set(fault.releases).intersection(releases)
+        others = [release for release in releases if release not in having]
+        for place, alike in _grouped(having, partial(_place_of, ledger, model, row, fault)).items():
+            yield Effect(Topic.REMAINS, cause, place, having, alike)
+            for topic, before in _grouped(others, partial(_arriving, place)).items():
+                yield Effect(topic, cause, place, before, alike)
+            for topic, after in _grouped(others, partial(_leaving, place)).items():
+                yield Effect(topic, cause, place, alike, after)
+    for row in model.rows:
+        states = _grouped(releases, partial(_forward_pass_in, model, row))
+        for old, before in states.items():
+            changes: dict[Cause, list[int]] = {}
+            for new, after in states.items():
+                if change := _change_between(old, new):
+                    changes.setdefault(change, []).extend(after)
+            for change, after in changes.items():
+                yield Effect(Topic.CHANGES, change, Place(row, [FINGERPRINTED]), before, after)
+
+
+def right_paths(model: Model, failing: list[str], release: int) -> list[str]:
+    """Return the paths on which these checks pass, and on which ordinary use is not red."""
+    return [
+        row.path
+        for row in model.rows
+        if _all_pass(row, failing, release)
+        and not any(map(is_ordinary, row.checks_with(RED, release)))
+    ]
 
 
 def nearest_clean(ledger: Ledger, row: Row, release: int) -> str | None:
@@ -102,7 +144,7 @@ def nearest_clean(ledger: Ledger, row: Row, release: int) -> str | None:
 
 def nearest_checked(ledger: Ledger, models: Sequence[Model], release: int) -> str | None:
     """Return the nearest release in which any check of these models ran."""
-    return _nearest(ledger, release, lambda other: bool(checks_with(RAN, models, other)))
+    return _nearest(ledger, release, lambda other: any(other in model.ran_in for model in models))
 
 
 def checks_with(marks: tuple[Mark, ...], models: Iterable[Model], release: int) -> set[str]:
@@ -128,55 +170,48 @@ def _add(found: Findings, topic: Topic, cause: Cause, place: Place) -> None:
 def _place_of(ledger: Ledger, model: Model, row: Row, fault: Fault, release: int) -> Place:
     """Return a fault's place in one release, with the ways out of it."""
     failing = [check for check in fault.checks if row.tracks[check][release] in RED]
-    right_paths = [
-        other.path
-        for other in model.rows
-        if _all_pass(other, failing, release)
-        and not any(mark in RED for mark in other.marks(_ORDINARY_USE, release))
-    ]
     passes_in = _nearest(ledger, release, lambda other: _all_pass(row, failing, other))
-    return Place(row, failing, fault, right_paths, passes_in)
+    return Place(row, failing, fault, tuple(right_paths(model, failing, release)), passes_in)
 
 
-def _shared_faults(
-    ledger: Ledger, models: Sequence[Model], release: int
-) -> Iterator[tuple[Cause, Place]]:
-    """Yield other models' faults of shared code, in checks that did not run for these models."""
-    present = [model for model in models if model.lacking[release] == "."]
-    wanted = {check for model in present for check in model.checks}
-    unchecked = wanted - checks_with(CHECKED, present, release)
-    asked = {model.family for model in models}
-    for model, row, fault in _faults_of(ledger.models):
-        cause = ledger.causes[fault.cause]
-        is_relevant = cause.is_shared and model.family not in asked and release in fault.releases
-        # A fault on a path that most users never choose is not for a model that did not run there.
-        if is_relevant and not row.is_emulated and unchecked.issuperset(fault.checks):
-            yield cause, Place(row, fault.checks, fault)
+def _arriving(place: Place, before: int) -> Topic:
+    """Say what a move into a fault is, from a release that does not show it."""
+    return Topic.BREAKS if Mark.PASS in place.row.marks(place.checks, before) else Topic.ONLY_AFTER
 
 
-def _effect_on(place: Place, fault: Fault, before: int, after: int) -> Topic:
-    """Say what a move does to a fault that one of its two releases has."""
-    if before in fault.releases and after in fault.releases:
-        return Topic.REMAINS
-    if after in fault.releases:
-        had_passed = Mark.PASS in place.row.marks(place.checks, before)
-        return Topic.BREAKS if had_passed else Topic.ONLY_AFTER
+def _leaving(place: Place, after: int) -> Topic:
+    """Say what a move out of a fault is, to a release that does not show it."""
     marks = place.row.marks(place.checks, after)
     is_gone = all(mark in (Mark.PASS, Mark.UNSUPPORTED) for mark in marks)
     return Topic.FIXES if is_gone else Topic.ONLY_BEFORE
 
 
-def _change_in(model: Model, row: Row, before: int, after: int) -> Cause | None:
-    """Return what a move changes in a row's forward pass, if anything."""
-    outputs = {row.outputs[before], row.outputs[after]}
-    if len(outputs) > 1 and "." not in outputs:
+class _ForwardPass(NamedTuple):
+    mark: Mark
+    outputs: str
+    has_type: bool
+
+
+def _forward_pass_in(model: Model, row: Row, release: int) -> _ForwardPass:
+    [mark] = row.marks([FINGERPRINTED], release)
+    return _ForwardPass(mark, row.outputs[release], model.lacking[release] == Mark.NO_CELL)
+
+
+def _change_between(old: _ForwardPass, new: _ForwardPass) -> Cause | None:
+    if old.outputs != new.outputs and Mark.NO_CELL not in (old.outputs, new.outputs):
         return OTHER_OUTPUTS
-    (was,), (now,) = row.marks(["forward"], before), row.marks(["forward"], after)
-    if was in RAN and now is Mark.UNSUPPORTED:
+    if old.mark in RAN and new.mark is Mark.UNSUPPORTED:
         return NOW_DECLINED
-    if was is Mark.UNSUPPORTED and now in RAN and model.lacking[before] == ".":
+    if old.mark is Mark.UNSUPPORTED and new.mark in RAN and old.has_type:
         return NOW_OFFERED
     return None
+
+
+def _grouped(releases: Iterable[int], key_of: Callable[[int], Key]) -> dict[Key, list[int]]:
+    groups: dict[Key, list[int]] = {}
+    for release in releases:
+        groups.setdefault(key_of(release), []).append(release)
+    return groups
 
 
 def _all_pass(row: Row, checks: list[str], release: int) -> bool:

@@ -1,29 +1,27 @@
-"""Sums a sweep's results up as a ledger. `ledger.py` explains its rows, tracks and faults.
+"""Sums a sweep's timeline up as a ledger."""
 
-The input is the sweep's *timeline*, which has the same rows. Each holds a *spot* for each release,
-with the *cells* of the checks that ran there.
-"""
-
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from compat.annotate import timeline as timelines
-from compat.annotate.timeline import Timeline
-from compat.chronicle.labelling import Labeller
-from compat.defects.causes import PASSING_CHANGE, causes_of, mark_of
+from compat.defects.causes import causes_of, mark_of, without_particulars
+from compat.defects.labelling import Labeller
 from compat.defects.ledger import CHECKED, RED, Cause, Fault, Ledger, Mark, Model, Row
 from compat.facts import model_support, ranges
 from compat.results.model import Cell, Results
+from compat.results.series import Series
+from compat.results.timeline import Timeline, TimelineRow
 from compat_harness import checks
-from compat_harness.fingerprint import Fingerprint
+from compat_harness.checks import FINGERPRINTED, Prerequisite
 from compat_harness.models.families import Family, built_in
 from compat_harness.versions import is_version
 
-_NO_OUTPUTS = "."
+_UNDONE_CHANGE = Cause(
+    "the outputs differ from those of the releases before and after, which agree",
+    Mark.CHANGED,
+    is_traced=False,
+)
 _BADNESS = {mark.value: rank for rank, mark in enumerate(Mark)}
-# A fault that these checks find lies in the very outputs that a fingerprint sums up.
-_CHECKS_OF_OUTPUTS = ("forward", "golden", "parity")
 
 
 def ledger_of(results: Results, timeline: Timeline) -> Ledger:
@@ -41,11 +39,11 @@ class _Builder:
         self.causes: dict[Cause, int] = {}
         self._package = timeline.axis
         self._releases = timeline.releases
-        self._environments = {one.id: one for one in results.environments}
+        self._positions = {release: number for number, release in enumerate(self._releases)}
         self._real_weights = {name for one in results.environments for name in one.revisions}
         self._labeller = Labeller()
 
-    def model_of(self, name: str, timeline_rows: Sequence[timelines.Row]) -> Model:
+    def model_of(self, name: str, timeline_rows: Sequence[TimelineRow]) -> Model:
         """Return one family's part of the ledger."""
         rows = [self._row_of(row) for row in timeline_rows]
         # No folder of this package is a model, so a name can only mean one of compat's own.
@@ -67,35 +65,40 @@ class _Builder:
         is_listed = family.model_type in model_support.types()
         return is_listed and support is not None and not support.known
 
-    def _row_of(self, row: timelines.Row) -> Row:
-        tracks: dict[str, list[str]] = {}
+    def _row_of(self, row: TimelineRow) -> Row:
+        names = sorted(row.series, key=_order_of)
+        tracks = {check: [Mark.NO_CELL.value] * len(self._releases) for check in names}
         sightings: dict[Cause, list[tuple[int, str]]] = {}  # a release's position, and a check
-        fingerprints: dict[int, Fingerprint] = {}
-        is_emulated = False
-        for position, cell in self._cells_in(row):
-            track = tracks.setdefault(cell.check, [Mark.NO_CELL.value] * len(self._releases))
-            track[position] = min(track[position], mark_of(cell).value, key=_BADNESS.__getitem__)
-            for cause in causes_of(cell, self._environments[cell.environment], self._labeller):
-                sightings.setdefault(cause, []).append((position, cell.check))
-            if cell.fingerprint and cell.check == "forward":
-                fingerprints[position] = cell.fingerprint
-            is_emulated |= cell.evidence == "emulated" and cell.status.ran
+        first_alike: dict[Cause, Cause] = {}
+        points = [point for check in names for point in row.series[check].points]
+        for point in sorted(points, key=lambda point: self._positions[point.release]):
+            position, check = self._positions[point.release], point.cell.check
+            marks = (tracks[check][position], mark_of(point.cell).value)
+            tracks[check][position] = min(marks, key=_BADNESS.__getitem__)
+            for cause in causes_of(point, self._labeller):
+                if not cause.is_traced:  # one failure quotes other sizes from release to release
+                    key = replace(cause, words=without_particulars(cause.words))
+                    cause = first_alike.setdefault(key, cause)
+                sightings.setdefault(cause, []).append((position, check))
 
-        outputs = _lettered(fingerprints, len(self._releases))
-        for position in _passing_changes(outputs):
-            of_outputs = [tracks[name][position] for name in _CHECKS_OF_OUTPUTS if name in tracks]
-            if not any(mark in RED for mark in of_outputs):
-                tracks["forward"][position] = Mark.CHANGED.value
-                sightings.setdefault(PASSING_CHANGE, []).append((position, "forward"))
+        forward = row.series.get(FINGERPRINTED, Series(()))
+        of_outputs = [tracks[check] for check in names if checks.compares_outputs(check)]
+        for point in (p for run in forward.changed_runs() if run.is_undone for p in run.points):
+            position = self._positions[point.release]
+            if not any(track[position] in RED for track in (*of_outputs, tracks[FINGERPRINTED])):
+                tracks[FINGERPRINTED][position] = Mark.CHANGED.value
+                sightings.setdefault(_UNDONE_CHANGE, []).append((position, FINGERPRINTED))
 
-        joined = {check: "".join(tracks[check]) for check in sorted(tracks, key=_order_of)}
-        faults = [self._fault_of(cause, seen, joined) for cause, seen in sightings.items()]
-        return Row(row.family, row.lane.label, is_emulated, joined, outputs, faults)
-
-    def _cells_in(self, row: timelines.Row) -> Iterator[tuple[int, Cell]]:
-        for position, release in enumerate(self._releases):
-            if release in row.spots:
-                yield from ((position, cell) for cell in row.spots[release].cells)
+        joined = {check: "".join(track) for check, track in tracks.items()}
+        letters = {release: chr(ord("a") + n) for release, n in forward.output_numbers().items()}
+        return Row(
+            row.family,
+            row.lane.label,
+            any(point.cell.evidence == "emulated" and point.cell.status.ran for point in points),
+            joined,
+            outputs="".join(letters.get(release, Mark.NO_CELL) for release in self._releases),
+            faults=[self._fault_of(cause, seen, joined) for cause, seen in sightings.items()],
+        )
 
     def _fault_of(self, cause: Cause, seen: list[tuple[int, str]], tracks: dict[str, str]) -> Fault:
         """Return a cause's fault. A range runs on through releases in which its checks are mute."""
@@ -130,39 +133,9 @@ def _checks_for(family: Family | None) -> list[str]:
     return [
         name
         for check in checks.all_checks()
-        if check.applies_to(family) or (check.name == "tokenizer" and reads_text)
+        if check.applies_to(family) or (Prerequisite.TOKENIZER in check.needs and reads_text)
         for name in check.cell_names
     ]
-
-
-def _lettered(fingerprints: dict[int, Fingerprint], length: int) -> str:
-    """Return a letter for each release's outputs. Only those from the newest weights compare."""
-    letters = [_NO_OUTPUTS] * length
-    distinct: list[Fingerprint] = []
-    for position, fingerprint in fingerprints.items():
-        if fingerprint.basis != fingerprints[max(fingerprints)].basis:
-            continue
-        equal = (
-            number for number, other in enumerate(distinct) if not fingerprint.differs_from(other)
-        )
-        number = next(equal, len(distinct))
-        if number == len(distinct):
-            distinct.append(fingerprint)
-        letters[position] = chr(ord("a") + number)
-    return "".join(letters)
-
-
-def _passing_changes(outputs: str) -> Iterator[int]:
-    """Yield the releases whose outputs differ from those on both sides, where those agree."""
-    measured = [position for position, letter in enumerate(outputs) if letter != _NO_OUTPUTS]
-    stretches = [list(same) for _, same in groupby(measured, key=outputs.__getitem__)]
-    position = 1
-    while position < len(stretches) - 1:
-        before, stretch, after = stretches[position - 1 : position + 2]
-        if outputs[before[0]] == outputs[after[0]]:
-            yield from stretch
-            position += 1  # the stretch that undoes a change is none itself
-        position += 1
 
 
 def _scope_of(cells: Sequence[Cell]) -> str:

@@ -1,4 +1,4 @@
-"""Says what a lookup's answer does not cover. `ledger.py` explains rows, tracks and marks."""
+"""Says what an answer does not cover."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +22,6 @@ class Gap:
 def gaps_of(question: Question) -> Iterator[Gap]:
     """Yield a gap for each model and release, unless the release lacks the type or all ran."""
     ledger = question.ledger
-    paths = list(dict.fromkeys(row.path for model in ledger.models for row in model.rows))
     for position in question.positions:
         for model in question.models:
             if model.lacking[position] != Mark.NO_CELL:
@@ -33,19 +32,20 @@ def gaps_of(question: Question) -> Iterator[Gap]:
                 family=model.family,
                 release=ledger.releases[position],
                 is_whole=not checked,
-                checks=_unchecked(model, checked),
-                paths=[path for path in paths if path not in tried],
+                checks=unchecked(model, checked),
+                paths=[path for path in ledger.paths if path not in tried],
             )
             if gap.checks or gap.paths:
                 yield gap
 
 
-def _unchecked(model: Model, checked: Collection[str]) -> list[str]:
+def unchecked(model: Model, checked: Collection[str]) -> list[str]:
     """Return the checks that gave no answer. If no variant of one did, its bare name stands."""
-    answered = {_bare(check) for check in checked}
+    answered = {bare(check) for check in checked}
     missing: Sequence[str] = [check for check in model.checks if check not in checked]
-    return list(dict.fromkeys(one if _bare(one) in answered else _bare(one) for one in missing))
+    return list(dict.fromkeys(one if bare(one) in answered else bare(one) for one in missing))
 
 
-def _bare(check: str) -> str:
+def bare(check: str) -> str:
+    """Return a check's name without its variant."""
     return check if "::" in check else check.partition(":")[0]  # a project's test has no variants

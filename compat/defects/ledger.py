@@ -1,15 +1,13 @@
-"""Defines the ledger: a sweep's results, cut down to what a lookup needs.
+"""The ledger: a sweep's results, cut down to what `compat defects` and the page need.
 
-A ledger has a *row* for each model and attention path. A row has a *track* for each check, which
-is a string with one letter, a `Mark`, for each release. It also lists the row's *faults*: each
-cause that made a check fail, with the releases in which it did.
-
-The fields here are the keys of the JSON that the report's script reads.
+The fields here are the keys of `ledger.json.gz`. A release is given by its position in the list.
 """
 
 import gzip
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -77,11 +75,11 @@ class Row:
     family: str
     path: str  # as the timeline labels it, such as "sdpa" or "flash-attn 2.8.3"
     is_emulated: bool
-    tracks: dict[str, str]  # by check
+    tracks: dict[str, str]  # for each check, one `Mark` for each release
     outputs: str  # a letter for each release; equal outputs have equal letters, and "." is none
     faults: list[Fault]
 
-    def marks(self, checks: list[str], release: int) -> list[Mark]:
+    def marks(self, checks: Iterable[str], release: int) -> list[Mark]:
         """Return what these checks found in a release."""
         return [
             Mark(self.tracks[check][release]) if check in self.tracks else Mark.NO_CELL
@@ -104,6 +102,12 @@ class Model:
     lacking: str  # a letter for each release: "x" where it does not have this type, else "."
     rows: list[Row]
 
+    @cached_property
+    def ran_in(self) -> frozenset[int]:
+        """Return the releases in which any of its checks ran."""
+        tracks = {track for row in self.rows for track in row.tracks.values()}
+        return frozenset(n for track in tracks for n, mark in enumerate(track) if mark in RAN)
+
 
 @dataclass(frozen=True)
 class Ledger:
@@ -114,6 +118,22 @@ class Ledger:
     causes: list[Cause]
     models: list[Model]
     scope: str  # a sentence on where and how the checks ran
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """Return every path that some model has."""
+        return list(dict.fromkeys(row.path for model in self.models for row in model.rows))
+
+    @cached_property
+    def shared_faults(self) -> dict[int, list[tuple[Row, Fault]]]:
+        """Return each release's faults in code that every model runs."""
+        by_release: dict[int, list[tuple[Row, Fault]]] = {}
+        # A fault on a path that most users never choose is not for a model that did not run there.
+        for row in (row for model in self.models for row in model.rows if not row.is_emulated):
+            for fault in row.faults:
+                for release in fault.releases if self.causes[fault.cause].is_shared else ():
+                    by_release.setdefault(release, []).append((row, fault))
+        return by_release
 
     def as_json(self) -> bytes:
         """Return the ledger as compact JSON."""

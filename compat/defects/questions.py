@@ -11,12 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from compat.defects import answers
 from compat.defects.answers import Findings, Topic
-from compat.defects.ledger import RAN, Ledger, Model
+from compat.defects.ledger import Ledger, Model
 from compat.errors import ExitCode, InputError
 from compat.facts import defects, models
 from compat.machine import model_config
 from compat_harness.models import recipes
-from compat_harness.models.families import CONFIG, TYPE_PREFIX, spellings
+from compat_harness.models.families import CONFIG, spellings
 
 LATEST = "latest"
 _BEFORE_A_VERSION = re.compile(r"^(transformers)?[ =v]*")
@@ -53,17 +53,15 @@ class Question:
         known = self.ledger.releases
         return [known.index(release) for release in self.releases if release in known]
 
-    @property
+    @cached_property
     def compared(self) -> list[Model]:
         """Return the models of which some check ran in each of the releases."""
         if len(self.positions) < len(self.releases):
             return []
-        positions = self.positions or range(len(self.ledger.releases))
-        holds = all if self.positions else any
         return [
             model
             for model in self.models
-            if holds(answers.checks_with(RAN, [model], position) for position in positions)
+            if model.ran_in and model.ran_in.issuperset(self.positions)
         ]
 
     @cached_property
@@ -124,11 +122,12 @@ def _release_named(ledger: Ledger, text: str) -> str:
 
 
 def _models_named(ledger: Ledger, name: str) -> list[Model]:
-    """Return the family of this name, and all of this type. With `type:`, it is the type alone."""
-    wanted = _plain(name)
-    if wanted.startswith(TYPE_PREFIX):
-        return [one for one in ledger.models if wanted in map(_plain, spellings(one.family))]
-    return [one for one in ledger.models if wanted in (_plain(one.family), _plain(one.model_type))]
+    return [model for model in ledger.models if _plain(name) in names_of(model)]
+
+
+def names_of(model: Model) -> set[str]:
+    """Return what a user may type for a model: its family or its type, or `type:` and its type."""
+    return {_plain(name) for name in (*spellings(model.family), model.model_type) if name}
 
 
 def _plain(name: str) -> str:

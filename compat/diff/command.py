@@ -22,9 +22,8 @@ from compat.errors import CompatError, ExitCode, InputError, UnavailableError
 from compat.files import publishable
 from compat.index.listing import Index
 from compat.trials import search
-from compat.trials.bisection import versions_between
-from compat.trials.search import Boundary, Mark, Step
-from compat_harness.diff.protocol import DiffJob, Sample, Stage, StageResult, StageStatus
+from compat.trials.search import Boundary, Mark, Step, versions_between
+from compat_harness.diff.protocol import TIMEOUT_S, DiffJob, Sample, Stage, StageResult, StageStatus
 from compat_harness.privacy import Filter, filtered, replace_folders
 
 
@@ -40,6 +39,7 @@ class DiffRequest:
     inputs: Path | None = None
     bisect: bool = False
     trust_remote_code: bool = False
+    timeout: float | None = None  # seconds for one stage
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,7 @@ def _compare(
             has_processor=files.has_processor,
             samples=samples,
             trust_remote_code=request.trust_remote_code,
+            timeout=request.timeout or TIMEOUT_S,
         )
         baseline = Baseline(before, job, say)
         comparison = baseline.compare(after)
@@ -185,17 +186,12 @@ def _bisect(baseline: Baseline, after: Side, end: ReleaseDiff, say: Say) -> Boun
     say(f"Searching {len(versions)} releases of {after.package}")
 
     def judge(version: str) -> Step:
-        try:
-            with hold(after.at(version), say) as held:
-                comparison = baseline.compare(held, with_saved=Stage.SAVED in watched)
-            step = _step(version, comparison, watched)
-        except CompatError as error:  # such as a release that cannot be installed
-            step = Step(version, Mark.SKIPPED, str(error))
-        say(f"{after.package} {version}: {step.mark.value}")
-        return step
+        with hold(after.at(version), say) as held:
+            comparison = baseline.compare(held, with_saved=Stage.SAVED in watched)
+        return _step(version, comparison, watched)
 
     ends = [Step(versions[0], Mark.GOOD), _step(versions[-1], end, watched)]
-    return search.first_bad(after.package, versions, judge, ends)
+    return search.first_bad(after.package, versions, judge, say, ends)
 
 
 def _step(version: str, comparison: ReleaseDiff, watched: Sequence[Stage]) -> Step:

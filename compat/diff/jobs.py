@@ -1,15 +1,9 @@
-"""Runs one job of the harness in one side's environment, and collects what it reports.
+"""Runs the jobs of `compat diff`, and collects what each reports.
 
 A job's process is started ahead of its turn, so that it imports torch while the job before it
 works. It loads the model only when its turn comes, so one model is in memory at a time.
-
-`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
-The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
-as the tokens or the outputs.
 """
 
-import json
-import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -20,15 +14,13 @@ from typing import Any
 
 from compat.diff.sides import Side
 from compat.environments import building
-from compat.environments.jobs import start_harness
+from compat.environments.jobs import run_job
 from compat.errors import CompatError, InputError, UnavailableError
 from compat.machine.interpreter import Interpreter
 from compat_harness.diff.protocol import DiffJob, Event, Stage, StageResult
-from compat_harness.failures import as_detail
 
 Say = Callable[[str], None]
 
-_KILLED = -9  # which is how the kernel ends a process when memory runs out
 _PATIENCE = 15  # seconds, after which a silent wait for an environment is explained
 
 
@@ -93,7 +85,7 @@ def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Vi
     """
     side, scratch = held.side, Path(job.record).parent
     own_folder = Path(tempfile.mkdtemp(dir=scratch))
-    log, signal = own_folder / "stderr.log", own_folder / "begin"
+    signal = own_folder / "begin"
     document = replace(job, release=side.name, starts_with=str(signal)).to_json()
     variables = {"CUDA_VISIBLE_DEVICES": "", "HF_MODULES_CACHE": str(own_folder / "modules")}
     # Threads that spin while they wait would starve the process that is importing.
@@ -103,39 +95,17 @@ def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Vi
     def take_turn() -> Visit:
         signal.touch()
         visit = Visit()
-        for event, content in _events(process):
+        for reported in run.events():
+            event, content = Event(reported["kind"]), reported["content"]
             if event is Event.PROGRESS:
                 say(f"{subject}: {content}")
             _take(visit, side, event, content)
-        # This comes before its stdin is closed, which would end it with another code.
-        visit.ending = _ending(side, process.wait(), log)
+        if not visit.is_complete:
+            visit.ending = f"{side.name}: {run.early_end().detail}"
         return visit
 
-    with (
-        log.open("wb") as stderr,
-        start_harness(
-            held.environment, document, variables, stdout=subprocess.PIPE, stderr=stderr
-        ) as process,
-    ):
+    with run_job(held.environment, document, job.timeout, variables) as run:
         yield take_turn
-
-
-def _events(process: "subprocess.Popen[bytes]") -> Iterator[tuple[Event, Any]]:
-    assert process.stdout
-    for line in process.stdout:
-        # Any other line was printed by a .pth file, or cut short by a kill.
-        if line.startswith(b'["') and line.rstrip().endswith(b"]") and line.endswith(b"\n"):
-            kind, content = json.loads(line)
-            yield Event(kind), content
-
-
-def _ending(side: Side, exit_code: int, log: Path) -> str:
-    """Word how a process ended, for the case that it was too early."""
-    if exit_code == _KILLED:
-        return f"{side.name} was killed, probably for lack of memory"
-    last_line = log.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
-    ending = f"{side.name} ended with exit code {exit_code}"
-    return f"{ending}: {as_detail(last_line)}" if last_line else ending
 
 
 def _take(result: Visit, side: Side, event: Event, content: Any) -> None:

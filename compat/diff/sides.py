@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 from packaging.utils import InvalidName, canonicalize_name
 
-from compat.environments.installer import Installer, UnresolvableError
+from compat.environments.installer import Installer
 from compat.environments.resolving import resolve
 from compat.environments.spec import FLASH_ATTN, EnvironmentSpec
 from compat.errors import InputError, UnavailableError
+from compat.index.uv.errors import UnresolvableError
 from compat.matrix import loading
 from compat.sweep import plan
 

@@ -41,7 +41,7 @@ def read(name: str, text: str) -> Declaration | None:
 
     if dockerfile.is_dockerfile(text):
         return dockerfile.parse(path, text, read_text)
-    if reading.is_toml_declaration(text):
+    if reading.is_toml_declaration(text) or path.name.lower() in ("setup.py", "setup.cfg"):
         declaration = reading.read(path, Target(_USUAL_PYTHON), read_text=read_text)
         allowed = SpecifierSet(declaration.requires_python)
         python = next(filter(allowed.contains, (_USUAL_PYTHON, *_OTHER_PYTHONS)), _USUAL_PYTHON)
@@ -100,8 +100,8 @@ def _is_watched(name: str) -> bool:
 def _resolve(declaration: Declaration) -> tuple[dict[str, str], str | None]:
     """Return the versions that an installer would pick, or else why there are none, if known."""
     # Imported late, since only a file with ranges needs the resolver.
-    from compat.environments.installer import UnresolvableError
     from compat.environments.solver import Platform, Solver, SolveRequest
+    from compat.index.uv.errors import UnresolvableError
 
     entries = [entry for entry in declaration.installed if not entry.address]
     # A build's tag is not on the usual index, and changes nothing about what a release requires.
@@ -116,7 +116,7 @@ def _resolve(declaration: Declaration) -> tuple[dict[str, str], str | None]:
             solution = solver.solve(SolveRequest(requirements))
         except UnresolvableError as error:
             # The Python was only assumed, so a want of wheels for it proves nothing.
-            is_about_python = re.search(r"Python|wheels?\b", str(error))
+            is_about_python = error.needs_another_python or error.lacks_wheels
             return {}, None if is_about_python else str(error)[:_LONGEST_REASON]
         return {name: public(version) for name, version in solution.versions.items()}, None
     return {}, None

@@ -9,6 +9,7 @@ from compat.facts import defects
 from compat.facts.defects import Defect
 from compat.machine.snapshot import Snapshot
 from compat_harness.cells import USUAL_PATHS
+from compat_harness.checks import ORDINARY_USE
 
 _CODE = "known-defect"
 _NOT_MENDED = "no later release is known to mend it"
@@ -26,7 +27,7 @@ def findings(snapshot: Snapshot, workload: Workload) -> list[Finding]:
 
 
 def _finding(defect: Defect, installed: str) -> Finding:
-    where = "" if defects.ORDINARY_USE in defect.uses else f" in {' and '.join(defect.uses)}"
+    where = "" if ORDINARY_USE in defect.uses else f" in {' and '.join(defect.uses)}"
     paths = [path for path in USUAL_PATHS if path in defect.measured.attention]
     if len(paths) == 1:
         where += f" on {paths[0]}"

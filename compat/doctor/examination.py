@@ -75,7 +75,7 @@ def examine_environment(
     run_probe: Probe | None = None
     if probe:
         selector_of = _first_selectors(driver.gpus, selectors)
-        run_probe = partial(_probed_verdict, environment.executable, selector_of, on_probe)
+        run_probe = partial(_probed_verdict, environment, selector_of, on_probe)
     # Install commands name the interpreter, unless a plain `pip` already installs there.
     named_python = None if environment.is_the_shells else publishable(str(environment.executable))
     checker = FixChecker(snapshot, environment, offline=offline)
@@ -91,7 +91,7 @@ def _first_selectors(present: Sequence[Gpu], selectors: Sequence[str]) -> dict[G
 
 
 def _probed_verdict(
-    python: Path,
+    environment: interpreter.Interpreter,
     selector_of: Mapping[Gpu, str],
     on_probe: Callable[[str], None],
     candidate: Candidate,
@@ -106,7 +106,7 @@ def _probed_verdict(
         return predicted
     on_probe(candidate.path.name)
     selector = selector_of[candidate.gpu] if candidate.gpu else None
-    seen = probe.observe(python, selector, candidate.path.name, candidate.call)
+    seen = probe.observe(environment, selector, candidate.path.name, candidate.call)
     # `call` is what the kernel was asked for: the dtype, head dim and features.
     return merged(predicted, seen, candidate.call)
 

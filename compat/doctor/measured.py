@@ -12,8 +12,9 @@ head dim and features that the kernel is asked for.
 from dataclasses import replace
 
 from compat.doctor.model import PathVerdict, Reason
-from compat.doctor.probe import PROBED_FEATURES, ProbeResult
+from compat.doctor.probe import PROBED_FEATURES
 from compat.facts.attention import KernelCall, Standing
+from compat_harness.probe import Observation
 
 _FAILING = (Standing.UNSUPPORTED, Standing.WRONG_OUTPUT, Standing.BROKEN)
 # What each way for a probe to fail says about the path.
@@ -25,7 +26,7 @@ _STANDING_OF_FAILURE = {
 }
 
 
-def merged(predicted: PathVerdict, seen: ProbeResult, call: KernelCall) -> PathVerdict:
+def merged(predicted: PathVerdict, seen: Observation, call: KernelCall) -> PathVerdict:
     """Return the verdict on a path, given the prediction and what a probe of this call saw."""
     if seen.result in _STANDING_OF_FAILURE:
         return _after_failure(predicted, seen)
@@ -34,7 +35,7 @@ def merged(predicted: PathVerdict, seen: ProbeResult, call: KernelCall) -> PathV
     return _after_pass(predicted, seen, call)
 
 
-def _after_failure(predicted: PathVerdict, seen: ProbeResult) -> PathVerdict:
+def _after_failure(predicted: PathVerdict, seen: Observation) -> PathVerdict:
     """Return a measured verdict that leads with the probe's own error."""
     status = _STANDING_OF_FAILURE[seen.result]
     if predicted.status in _FAILING and status is not Standing.BROKEN:
@@ -45,7 +46,7 @@ def _after_failure(predicted: PathVerdict, seen: ProbeResult) -> PathVerdict:
     return replace(predicted, status=status, reasons=reasons, evidence="measured")
 
 
-def _after_pass(predicted: PathVerdict, seen: ProbeResult, call: KernelCall) -> PathVerdict:
+def _after_pass(predicted: PathVerdict, seen: Observation, call: KernelCall) -> PathVerdict:
     """Return a measured `runs`, unless the prediction rests on what the probe did not try."""
     untested = sorted(call.features - PROBED_FEATURES)
     if call.uneven:  # V has another head dim than Q and K

@@ -24,7 +24,7 @@ from compat.facts.torch_builds import cuda_of_tag
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Snapshot
 from compat_harness.known import Selector, listed
-from compat_harness.versions import minor, public, release, within
+from compat_harness.versions import admits, minor, public, release, within
 
 # transformers checks the versions of these as it is imported, and raises if one does not fit.
 _ENFORCED_BY_TRANSFORMERS = frozenset({"huggingface-hub", "tokenizers", "safetensors", "numpy"})
@@ -98,7 +98,7 @@ def _is_unmet(requirement: Requirement, snapshot: Snapshot) -> bool:
     if installed is None:
         # A missing torch has a finding of its own, and an installer would bring an unlisted one.
         return requirement.name != "torch" and requirement.name not in snapshot.unlisted
-    return not installed or not requirement.specifier.contains(installed, prereleases=True)
+    return not installed or not admits(requirement.specifier, installed)
 
 
 def _unmet_requirement(

@@ -14,13 +14,14 @@ import shutil
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from compat.environments import cache, linked_packages, origins, sealing
 from compat.environments.contents import Contents
 from compat.environments.installer import Installer
 from compat.environments.resolving import Lock, resolve
-from compat.environments.spec import FLASH_ATTN, Copies, EnvironmentSpec
+from compat.environments.spec import Copies, EnvironmentSpec
 from compat.errors import InputError, UnavailableError
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
@@ -86,17 +87,16 @@ def install_sound(
     it must start from an empty folder each time, and return what it installed.
     """
     contents = install()
-    incomplete, rewritten = contents.inspect()
-    if incomplete or rewritten:
-        installer.forget([*incomplete, *rewritten])
+    if damaged := contents.damaged():
+        installer.forget(damaged, chain(*damaged.values()))
         contents = install()
-        # A wheel that is still incomplete was published that way, so that no longer counts.
-        _, rewritten = contents.inspect()
-    if copies is not Copies.NONE and not rewritten:
+        contents.damaged()  # a wheel that still differs from its RECORD was published that way
+    contents.trust()
+    if copies is not Copies.NONE:
+        as_published = contents.damaged() if damaged else {}
         sealing.unshare(folder, copies)
-        _, rewritten = contents.inspect()  # a test in another environment may have written to one
-    if rewritten:
-        raise SharedFileChangedError
+        if contents.damaged() != as_published:  # a test in another environment wrote to one
+            raise SharedFileChangedError
     return contents
 
 
@@ -164,13 +164,10 @@ def _check_after_use(
     seal = sealing.read(entry.folder)
     if seal is None:
         return
-    contents = Contents(environment.site_packages, environment.version, lock.downloads)
-    if seal.shared_file_changed():
-        _, rewritten = contents.inspect()
+    if changed := seal.changed_shared_files():
+        installer.forget((), changed)
         entry.remove()
-        # A file that belongs to none of these packages is flash-attn's, which lies beside them.
-        installer.forget(rewritten or [FLASH_ATTN])
         raise SharedFileChangedError
     # Bytecode that was compiled from an edited file must not reach other environments.
     if lock.copies is Copies.NONE or seal.matches(entry.folder):
-        contents.share_bytecode()
+        Contents(environment.site_packages, environment.version, lock.downloads).share_bytecode()

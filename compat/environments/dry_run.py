@@ -1,12 +1,10 @@
 """Answers whether an install would resolve, and leave every other package's requirements met.
 
 Nothing is built or installed. The requirements are resolved as an installer would resolve them,
-keeping each installed version that still fits. Then the packages that stay are asked for their
-*objections*: requirements of theirs that the new versions break. An objection is met by adding its
-range to the install or, where that cannot be, by moving the objecting package as little as it can.
+keeping each installed version that still fits. A requirement of another package that this breaks
+is added to the install or, where that cannot be, its holder is moved as little as it can be.
 
-An *inventory* holds the environment's packages. A build tag such as "+cu128" is not resolved, since
-the builds of one release accept the same packages.
+A build tag such as "+cu128" is not resolved, since all builds accept the same packages.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,17 +14,25 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from compat.environments.conflicts import Objection, Objections
-from compat.environments.installer import UnresolvableError
+from compat.environments.conflicts import BrokenRequirement, ConflictFinder
 from compat.environments.inventory import Inventory
 from compat.environments.solver import Solution, Solver, SolveRequest
 from compat.errors import UnavailableError
+from compat.index.uv.errors import NoSolutionError, UnresolvableError
 from compat_harness.versions import public
 
 _MOST_ROUNDS = 8
 # An install may hold these at their versions, and they still give way to a package that has to
 # move. torch never does, since another torch may not suit the GPU.
 _GIVES_WAY = ("transformers",)
+
+
+class NotAskedError(UnavailableError):
+    """The index is not asked about a requirement. `private_name` is set if its name is why."""
+
+    def __init__(self, message: str, private_name: str = "") -> None:
+        super().__init__(message)
+        self.private_name = private_name
 
 
 @dataclass(frozen=True)
@@ -53,15 +59,15 @@ class DryRun:
     Attributes:
         requirements: The install's own, with any that had to be added or changed.
         moves: The new version of each package that it installs.
-        objections: The requirements of other packages that rule out the install as it was given.
-        is_resolved: Whether `requirements` resolve, and meet every objection.
+        broken: The requirements of other packages that rule out the install as it was given.
+        is_resolved: Whether `requirements` resolve, and break no other.
         conflict: The resolver's words, if the install's own requirements contradict each other.
         unread: The packages whose requirements could not be read, and so were not considered.
     """
 
     requirements: tuple[str, ...]
     moves: Mapping[str, str] = field(default_factory=dict)
-    objections: tuple[Objection, ...] = ()
+    broken: tuple[BrokenRequirement, ...] = ()
     is_resolved: bool = True
     conflict: str = ""
     unread: tuple[str, ...] = ()
@@ -72,26 +78,23 @@ def dry_run(install: InstallStep, inventory: Inventory, solver: Solver) -> DryRu
     wanted = [_canonical(line) for line in install.requirements]
     for requirement in wanted:
         if requirement.url:
-            raise UnavailableError(f"{requirement.name} comes from an address, which is not read")
+            raise NotAskedError(f"{requirement.name} comes from an address, which is not read")
         if not inventory.names.may_send(requirement.name):
-            name = requirement.name
-            raise UnavailableError(
-                f"{name} is not a well-known name; allow it with --lookup {name}"
-            )
+            raise NotAskedError(f"{requirement.name} is not a well-known name", requirement.name)
     try:
-        return _DryRun(install, inventory, solver).settle(wanted)
+        return _Amender(install, inventory, solver).settle(wanted)
     except UnresolvableError as error:
         return DryRun(install.requirements, is_resolved=False, conflict=str(error))
 
 
-class _DryRun:
-    """Resolves one install, and amends it until nothing objects."""
+class _Amender:
+    """Resolves one install, and amends it until it breaks nothing."""
 
     def __init__(self, install: InstallStep, inventory: Inventory, solver: Solver) -> None:
         self._install = install
         self._inventory = inventory
         self._solver = solver
-        self._objections = Objections(inventory, solver)
+        self._conflicts = ConflictFinder(inventory, solver)
 
     def settle(self, wanted: list[Requirement]) -> DryRun:
         """Return the outcome. Raise `UnresolvableError` if the requirements conflict as given."""
@@ -101,33 +104,33 @@ class _DryRun:
         }
         as_given = dict(lines)
         solution = self._solve(lines)
-        ruled_out_by: list[Objection] = []
+        ruled_out_by: list[BrokenRequirement] = []
         for _ in range(_MOST_ROUNDS):
             moves = self._moves(solution, lines)
-            objections = self._objections.to(moves, self._install.removals)
-            if not objections:
-                unread = self._objections.unread - moves.keys() - self._install.removals
+            broken = self._conflicts.broken_by(moves, self._install.removals)
+            if not broken:
+                unread = self._conflicts.unread - moves.keys() - self._install.removals
                 unread |= set(solution.without_wheels)
                 return DryRun(
                     tuple(lines.values()), moves, tuple(ruled_out_by), unread=tuple(sorted(unread))
                 )
-            amended = self._narrowed(lines, objections)
+            amended = self._narrowed(lines, broken)
             if amended is None:
-                ruled_out_by += objections
-                amended = self._with_objectors_moved(lines, solution, objections)
+                ruled_out_by += broken
+                amended = self._with_holders_moved(lines, solution, broken)
             if amended is None:
                 break
             lines, solution = amended
-        blamed = tuple(ruled_out_by or objections)
-        return DryRun(tuple(as_given.values()), objections=blamed, is_resolved=False)
+        blamed = tuple(ruled_out_by or broken)
+        return DryRun(tuple(as_given.values()), broken=blamed, is_resolved=False)
 
     def _narrowed(
-        self, lines: Mapping[str, str], objections: Sequence[Objection]
+        self, lines: Mapping[str, str], broken: Sequence[BrokenRequirement]
     ) -> tuple[dict[str, str], Solution] | None:
-        """Add the objections' ranges to the install, or return None if it then does not resolve."""
+        """Add the broken ranges to the install, or return None if it then does not resolve."""
         narrowed = dict(lines)
-        for objection in objections:
-            name, specifier = objection.requirement.name, objection.requirement.specifier
+        for conflict in broken:
+            name, specifier = conflict.requirement.name, conflict.requirement.specifier
             requirement = Requirement(narrowed.get(name, name))
             requirement.specifier &= specifier
             narrowed[name] = str(requirement)
@@ -136,18 +139,18 @@ class _DryRun:
         solution = self._try(narrowed)
         return (narrowed, solution) if solution else None
 
-    def _with_objectors_moved(
-        self, lines: Mapping[str, str], before: Solution, objections: Sequence[Objection]
+    def _with_holders_moved(
+        self, lines: Mapping[str, str], before: Solution, broken: Sequence[BrokenRequirement]
     ) -> tuple[dict[str, str], Solution] | None:
-        """Add each objecting package's nearest release that accepts the install, if it has one."""
+        """Add each holder's nearest release that accepts the install, if it has one."""
         versions = self._inventory.versions
-        holders = list(dict.fromkeys(objection.holder for objection in objections))
+        holders = list(dict.fromkeys(conflict.holder for conflict in broken))
         if not all(name in versions and self._inventory.names.may_send(name) for name in holders):
             return None  # a file, or a package that the index must not hear of
         if "torch" in holders:
             return None
         yielding = [name for name in _GIVES_WAY if self._is_only_held(name, lines)]
-        # These are pinned, or else the search for the oldest objector would take their oldest too.
+        # These are pinned, or else the search for the oldest holder would take their oldest too.
         fixed = {
             name: f"{name}=={before.versions[name]}" for name in lines if name in before.versions
         }
@@ -171,12 +174,8 @@ class _DryRun:
         """Return the solution, or None if there is none among the index's releases."""
         try:
             return self._solve(lines, takes_oldest=takes_oldest)
-        except UnresolvableError:
+        except NoSolutionError:
             return None
-        except UnavailableError as error:
-            if "No solution found" in str(error):
-                return None
-            raise
 
     def _solve(self, lines: Mapping[str, str], *, takes_oldest: bool = False) -> Solution:
         """Resolve these requirements, keeping every installed version that still fits."""
@@ -184,12 +183,12 @@ class _DryRun:
         replaced = {*self._install.removals, *self._other_builds(wanted)}
         if self._install.upgrades:
             replaced |= {_canonical(line).name for line in self._install.requirements}
-        question = SolveRequest(
+        request = SolveRequest(
             requirements=[_without_tags(requirement) for requirement in wanted],
             stand_ins=dict(self._stand_ins(replaced)),
             takes_oldest=takes_oldest,
         )
-        solution = self._solver.solve(question)
+        solution = self._solver.solve(request)
         if self._install.with_dependencies:
             return solution
         named = {name: version for name, version in solution.versions.items() if name in lines}

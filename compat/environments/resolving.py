@@ -22,13 +22,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from compat.environments import cache, linked_packages
-from compat.environments.installer import Installer, UnresolvableError
+from compat.environments.installer import Installer
 from compat.environments.spec import FLASH_ATTN, Copies, EnvironmentSpec
+from compat.index.uv import CompileRequest
+from compat.index.uv.errors import UnresolvableError
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
-
-# No platform meets this marker, so as an override it drops every requirement on flash-attn.
-_WITHOUT_FLASH_ATTN = f"{FLASH_ATTN}; sys_platform == 'none'"
 
 
 @dataclass(frozen=True)
@@ -104,22 +103,21 @@ class _SpecResolver:
     def resolve(self, extra: Sequence[str] = (), overrides: Sequence[str] = ()) -> dict[str, str]:
         """Resolve the spec's pins and unpinned packages, along with `extra` requirements."""
         at_hand = {name: distribution.version for name, distribution in self.borrowable.items()}
-        preferred = self._spec.locked | self._spec.preferred | at_hand
-        # uv keeps the versions that it finds in its output file, wherever they still fit.
-        lock_file = self._scratch / "lock.txt"
-        lock_file.write_text("".join(f"{name}=={version}\n" for name, version in preferred.items()))
-        wanted = [*self._requirements.values(), *self._spec.unpinned, *extra]
-        wanted += self._spec.build_tools
-        stand_in_folder = self._scratch if self.borrowable else None
-        return self._installer.resolve(wanted, self.python, lock_file, stand_in_folder, overrides)
+        request = CompileRequest(
+            [*self._requirements.values(), *self._spec.unpinned, *extra, *self._spec.build_tools],
+            python=str(self.python),
+            preferred=self._spec.locked | self._spec.preferred | at_hand,
+            overrides=overrides,
+            left_out=[FLASH_ATTN] if extra and self._spec.keeps_flash_beside else [],
+            find_links=self._spec.sources.links_with(self._scratch) if self.borrowable else (),
+        )
+        return self._installer.uv.compile(request)
 
     def resolve_with_project(self) -> dict[str, str]:
         """Add the user's project. The pins override its bounds, since the pins are under test."""
         project = self._spec.project
         # flash-attn's line names einops, which is no pin and so overrides nothing.
         overrides = [line for name, line in self._requirements.items() if line.startswith(name)]
-        if self._spec.keeps_flash_beside:
-            overrides.append(_WITHOUT_FLASH_ATTN)
         try:
             return self.resolve(project, overrides)
         except UnresolvableError:

@@ -53,15 +53,16 @@ class Seal:
         except OSError:
             return False
 
-    def shared_file_changed(self) -> bool:
-        """Say whether a large file was written to, from this environment or from any other."""
+    def changed_shared_files(self) -> list[str]:
+        """Return the large files that were written to, from this environment or from any other."""
+        changed = []
         for path, inode, size, modified in self.shared:
             # To delete or replace a link does nothing to the file that the others see.
             with suppress(OSError):
                 now = os.lstat(path)
                 if now.st_ino == inode and (now.st_size, now.st_mtime_ns) != (size, modified):
-                    return True
-        return False
+                    changed.append(path)
+        return changed
 
 
 def read(folder: Path) -> Seal | None:

@@ -1,34 +1,25 @@
 """Asks uv which versions some requirements lead to, for any Python and platform.
 
 Nothing is built or installed: uv reads only the metadata of wheels. A package that has no wheel is
-left out, and the answer says so. A *stand-in* is a wheel with nothing but metadata, which shows uv
-a version that is installed and that the index may not have.
+left out, and the answer says so.
 """
 
-import re
-import subprocess
-import sys
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
-from uv import find_uv_bin
 
-from compat.environments.installer import failure
-from compat.errors import UnavailableError
 from compat.index.sources import Sources
-from compat.results.privacy import for_log
+from compat.index.uv import CompileRequest
+from compat.index.uv.errors import NoSolutionError
+from compat.requirements.target import Target
 from compat_harness.versions import minor, release
 
 _TIMEOUT_S = 60
-_WITH_REQUIREMENTS = re.compile(r"([\w.-]+)[=<>]\S*\s+depends?\s+on")
 _MOST_PACKAGES_WITHOUT_WHEELS = 12
-_PINNED = re.compile(r"^([\w.-]+)==([^\s;]+)", re.MULTILINE)
-_WITHOUT_WHEELS = re.compile(r"Wheels are required for `([\w.-]+)`")
 # The glibc releases that uv has a platform name for.
 _MANYLINUX_MINORS = (17, 28, *range(31, 41))
 _USUAL_GLIBC = "2.35"
@@ -50,6 +41,11 @@ class Platform:
         """The options that describe it to uv."""
         python = minor(self.python or _USUAL_PYTHON)
         return [f"--python-version={python}", f"--python-platform={self._triple}"]
+
+    @property
+    def target(self) -> Target:
+        """The same machine, for judging markers."""
+        return Target(self.python or _USUAL_PYTHON, self.system, self.machine or "x86_64")
 
     @property
     def _triple(self) -> str:
@@ -95,68 +91,44 @@ class Solver:
     """Resolves for one platform, against the user's own package sources."""
 
     def __init__(self, platform: Platform, sources: Sources | None = None) -> None:
-        self._platform = platform
+        self.platform = platform
         self._sources = sources or Sources()
 
-    def solve(self, question: SolveRequest) -> Solution:
-        """Return the solution, or raise `UnresolvableError` or `UnavailableError`."""
+    def solve(self, request: SolveRequest) -> Solution:
+        """Return the solution, or raise `NoSolutionError` or `UnavailableError`."""
         without_wheels: list[str] = []
         with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
-            for name, (version, requirements) in question.stand_ins.items():
+            # A wheel with nothing but metadata shows uv a version that the index may not have.
+            for name, (version, requirements) in request.stand_ins.items():
                 _write_stand_in(Path(scratch), name, version, requirements)
             while True:
-                answer = self._compile(question, without_wheels, Path(scratch))
-                if answer.returncode == 0:
-                    pins = _PINNED.findall(answer.stdout)
-                    versions = {str(canonicalize_name(name)): version for name, version in pins}
+                try:
+                    versions = self._compile(request, without_wheels, Path(scratch))
                     return Solution(versions, tuple(without_wheels))
-                unbuilt = set(_WITHOUT_WHEELS.findall(answer.stderr)) - set(without_wheels)
-                # A package whose requirements uv has read has wheels, if not for every release.
-                unbuilt -= set(_WITH_REQUIREMENTS.findall(answer.stderr))
-                if not unbuilt or len(without_wheels) >= _MOST_PACKAGES_WITHOUT_WHEELS:
-                    raise failure(for_log(answer.stderr))
-                without_wheels += sorted(unbuilt)
+                except NoSolutionError as error:
+                    unbuilt = error.without_wheels.difference(without_wheels)
+                    if not unbuilt or len(without_wheels) >= _MOST_PACKAGES_WITHOUT_WHEELS:
+                        raise
+                    without_wheels += sorted(unbuilt)
 
     def _compile(
-        self, question: SolveRequest, without_wheels: Iterable[str], scratch: Path
-    ) -> subprocess.CompletedProcess[str]:
-        """Run uv once, with the files that it needs in `scratch`."""
-        left_out = {*question.left_out, *without_wheels}
-        overrides = [line for line in question.overrides if _name_in(line) not in left_out]
-        # No platform meets this marker, so the override drops every requirement on the package.
-        overrides += [f"{name}; sys_platform == 'none'" for name in sorted(left_out)]
-        overrides_file, lock = scratch / "overrides.txt", scratch / "lock.txt"
-        overrides_file.write_text("\n".join(overrides), encoding="utf-8")
-        # uv keeps the versions that it finds in its output file, wherever they still fit.
-        kept = [f"{name}=={version}\n" for name, (version, _) in question.stand_ins.items()]
-        lock.write_text("".join(kept), encoding="utf-8")
-
-        command = ["pip", "compile", "-", "--no-build", "--no-header", "--no-annotate"]
-        command += ["--python", sys.executable, *self._platform.options, *self._sources.options]
-        command += ["--output-file", str(lock), "--overrides", overrides_file.as_uri()]
-        # The option replaces uv's variable, so the user's own links are given again.
-        links = [scratch.as_uri(), *self._sources.locations.find_links]
-        command += [f"--find-links={link}" for link in links]
-        if question.takes_oldest:
-            command.append("--resolution=lowest-direct")
+        self, request: SolveRequest, without_wheels: Iterable[str], stand_ins: Path
+    ) -> dict[str, str]:
         variables = {"MACOSX_DEPLOYMENT_TARGET": _USUAL_MACOS, **self._sources.variables}
         variables.pop("UV_TORCH_BACKEND", None)  # it names a build for this machine only
-        try:
-            return subprocess.run(
-                [find_uv_bin(), *command],
-                input="\n".join(question.requirements),
-                env=variables,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT_S,
+        options = ["--no-build", *self.platform.options]
+        if request.takes_oldest:
+            options.append("--resolution=lowest-direct")
+        return replace(self._sources.uv, variables=variables, timeout=_TIMEOUT_S).compile(
+            CompileRequest(
+                request.requirements,
+                preferred={name: version for name, (version, _) in request.stand_ins.items()},
+                overrides=request.overrides,
+                left_out={*request.left_out, *without_wheels},
+                find_links=self._sources.links_with(stand_ins),
+                options=options,
             )
-        except subprocess.TimeoutExpired:
-            raise UnavailableError(f"the resolver gave no answer in {_TIMEOUT_S} s") from None
-
-
-def _name_in(requirement: str) -> str:
-    return re.split(r"[^\w.-]", requirement, maxsplit=1)[0]
+        )
 
 
 def _write_stand_in(folder: Path, name: str, version: str, requirements: Iterable[str]) -> None:

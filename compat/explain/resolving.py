@@ -12,8 +12,8 @@ from compat.advice.fix_check import CheckedFix, FixChecker
 from compat.errors import UnavailableError
 from compat.explain.distributions import import_name_of
 from compat.explain.model import Diagnosis
-from compat.explain.rules import fixes
 from compat.explain.timeline import Libraries, Library
+from compat_harness.versions import admits
 
 # How far before the newest release of a range the resolver may go.
 _FURTHEST_BACK = timedelta(days=180)
@@ -59,7 +59,7 @@ def _floored(line: str, libraries: Libraries) -> str:
 
 def _oldest_to_try(library: Library, wanted: SpecifierSet) -> str | None:
     """Return the first release in a range that is not much older than its last, if dates tell."""
-    admitted = [version for version in library.releases if fixes.admits(wanted, version)]
+    admitted = [version for version in library.releases if admits(wanted, version)]
     last_day = library.published(admitted[-1]) if admitted else None
     if last_day is None:
         return None

@@ -7,14 +7,12 @@ the history. The *stated* release is the one that the log says is installed. A `
 release without running it.
 """
 
+import platform
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -27,6 +25,8 @@ from compat.facts import ranges
 from compat.facts.public_names import NameRule, well_known
 from compat.facts.ranges import Window
 from compat.index import selection
+from compat.requirements import metadata
+from compat.requirements.target import Target
 from compat.wheels.archive import Archive
 from compat.wheels.library import Connection, History
 from compat.wheels.needs import Judge
@@ -35,8 +35,6 @@ from compat_harness.versions import minor, public, release
 _SPREAD_LANDMARKS = 3
 _ANCIENT = timedelta(days=5 * 365)
 _MOST_READ_FOR_REQUIREMENTS = 60  # releases, counted from the newest
-# Requirements are read as for the commonest machine, since a log seldom says enough of its own.
-_USUAL_MACHINE = {"platform_system": "Linux", "sys_platform": "linux", "platform_machine": "x86_64"}
 
 
 @dataclass(frozen=True)
@@ -223,15 +221,10 @@ class Library:
 def _ranges_by_name(lines: Iterable[str]) -> dict[str, SpecifierSet]:
     """Parse `Requires-Dist` lines, and leave out those of extras and of other machines."""
     wanted: dict[str, SpecifierSet] = {}
-    for line in lines:
-        marker = line.partition(";")[2]
-        if "extra" in marker:
-            continue
-        with suppress(InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
-            requirement = Requirement(line)
-            if requirement.marker is None or requirement.marker.evaluate(_USUAL_MACHINE):
-                name = canonicalize_name(requirement.name)
-                wanted[name] = wanted.get(name, SpecifierSet()) & requirement.specifier
+    for requirement in metadata.required(lines, Target(platform.python_version())):
+        # A log often states a version without its build tag.
+        clauses = ",".join(public(str(clause)) for clause in requirement.specifier)
+        wanted[requirement.name] = wanted.get(requirement.name, SpecifierSet()) & clauses
     return wanted
 
 

@@ -17,7 +17,9 @@ from typing import Any
 
 from compat.facts import model_support, models, ranges
 from compat.facts.models import Model
+from compat_harness import checks
 from compat_harness.cells import USUAL_PATHS, Status
+from compat_harness.checks import ORDINARY_USE
 from compat_harness.known import CHANGED, Known, Selector, listed, shipped_defects
 from compat_harness.models import recipes
 from compat_harness.models.families import TYPE_PREFIX, shipped_families
@@ -28,23 +30,8 @@ from compat_harness.versions import specifier, within
 ANY_MODEL = "any model"
 EARLIER_RELEASES = "earlier releases"
 
-ORDINARY_USE = "ordinary use"
 TRAINING = "training"
 GENERATION = "generation"
-# What a user does to meet the fault that a check finds. Any other check stands for itself.
-_USES = {
-    ORDINARY_USE: ("forward", "golden", "parity", "generate", "padding", "causal"),
-    TRAINING: (
-        *("backward", "trainer", "loss", "step", "resume", "checkpointing", "ddp"),
-        *("autocast", "packing"),
-    ),
-    GENERATION: ("decoding",),
-    "saving": ("roundtrip",),
-    "offloading": ("offload",),
-    "tokenizing": ("tokenizer",),
-    "preprocessing": ("processor",),
-}
-_USE_OF_CHECK = {check: use for use, checks in _USES.items() for check in checks}
 
 
 @dataclass(frozen=True)
@@ -82,8 +69,10 @@ class Defect:
     @property
     def uses(self) -> tuple[str, ...]:
         """What a user must do to meet the defect, such as "training". Any one of them is enough."""
-        checks = [name.partition(":")[0] for name in self.measured.check]
-        uses = dict.fromkeys(_USE_OF_CHECK.get(check, check) for check in checks)
+        uses = dict.fromkeys(
+            checks.named(name).activity if checks.is_built_in(name) else name
+            for name in (pattern.partition(":")[0] for pattern in self.measured.check)
+        )
         return tuple(uses) or (ORDINARY_USE,)
 
     @property

@@ -11,6 +11,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from packaging.specifiers import SpecifierSet
+
 from compat_harness.versions import minor, release
 
 
@@ -75,6 +77,11 @@ def requirement(clean: Sequence[str], known: Sequence[str]) -> str | None:
         else:
             holes.append(f"!={minor(version)}.*")
     return ",".join([at_least(minor(clean[0])), *dict.fromkeys(holes), *ceilings[:1]])
+
+
+def written(wanted: SpecifierSet) -> str:
+    """Return a range as people write it, with its lower bound first."""
+    return ",".join(sorted(map(str, wanted), key=lambda clause: (clause[0] != ">", clause)))
 
 
 def at_least(first: str) -> str:

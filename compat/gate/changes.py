@@ -19,11 +19,10 @@ from enum import Enum
 from compat.errors import ExitCode
 from compat.gate.failures import how_it_changed
 from compat.results.model import Cell
-from compat_harness.cells import NO_TINY_CHECKPOINT, Case, Status
+from compat.results.series import OTHER_OUTPUTS
+from compat_harness.cells import Case, Reason, Status
 from compat_harness.checks import is_built_in
-from compat_harness.known import shipped_defects
 
-OTHER_OUTPUTS = "the same weights and inputs give other outputs"
 # A memory address, or a number that is not part of a name such as `float16`.
 _NUMBER = re.compile(r"0x[0-9a-f]+|(?<![\w.])\d[\d.e+-]*")
 
@@ -185,12 +184,7 @@ def _is_accepted_by_user(cell: Cell) -> bool:
 
     A defect from the list that compat ships is no excuse: it is a reason not to bump.
     """
-    if cell.known is None:
-        return False
-    if cell.known_by:
-        return cell.known_by == "matrix"
-    # Older results do not say whose entry it was, so its words have to tell.
-    return all(cell.known != defect.reason for defect in shipped_defects())
+    return cell.known_by == "matrix"
 
 
 def group_by_cause(changes: Sequence[Change]) -> dict[ChangeKind, list[ChangeGroup]]:
@@ -232,8 +226,8 @@ def _grouping_key(change: Change, changed_paths: Mapping[str, set[str]]) -> Hash
     if is_wrong_numbers and change.cause == cell.detail:
         # Each check words the same fault in its own way, so the words cannot group them.
         cause = (cell.family, cell.attention)
-    elif change.cause.startswith(NO_TINY_CHECKPOINT):  # each of many types adds its own reason
-        cause = NO_TINY_CHECKPOINT
+    elif cell.reason is Reason.NO_CHECKPOINT:  # each of many types words it in its own way
+        cause = cell.reason
     else:
         # One exception quotes other sizes and addresses in each cell.
         cause = _NUMBER.sub("0", change.cause)

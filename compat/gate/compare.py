@@ -144,8 +144,7 @@ class Comparison:
 def compare(baseline: Results, candidate: Results, moved: MovedPins | None = None) -> Comparison:
     """Return what changed from the baseline to the candidate."""
     old, new = CellIndex(baseline, moved), CellIndex(candidate)
-    # One compat runs both sides of a bump, so there no check is new.
-    new_checks = None if moved else NewChecks(old)
+    new_checks = NewChecks(baseline, old)
     changes: list[Change] = []
     unchanged: list[Cell] = []
     pairs: list[EnvironmentPair] = []
@@ -155,7 +154,7 @@ def compare(baseline: Results, candidate: Results, moved: MovedPins | None = Non
         if partner:
             partnered.add(id(partner))
             pairs.append(EnvironmentPair(partner.environment, cell.environment))
-        is_new = new_checks and cell.status.ran and new_checks.include(cell)
+        is_new = cell.status.ran and new_checks.include(cell)
         change = in_new_check(cell) if is_new else transition(partner, cell)
         if change:
             changes.append(change)

@@ -15,8 +15,8 @@ from functools import cache
 from packaging.version import Version
 
 from compat.results.model import Cell, Results
-from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Status
-from compat_harness.checks import DEFAULT_CHECKS, is_built_in, named
+from compat_harness.cells import PROCESS_END, PROJECT_TESTS, Case, Reason, Status
+from compat_harness.checks import is_built_in
 from compat_harness.versions import is_version, public
 
 # An environment's (package, version) pairs, in a form that can be a dictionary's key.
@@ -99,28 +99,26 @@ class CellIndex:
 
 
 class NewChecks:
-    """These are the checks that were added to compat after the baseline was made.
+    """The checks that were added to compat after the baseline was made.
 
     Their cells lack partners, and can show a fault that the baseline had too. So they do not fail
     the comparison. That excuse is given only where the baseline ran the same model.
     """
 
-    def __init__(self, baseline: CellIndex) -> None:
-        self._baseline = baseline
-        self._old_checks = set(DEFAULT_CHECKS)  # every release of compat has had these
-        self._models_that_ran: set[tuple[Pins, _Model]] = set()
-        for pins in baseline.all_pins:
-            for cell in baseline.cells_at(pins):
-                if is_built_in(cell.check):
-                    self._old_checks.add(named(cell.check).name)
-                    if cell.status.ran:
-                        self._models_that_ran.add((pins, _model_of(cell)))
+    def __init__(self, baseline: Results, index: CellIndex) -> None:
+        self._index = index
+        self._old_checks = {*baseline.checks, *(cell.check for cell in baseline.cells)}
+        self._models_that_ran = {
+            (pins_of(cell), _model_of(cell))
+            for cell in baseline.cells
+            if cell.status.ran and is_built_in(cell.check)
+        }
 
     def include(self, cell: Cell) -> bool:
         """Say whether the check is the only thing about a candidate's cell that is new."""
-        if not is_built_in(cell.check) or named(cell.check).name in self._old_checks:
+        if not is_built_in(cell.check) or cell.check in self._old_checks:
             return False
-        earlier = self._baseline.pins_at_or_below(pins_of(cell))
+        earlier = self._index.pins_at_or_below(pins_of(cell))
         return any((pins, _model_of(cell)) in self._models_that_ran for pins in earlier)
 
 
@@ -136,7 +134,7 @@ def _is_on_device(cell: Cell, device: str) -> bool:
 
 def _hid_its_tests(container: Cell) -> bool:
     """Say whether a class, file or project failed, as opposed to having no such test any more."""
-    return container.status is not Status.PASS and container.detail != NO_TESTS
+    return container.status is not Status.PASS and container.reason is not Reason.NO_TESTS
 
 
 def containers_of(case: Case) -> Iterator[Case]:

@@ -1,46 +1,17 @@
-"""Tests one release for a regression that was already found, by watching the cells it broke.
+"""Tests one release for a regression that was already found, by watching the cells it broke."""
 
-`bump` and `bisect` both start from a comparison that failed the *gate*: some cell is worse than in
-the *baseline*. Then they ask of release after release whether the fault is there too. Each such run
-is a *trial*. The helpers at the top cut plans and results down to what a trial needs.
-
-A *cell* is the result of one *case* (a check on a model, or a project's test) in one environment.
-A *session plan* says which cases to run in one environment, and to *sweep* is to run some plans.
-"""
-
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from compat.errors import CompatError
 from compat.gate.changes import Change, ChangeKind
 from compat.gate.compare import Comparison, compare
 from compat.gate.pairing import CellIndex, MovedPins, containers_of
 from compat.results.model import Cell, Results
 from compat.sweep.plan import SessionPlan
 from compat.trials.search import Mark, Step
+from compat.trials.sweeps import Sweep, narrowed
 from compat_harness.cells import Case, Status
 from compat_harness.checks import is_built_in
-
-# Runs the planned sessions. The command line supplies it, with its progress bar and log folder.
-Sweep = Callable[[list[SessionPlan]], Results]
-
-
-def part_of(results: Results, plans: Iterable[SessionPlan]) -> Results:
-    """Return only the environments and cells that these plans gave."""
-    sessions = {session.name for session in plans}
-    environments = {
-        environment.id: environment
-        for environment in results.environments
-        if environment.session in sessions
-    }
-    cells = tuple(cell for cell in results.cells if cell.environment in environments)
-    return replace(results, environments=tuple(environments.values()), cells=cells)
-
-
-def narrowed(plans: Iterable[SessionPlan], cases: Collection[Case]) -> list[SessionPlan]:
-    """Return the plans that have any of these cases, each cut off after the last of them."""
-    cut_down = [session.narrowed(cases) for session in plans]
-    return [session for session in cut_down if session.cases]
 
 
 def name_of(case: Case) -> str:
@@ -62,18 +33,10 @@ class RegressionTest:
     evidence: Comparison
     sweep: Sweep
 
-    def judge(
-        self,
-        version: str,
-        make_plans: Callable[[], list[SessionPlan]],
-        moved: MovedPins | None = None,
-    ) -> Step:
-        """Mark `version` as good, bad or skipped. `make_plans` gives the sessions that have it."""
+    def judge(self, version: str, plans: list[SessionPlan], moved: MovedPins | None = None) -> Step:
+        """Mark `version` as good, bad or skipped. `plans` are the sessions that have it."""
         cases = {change.case for change in self.evidence.blocking}
-        try:
-            plans = narrowed(make_plans(), cases)
-        except CompatError as error:  # such as another package having no release of that time
-            return Step(version, Mark.SKIPPED, str(error))
+        plans = narrowed(plans, cases)
         if not plans:
             return Step(version, Mark.BAD, "the matrix excludes these cells")
         results = self.sweep(plans)

@@ -6,7 +6,6 @@ private index that works for uv has to work here too, so uv's settings are follo
 A login belongs to one index, and is sent only to that index's own scheme, host and port.
 """
 
-import json
 import re
 import shutil
 import ssl
@@ -24,8 +23,8 @@ from requests.auth import AuthBase, HTTPBasicAuth
 from requests.utils import get_netrc_auth
 
 from compat.errors import UnavailableError
-from compat.index.settings import origin_of, without_login
-from compat.index.sources import Sources, run_uv
+from compat.index.sources import Sources
+from compat.index.uv.settings import origin_of, without_login
 
 REFUSALS = (401, 403)
 _DEFAULT_RETRIES = 3
@@ -89,13 +88,8 @@ class Client:
 
     def _login_from_uv(self) -> AuthBase | None:
         """Return the login that `uv auth login` saved for the index."""
-        question = json.dumps({"uri": f"{without_login(self._location)}/"})
-        command = ["auth", "helper", "--protocol=bazel", "get"]
-        answer = run_uv(command, self._sources.variables, question)
-        if answer.returncode:
-            return None
-        values = json.loads(answer.stdout).get("headers", {}).get("Authorization")
-        return _Header(values[0]) if values else None
+        header = self._sources.uv.saved_login(f"{without_login(self._location)}/")
+        return _Header(header) if header else None
 
     def _login_from_keyring(self) -> AuthBase | None:
         """Return the login that the `keyring` program has for the user in the index's address."""

@@ -8,12 +8,11 @@ long. So each is judged by what the index says of its files, and then uv is aske
 
 import re
 import sys
-import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property
-from pathlib import Path
 from platform import python_version
 
 from packaging import tags
@@ -22,13 +21,14 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from compat.index.sources import Sources, run_uv
+from compat.errors import CompatError
+from compat.index.sources import Sources
+from compat.index.uv import CompileRequest
+from compat.index.uv.errors import NoSolutionError
+from compat_harness.versions import public
 
 _PLAIN_VERSION = re.compile(r"3\.\d+(\.\d+)?")
 _ANY_LATE_PATCH = 99  # so that "3.11" meets a bound such as >=3.11.4
-_NEEDS_ANOTHER_PYTHON = re.compile(r"(requires|depends on) Python")
-# No platform meets this marker, so as an override it keeps uv away from torch's huge wheels.
-_WITHOUT_TORCH = "torch; sys_platform == 'none'"
 
 
 @dataclass(frozen=True)
@@ -87,36 +87,37 @@ class InstallTarget:
         This finds what the index does not show: the user's constraints, and a Requires-Python that
         is only inside the wheel. uv reads the latter only when it follows dependencies.
         """
-        is_python_stated = bool(file.listed.requires_python)
-        options = ["--no-deps"] if is_python_stated else []
-        _, error = self._resolve(package, f"=={newest}", options)
-        if _NEEDS_ANOTHER_PYTHON.search(error):
-            reason = "needs a later Python"
-        else:
-            # A conflict among dependencies is a finding for the sweep, and no reason to go back.
-            if error and not is_python_stated:
-                options = ["--no-deps"]
-                _, error = self._resolve(package, f"=={newest}", options)
-            if "No solution found" not in error:
-                return None
-            reason = "ruled out by uv's settings"
-        instead, _ = self._resolve(package, f"<{newest}", options)
-        return (instead, reason) if instead else None
+        # The index may state the Python, and then uv need not follow any dependency.
+        for follows in [False] if file.listed.requires_python else [True, False]:
+            try:
+                self._pick(package, f"=={newest}", follows_dependencies=follows)
+            except NoSolutionError as refusal:
+                if refusal.needs_another_python:
+                    reason = "needs a later Python"
+                elif follows:  # a conflict among dependencies is a finding for the sweep
+                    continue
+                else:
+                    reason = "ruled out by uv's settings"
+                with suppress(CompatError):
+                    return self._pick(package, f"<{newest}", follows_dependencies=follows), reason
+            except CompatError:  # the sweep will meet that failure too, and report it
+                pass
+            break
+        return None
 
-    def _resolve(self, package: str, wanted: str, options: list[str]) -> tuple[Version | None, str]:
-        """Return the version that uv picks from a range, or else its error. Nothing is built."""
-        command = ["pip", "compile", "-", "--quiet", "--only-binary", ":all:", *options]
-        command += ["--python", sys.executable, "--python-version", str(self._python)]
-        with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
-            overrides, lock = Path(scratch, "overrides.txt"), Path(scratch, "lock.txt")
-            overrides.write_text("" if package == "torch" else _WITHOUT_TORCH)
-            command += ["--overrides", overrides.as_uri(), "--output-file", str(lock)]
-            command += ["--resolution", "highest", *self._sources.options]
-            answer = run_uv(command, self._sources.variables, package + wanted)
-            if answer.returncode:
-                return None, answer.stderr
-            pin = re.search(rf"(?m)^{re.escape(package)}==([^\s;+]+)", lock.read_text("utf-8"))
-        return Version(pin[1]) if pin else None, ""
+    def _pick(self, package: str, wanted: str, *, follows_dependencies: bool) -> Version:
+        """Return the version that uv picks from a range. Nothing is built."""
+        options = [
+            "--only-binary=:all:",
+            "--resolution=highest",
+            f"--python-version={self._python}",
+        ]
+        request = CompileRequest(
+            [package + wanted],
+            left_out={"torch"} - {package},  # which keeps uv away from its huge wheels
+            options=options if follows_dependencies else [*options, "--no-deps"],
+        )
+        return Version(public(self._sources.uv.compile(request)[package]))
 
     def _exclusion(self, package: str, file: ReleaseFile) -> str | None:
         """Return why `exclude-newer`, uv's limit on upload dates, hides a file, if it does."""
@@ -156,8 +157,7 @@ class InstallTarget:
         """Return the Python's version. "3.11" stands for a late patch, as uv would download."""
         request = self._request or python_version()
         if self._request and not _PLAIN_VERSION.fullmatch(request):
-            command = ["python", "find", "--no-project", "--show-version", request]
-            request = run_uv(command, self._sources.variables).stdout or request
+            request = self._sources.uv.python_version(request) or request
         # A Python that cannot be found is reported when the environment is built.
         match = _PLAIN_VERSION.search(request)
         if match is None:

@@ -1,43 +1,27 @@
 """Works out where packages come from: the matrix's settings, else uv's, else pip's variables.
 
-The *matrix* is the user's file of what to test. `Sources` holds its `[install]` table, and every
-run of uv and every listing of releases goes by it.
-
-compat installs with uv, which ignores pip's settings. Many machines name their mirror only there,
-so they are translated here. *Find-links* are folders or web pages of wheels, used beside an index.
+uv ignores pip's settings. Many machines name their mirror only there, so they are translated here.
 """
 
 import os
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_config_path
 from pypi_simple import PYPI_SIMPLE_ENDPOINT
-from uv import find_uv_bin
 
-from compat.errors import InputError
-from compat.index.settings import UvSettings, without_login
+from compat.index.uv import Locations, Uv
+from compat.index.uv.settings import UvSettings
 
 _UV_NAME_OF_PIP_VARIABLE = {"PIP_CERT": "SSL_CERT_FILE", "PIP_TRUSTED_HOST": "UV_INSECURE_HOST"}
-_PLAIN_OUTPUT = {"NO_COLOR": "1", "UV_NO_WRAP": "1"}  # uv's messages are parsed
 _TRUE = {"1", "true", "yes", "on"}
 
 
 def is_on(variable: str) -> bool:
     """Say whether an environment variable is set to a value that means "yes"."""
     return os.environ.get(variable, "").lower() in _TRUE
-
-
-@dataclass(frozen=True)
-class Locations:
-    """The places in which uv will look for packages."""
-
-    indexes: tuple[str, ...]  # in the order of uv's search, so the default index is last
-    find_links: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -54,8 +38,8 @@ class Sources:
 
         An address can hold a token, so it is passed this way and stays off the command line.
         """
-        variables = {**os.environ, **_PLAIN_OUTPUT}
-        uv_alone = _ask_uv(variables)  # before the matrix's settings and pip's are added
+        variables = dict(os.environ)
+        uv_alone = Uv(variables).locations()  # before the matrix's settings and pip's are added
         if index := self._default_index(uv_alone):
             variables["UV_DEFAULT_INDEX"] = index
         variables.update(_extra_index_variables(uv_alone))
@@ -69,22 +53,25 @@ class Sources:
         return variables
 
     @property
-    def options(self) -> list[str]:
-        """Return the settings that uv takes only on its command line."""
-        return ["--no-index"] if is_on("PIP_NO_INDEX") else []
+    def uv(self) -> Uv:
+        """Return uv, with all of these settings."""
+        return Uv(self.variables, ["--no-index"] if is_on("PIP_NO_INDEX") else [])
 
     @cached_property
     def locations(self) -> Locations:
         """Return where uv will look, once every setting is applied."""
-        return _ask_uv(self.variables, self.options)
+        found = self.uv.locations()
+        links = tuple(_findable_from_here(link, self.variables) for link in found.find_links)
+        return Locations(found.indexes, links)
 
     @cached_property
     def settings(self) -> UvSettings:
-        """Return uv's other settings, which it prints in place of doing any work."""
-        command = ["pip", "compile", "-", "--show-settings", *self.options]
-        # Given certificates, uv would print every one of them too.
-        variables = {name: value for name, value in self.variables.items() if "SSL_" not in name}
-        return UvSettings(run_uv(command, variables).stdout)
+        """Return uv's other settings."""
+        return self.uv.settings()
+
+    def links_with(self, folder: Path) -> list[str]:
+        """Return the user's find-links, after a further folder of wheels."""
+        return [folder.as_uri(), *self.locations.find_links]
 
     def _default_index(self, uv_alone: Locations) -> str | None:
         """Return the index to put in place of uv's default, if any."""
@@ -114,43 +101,6 @@ def _extra_index_variables(uv_alone: Locations) -> dict[str, str]:
     if len(uv_alone.indexes) == 1 and "UV_INDEX_STRATEGY" not in os.environ:
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
     return variables
-
-
-def run_uv(
-    command: Sequence[str], variables: Mapping[str, str], text: str = ""
-) -> subprocess.CompletedProcess[str]:
-    """Run uv with a text on its standard input, and return its answer, even a failure."""
-    return subprocess.run(
-        [find_uv_bin(), *command],
-        input=text,
-        env=variables,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-
-
-def _ask_uv(variables: Mapping[str, str], options: Sequence[str] = ()) -> Locations:
-    """Return where uv would look, after it has merged these variables with its config files.
-
-    Compiling an empty list of requirements makes it print that, and needs no network.
-    """
-    command = ["pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header"]
-    answer = run_uv([*command, "--python", sys.executable, *options], variables)
-    if answer.returncode:
-        # uv quotes the setting that it rejects, which may be an address with a password.
-        words = [without_login(word) for word in answer.stderr.strip().split(" ")]
-        raise InputError(f"uv rejects the install settings: {' '.join(words)}")
-    lines = [line.partition(" ") for line in answer.stdout.splitlines()]
-
-    def values_of(option: str) -> tuple[str, ...]:
-        return tuple(value.rstrip("/") for key, _, value in lines if key == option)
-
-    links = values_of("--find-links")
-    return Locations(
-        indexes=values_of("--extra-index-url") + values_of("--index-url"),
-        find_links=tuple(_findable_from_here(link, variables) for link in links),
-    )
 
 
 def _findable_from_here(link: str, variables: Mapping[str, str]) -> str:

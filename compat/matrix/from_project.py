@@ -1,8 +1,6 @@
 """Works out a matrix for a project from its own files, for `compat init`. Nothing of it is run.
 
-The *matrix*, `compat.toml`, says what to test. This one takes its versions from the project,
-through the entries "locked", "minimum" and "maximum", so that no version has to be kept in two
-places.
+It says "locked", "minimum" and "maximum", so that no version has to be kept in two places.
 """
 
 import json
@@ -17,12 +15,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from compat.errors import InputError
-from compat.facts import model_support, tomllib
+from compat.facts import model_support
 from compat.files import source_files
-from compat.matrix.project_files import PYPROJECT
 from compat.matrix.values import CONTEMPORARY, FROM_FILE, LOCKED, MAXIMUM, MINIMUM
 from compat.requirements import pyproject, reading
 from compat.requirements.model import Declaration
+from compat.requirements.project import LOCKS, PYPROJECT, ProjectFolder
 from compat.requirements.target import Target
 from compat_harness.versions import minor, release
 
@@ -45,7 +43,7 @@ class Adoption:
     @cached_property
     def uses_transformers(self) -> bool:
         """Whether any of its files names transformers."""
-        return any(one.names("transformers") for one in [*self._declared, *self._locks])
+        return bool(self._project.declaring("transformers") or self._locks)
 
     @cached_property
     def test_files(self) -> list[Path]:
@@ -108,10 +106,9 @@ class Adoption:
         return any(release(bound.version)[:2] >= oldest_known for bound in bounds)
 
     def _range_of(self, package: str) -> SpecifierSet:
-        for declaration in self._declared:
-            if declaration.names(package):
-                with suppress(InputError):  # its extras disagree
-                    return declaration.range_of(package)
+        if declaration := self._project.declaring(package):
+            with suppress(InputError):  # its extras disagree
+                return declaration.range_of(package)
         return SpecifierSet()
 
     def _install(self) -> list[str]:
@@ -133,7 +130,7 @@ class Adoption:
     @cached_property
     def _requirement_files(self) -> list[Path]:
         """The main file of requirements, and those for tests. A lock file makes them needless."""
-        if any(Path(name).is_file() for name in reading.PIN_FILES[:3]):
+        if any(Path(name).is_file() for name in LOCKS[:3]):
             return []
         main = [Path("requirements.txt"), *Path("requirements").glob("[bcmr]*.txt")]
         main = [file for file in main if file.stem in ("requirements", "base", "common", "main")]
@@ -156,7 +153,7 @@ class Adoption:
         known = self._document.get("dependency-groups", {})
         extras = [one for one in extras if one not in known]
         for_tests = [name for name in _NAMES_OF_TEST_OPTIONS if name in extras and not self._groups]
-        entries = [entry for one in self._declared[:1] for entry in one.entries]
+        entries = self._project.read(Path(PYPROJECT)).entries if extras else ()
         options = [entry.option for entry in entries if entry.name == "transformers"]
         is_brought = any(option in (None, *self._groups, *for_tests[:1]) for option in options)
         bringing = [] if is_brought else [str(option) for option in options if option in extras]
@@ -181,12 +178,7 @@ class Adoption:
 
     @cached_property
     def _document(self) -> pyproject.Table:
-        if not Path(PYPROJECT).is_file():
-            return {}
-        try:
-            return tomllib.loads(reading.read_file(Path(PYPROJECT)))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{PYPROJECT}: not valid TOML: {error}") from None
+        return reading.read_toml(Path(PYPROJECT)) if Path(PYPROJECT).is_file() else {}
 
     @cached_property
     def _python(self) -> str:
@@ -200,18 +192,13 @@ class Adoption:
         return minor(next(allowed, _PYTHONS[0]))
 
     @cached_property
-    def _declared(self) -> list[Declaration]:
-        """The files that state ranges, the most trusted first."""
-        has_dependencies = self._document.keys() & {"project", "tool", "dependency-groups"}
-        files = [Path(PYPROJECT)] if has_dependencies else []
-        files += [file for file in [Path("requirements.in")] if file.is_file()]
-        target = Target.here(self._python)
-        return [reading.read(file, target) for file in [*files, *self._requirement_files]]
+    def _project(self) -> ProjectFolder:
+        return ProjectFolder(Path(), Target.here(self._python), (), self._requirement_files)
 
     @cached_property
     def _locks(self) -> list[Declaration]:
         """The files that pin transformers to one version, the most trusted first."""
-        files = [Path(name) for name in reading.PIN_FILES[:4] if Path(name).is_file()]
+        files = [Path(name) for name in LOCKS if Path(name).is_file()]
         target = Target.here(self._python)
         options = [*self._groups, *self._extras]
         read = [reading.read(file, target, options) for file in [*files, *self._requirement_files]]
@@ -220,6 +207,6 @@ class Adoption:
 
 def _pythons_of_locked_torch() -> list[str]:
     """Return the Pythons for which a lock file lists a wheel of torch. An old lock has few."""
-    locks = filter(Path.is_file, map(Path, reading.PIN_FILES))
+    locks = filter(Path.is_file, map(Path, [*LOCKS, "requirements.txt"]))
     minors = {found for lock in locks for found in _TORCH_WHEEL.findall(reading.read_file(lock))}
     return [python for python in _PYTHONS if python.removeprefix("3.") in minors]

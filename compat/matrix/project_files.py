@@ -1,14 +1,13 @@
-"""Reads a project's own pins and ranges, so that its matrix need not repeat them.
+"""Gives a matrix the project's own pins and ranges, so that it need not repeat them.
 
-The *matrix* says what to test, and each package in it is an *axis*. The entry "locked" is the
-version in the project's lock file, and "minimum" and "maximum" are the ends of the range that it
-declares. A *declaration* is what one file asks for; `compat.requirements` reads those.
+"locked" is the version in the project's lock file. "minimum" and "maximum" are the ends of the
+range that it declares.
 """
 
 import os
 import platform
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,15 +18,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from compat.errors import InputError, unknown
-from compat.facts import tomllib
 from compat.machine import interpreter
 from compat.matrix.schema import ProjectTable, Settings
 from compat.matrix.values import FROM_FILE
 from compat.requirements import pyproject, reading
-from compat.requirements.model import Declaration, Dependency
+from compat.requirements.model import Dependency
+from compat.requirements.project import LOCKS, PYPROJECT, ProjectFolder
 from compat.requirements.target import Target
 
-PYPROJECT = "pyproject.toml"
 _PYTHON_VERSION = re.compile(r"\d\.\d+(\.\d+)?")
 
 
@@ -49,40 +47,43 @@ class ProjectFiles:
         """The file that "locked" reads: the matrix's `lock`, or else the likeliest one."""
         if self.table.lock:
             return self._path(self.table.lock)
-        locks = [self._path(name) for name in reading.PIN_FILES if not name.endswith(".txt")]
-        others = [self._path("requirements.txt"), self._path(PYPROJECT)]
-        for file in [*locks, *self._requirement_files, *others]:
-            if file.is_file():
-                return file
-        raise InputError(f'"locked" needs one of {", ".join(reading.PIN_FILES)} beside the matrix')
+        if files := self._project.pin_files():
+            return files[0]
+        names = ", ".join([*LOCKS, "requirements.txt"])
+        raise InputError(f'"locked" needs one of {names} beside the matrix')
 
     def locked_version(self, package: str) -> str:
         """Return a package's one version, or raise an error that names the file and the package."""
-        return self._read(self.pin_file).version_of(package)
+        return self._project.read(self.pin_file).version_of(package)
 
     def declared_range(self, package: str) -> SpecifierSet:
         """Return the range in the first file that names a package, or raise if none does."""
-        for declaration in self._declaring():
-            if declaration.names(package):
-                return declaration.range_of(package)
-        files = " or ".join(one.origin for one in self._declaring()) or PYPROJECT
-        raise InputError(f"{files}: does not name {package}")
+        if declaration := self._project.declaring(package):
+            return declaration.range_of(package)
+        files = " or ".join(declaration.origin for declaration in self._project.declarations())
+        raise InputError(f"{files or PYPROJECT}: does not name {package}")
 
     @cached_property
     def lock(self) -> dict[str, str]:
         """The versions that are to stay. There are none unless the matrix has `lock`."""
-        return self._read(self.pin_file).pins() if self.table.lock else {}
+        return self._project.read(self.pin_file).pins() if self.table.lock else {}
 
     def direct_dependencies(self) -> set[str]:
         """Return the packages that the project itself names, outside its lock file."""
-        declared = [one for one in self._declaring() if Path(one.origin) != self.pin_file]
-        return {entry.name for declaration in declared for entry in declaration.installed}
+        return {
+            entry.name
+            for declaration in self._project.declarations()
+            if Path(declaration.origin) != self.pin_file
+            for entry in declaration.installed
+        }
 
     def requirements(self) -> tuple[str, ...]:
         """Return all that `[project]` installs, with each `-r` file and each group spelt out."""
         lines = [line for line in self.table.install if not line.startswith(FROM_FILE)]
         entries = [
-            entry for file in self._requirement_files for entry in self._read(file).installed
+            entry
+            for file in self._requirement_files
+            for entry in self._project.read(file).installed
         ]
         lines += [self._as_requirement(entry) for entry in [*entries, *self._group_entries()]]
         return tuple(dict.fromkeys(lines))
@@ -117,41 +118,26 @@ class ProjectFiles:
         path = self.folder / Path(name).expanduser()
         return Path(os.path.relpath(path)) if path.is_relative_to(Path.cwd()) else path
 
-    def _read(self, file: Path, options: list[str] | None = None) -> Declaration:
-        chosen = self._options if options is None else options
-        key = (file, *chosen)
-        if key not in self._declarations:
-            self._declarations[key] = reading.read(file, self._target, chosen, self.read_text)
-        return self._declarations[key]
-
     @cached_property
-    def _declarations(self) -> dict[tuple[object, ...], Declaration]:
-        return {}  # a lock file can take a second to parse
-
-    def _declaring(self) -> Iterator[Declaration]:
-        """Yield the files in which the project states what it needs, the most trusted first."""
-        main = self._path(PYPROJECT)
-        if main.is_file() and reading.is_toml_declaration(self.read_text(main)):
-            yield self._read(main)
-        files = [self._path("requirements.in"), *self._requirement_files]
-        for file in dict.fromkeys([*files, self._path("requirements.txt")]):
-            if file.is_file():
-                yield self._read(file)
+    def _project(self) -> ProjectFolder:
+        return ProjectFolder(
+            self._path("."), self._target, self._options, self._requirement_files, self.read_text
+        )
 
     def _group_entries(self) -> list[Dependency]:
         if not self.table.groups:
             return []
         main = self._path(PYPROJECT)
-        entries = self._read(main, options=[]).entries
-        known = {canonicalize_name(name) for name in pyproject.options_in(self._document(main))}
+        entries = reading.read(main, self._target, read_text=self.read_text).entries
+        known = {
+            canonicalize_name(name)
+            for name in pyproject.options_in(reading.read_toml(main, self.read_text))
+        }
         known |= {canonicalize_name(entry.option) for entry in entries if entry.option}
         wanted = set(map(canonicalize_name, self.table.groups))
         for group in sorted(wanted - known):
             raise InputError(f"{main}: {unknown('group', group, sorted(known) or ['none'])}")
         return [one for one in entries if one.option and canonicalize_name(one.option) in wanted]
-
-    def _document(self, file: Path) -> dict[str, object]:
-        return tomllib.loads(self.read_text(file))
 
     def _as_requirement(self, entry: Dependency) -> str:
         """Return an entry for uv. The lock holds its own pins, so that an axis can move them."""

@@ -14,15 +14,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from compat.annotate.lanes import has_unusual_dtype
-from compat.annotate.outlooks import Outlook, outlooks_of
-from compat.annotate.states import State, rank_of, state_of, worst_of
 from compat.errors import ExitCode
 from compat.report.cells import rerun_command, subject_of
 from compat.report.legend import EMULATED_SIGN, LEGEND
+from compat.report.states import State, rank_of, state_of, worst_of
 from compat.report.text.wording import distinct, listed
+from compat.results.gpu_predictions import CheckedPrediction, checked_predictions
+from compat.results.lanes import has_unusual_dtype
 from compat.results.model import Cell, Environment, Results
-from compat_harness.cells import NO_TINY_CHECKPOINT, Status
+from compat_harness.cells import Reason, Status
 
 _MOST_FAMILIES_IN_FULL = 40  # a sweep with more shows only those that need a look
 _MOST_ROWS = 100  # of such a sweep's grid
@@ -225,17 +225,17 @@ class Digest:
         return distinct(f"{one.session}: {', '.join(one.forced)}" for one in environments)
 
     @cached_property
-    def outlooks(self) -> list[Outlook]:
+    def predictions(self) -> list[CheckedPrediction]:
         """Return what `compat doctor` predicts for each GPU, with whatever was measured on it."""
-        return outlooks_of(self.results)
+        return checked_predictions(self.results)
 
     @property
     def contradictions(self) -> list[str]:
         """Return a note for each prediction that a measurement showed to be wrong."""
         notes = []
-        for outlook in self.outlooks:
-            prediction, measured = outlook.prediction, outlook.worst
-            if measured and outlook.is_contradicted:
+        for checked in self.predictions:
+            prediction, measured = checked.prediction, checked.worst
+            if measured and checked.is_contradicted:
                 notes.append(
                     f"{prediction.family} {prediction.attention} on {prediction.gpu}, "
                     f"{self._column_of[measured.environment].label}: "
@@ -250,7 +250,7 @@ def _needs_a_look(cell: Cell) -> bool:
 
 
 def _lacks_checkpoint(cell: Cell) -> bool:
-    return cell.status is Status.NOT_RUN and cell.detail.startswith(NO_TINY_CHECKPOINT)
+    return cell.reason is Reason.NO_CHECKPOINT
 
 
 def _folded_label(statuses: set[Status]) -> str:

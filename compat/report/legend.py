@@ -5,7 +5,7 @@ A *mark* is the short word in a report's grid. A result is *red* for `ERROR` or 
 
 from dataclasses import dataclass
 
-from compat.annotate.states import State
+from compat.report.states import State
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ at several versions. *Markers* tell which applies where. An *option* is an extra
 group; a lock also holds the packages of the options that are not installed.
 """
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from packaging.pylock import Pylock, PylockValidationError
 from packaging.utils import canonicalize_name
 
 from compat.errors import InputError
-from compat.requirements.model import Declaration, Dependency, build_of_index
+from compat.requirements.model import Declaration, Dependency, build_of_index, where_marked
 from compat.requirements.pyproject import admits_python, specifier_from_poetry
 from compat.requirements.target import Target
 from compat_harness.versions import is_version, release
@@ -21,7 +21,6 @@ from compat_harness.versions import is_version, release
 Table = Mapping[str, Any]
 
 _UV_ADDRESS_KEYS = ("git", "url", "path", "directory", "editable", "virtual")
-_OPTION_IN_MARKER = re.compile(r"""extra\s*==\s*['"]([^'"]+)|['"]([^'"]+)['"]\s+in\s+[ed]""")
 
 
 def parse_uv(document: Table, origin: str, target: Target, chosen: Collection[str]) -> Declaration:
@@ -101,7 +100,7 @@ def _is_end_of(edge: Table, package: Table) -> bool:
 def _uv_entry(package: Table) -> Dependency:
     source = package.get("source", {})
     address = next((source[key] for key in _UV_ADDRESS_KEYS if key in source), None)
-    return _entry(package, address, source.get("registry", ""))
+    return _entry(package["name"], package.get("version", ""), address, source.get("registry", ""))
 
 
 def parse_pylock(
@@ -109,14 +108,18 @@ def parse_pylock(
 ) -> Declaration:
     """Return what a `pylock.toml` installs."""
     _check_format(origin, document["lock-version"], newest=1)
-    packages = document.get("packages", [])
-    chosen = {*chosen, *document.get("default-groups", ())}
+    try:
+        lock = Pylock.from_dict(document)
+    except PylockValidationError as error:
+        raise ValueError(error) from None
+    chosen = {*chosen, *(lock.default_groups or ())}
     entries: list[Dependency] = []
-    for package in packages:
-        place = package.get("vcs") or package.get("directory") or package.get("archive") or {}
-        entry = _entry(package, place.get("url") or place.get("path"), package.get("index", ""))
-        entries += _where_marked(entry, package.get("marker"), target, chosen)
-    return _lock(origin, target, entries, packages, document.get("requires-python", ""))
+    for package in lock.packages:
+        place = package.vcs or package.directory or package.archive
+        address = (getattr(place, "url", None) or place.path) if place else None
+        entry = _entry(package.name, str(package.version or ""), address, package.index or "")
+        entries += where_marked(entry, str(package.marker or ""), target, chosen)
+    return _lock(origin, target, entries, document["packages"], document.get("requires-python", ""))
 
 
 def parse_poetry(
@@ -155,38 +158,22 @@ def _poetry_entries(
     source = package.get("source", {})
     is_index = source.get("type", "legacy") == "legacy"
     address = source.get("url", "")
-    entry = _entry(package, None if is_index else address, address if is_index else "")
+    name, version = package["name"], package.get("version", "")
+    entry = _entry(name, version, None if is_index else address, address if is_index else "")
     markers = package.get("markers")
     for group in package.get("groups", [package.get("category", "main")]):
         is_installed = group == "main" or canonicalize_name(group) in chosen
         in_group = entry if is_installed else replace(entry, option=group)
         marker = markers.get(group) if isinstance(markers, dict) else markers
-        yield from _where_marked(in_group, marker, target, chosen)
+        yield from where_marked(in_group, marker, target, chosen)
 
 
-def _where_marked(
-    entry: Dependency, marker: str | None, target: Target, chosen: Collection[str]
-) -> list[Dependency]:
-    """Return the entry if its marker holds, or else under each option that would make it hold."""
-    if target.meets(marker, chosen):
-        return [entry]
-    options = dict.fromkeys(
-        first or second for first, second in _OPTION_IN_MARKER.findall(marker or "")
-    )
-    return [
-        replace(entry, option=option)
-        for option in options
-        if target.meets(marker, {*chosen, option})
-    ]
-
-
-def _entry(package: Table, address: str | None, index: str) -> Dependency:
-    version = package.get("version", "")
+def _entry(name: str, version: str, address: str | None, index: str) -> Dependency:
     if version and not is_version(version):
         raise ValueError(f'"{version}" is no version')
     specifier = f"=={version}" if version else ""
     return Dependency(
-        canonicalize_name(package["name"]), specifier, address=address, build=build_of_index(index)
+        canonicalize_name(name), specifier, address=address, build=build_of_index(index)
     )
 
 

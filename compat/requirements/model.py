@@ -1,13 +1,9 @@
-"""What a project's file declares, once it has been read for one Python and platform.
-
-An *entry* is one package as the file names it. It is *pinned* if it allows a single version. An
-*option* is an extra or a dependency group, whose entries are installed only if it is chosen.
-"""
+"""What a project's file declares, once it has been read for one Python and platform."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
@@ -22,6 +18,7 @@ from compat_harness.versions import is_version, public
 _BUILD_IN_ADDRESS = re.compile(
     r"/(cpu|xpu|cu\d{2,3}|rocm[\d.]*\d)(?:/(?:torch\w*(?:\.html|/)?)?)?$"
 )
+_OPTION_IN_MARKER = re.compile(r"""extra\s*==\s*['"]([^'"]+)|['"]([^'"]+)['"]\s+in\s+[ed]""")
 
 
 @dataclass(frozen=True)
@@ -96,8 +93,10 @@ class Declaration:
 
     @property
     def installed(self) -> tuple[Dependency, ...]:
-        """The entries that an install brings: no constraint, and none of an unchosen option."""
-        return tuple(entry for entry in self.entries if not (entry.option or entry.is_constraint))
+        """The entries that an install brings, with the constraints on those packages."""
+        chosen = [entry for entry in self.entries if not entry.option]
+        brought = {entry.name for entry in chosen if not entry.is_constraint}
+        return tuple(entry for entry in chosen if entry.name in brought)
 
     def pins(self) -> dict[str, str]:
         """Return the version of each package that is installed from an index at one version."""
@@ -131,12 +130,16 @@ class Declaration:
 
     def range_of(self, package: str) -> SpecifierSet:
         """Return the versions that all of a package's entries allow, or raise `InputError`."""
-        entries = self._entries_of(package)
-        by_option = {entry.option: _joined(entries, entry.option) for entry in entries}
+        by_option = self.ranges_of(package)
         if len(set(by_option.values())) > 1:
             choices = ", ".join(f"{allowed} ({option})" for option, allowed in by_option.items())
             raise InputError(f"{self.origin}: has several ranges of {package}: {choices}")
         return next(iter(by_option.values()))
+
+    def ranges_of(self, package: str) -> dict[str | None, SpecifierSet]:
+        """Return a package's range, or that of each extra or group if only those bring it."""
+        entries = self._entries_of(package)
+        return {entry.option: _joined(entries, entry.option) for entry in entries}
 
     def names(self, package: str) -> bool:
         """Say whether the file has an entry for a package on this target."""
@@ -151,6 +154,22 @@ class Declaration:
         if name in self.elsewhere:
             raise InputError(f"{self.origin}: has {package}, but not for {self.target}")
         raise InputError(f"{self.origin}: does not name {package}")
+
+
+def where_marked(
+    entry: Dependency, marker: str | None, target: Target, chosen: Collection[str]
+) -> list[Dependency]:
+    """Return the entry if its marker holds, or else under each option that would make it hold."""
+    if target.meets(marker, chosen):
+        return [entry]
+    options = dict.fromkeys(
+        first or second for first, second in _OPTION_IN_MARKER.findall(marker or "")
+    )
+    return [
+        replace(entry, option=option)
+        for option in options
+        if target.meets(marker, {*chosen, option})
+    ]
 
 
 def wheel_at(address: str) -> Dependency | None:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from packaging.dependency_groups import resolve_dependency_groups
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -70,7 +71,7 @@ def _standard_entries(
     lists: list[tuple[str | None, list[str]]] = [(None, project.get("dependencies", []))]
     lists += project.get("optional-dependencies", {}).items()
     groups = document.get("dependency-groups", {})
-    lists += [(group, list(_group_lines(groups, group))) for group in groups]
+    lists += [(group, list(resolve_dependency_groups(groups, group))) for group in groups]
     own_name = canonicalize_name(project.get("name", ""))
     for option, lines in lists:
         for requirement in _expanded(lines, own_name, project.get("optional-dependencies", {})):
@@ -91,16 +92,6 @@ def _expanded(lines: list[str], own_name: str, extras: Table) -> Iterator[Requir
         for extra in sorted(requirement.extras & extras.keys()):
             others = {name: listed for name, listed in extras.items() if name != extra}
             yield from _expanded(extras[extra], own_name, others)
-
-
-def _group_lines(groups: Table, group: str) -> Iterator[str]:
-    """Yield a dependency group's requirements, with those of the groups that it includes."""
-    others = {name: items for name, items in groups.items() if name != group}
-    for item in groups.get(group, ()):
-        if isinstance(item, str):
-            yield item
-        else:
-            yield from _group_lines(others, item["include-group"])
 
 
 def _unless_chosen(option: str | None, chosen: Collection[str]) -> str | None:
@@ -186,10 +177,10 @@ def admits_python(constraint: str, target: Target) -> bool:
 def specifier_from_poetry(constraint: str) -> str:
     """Translate a constraint of Poetry's, such as "^4.38", "~4.38", "4.38.2" or ">=4 <5".
 
-    No specifier can say "or", so of alternatives joined by "||" the last, and newest, is taken.
+    No specifier can say "or", so of alternatives joined by "||" the newest is taken.
     """
-    clauses = _POETRY_CLAUSE.findall(constraint.rpartition("|")[2])
-    return ",".join(filter(None, map(_clause_from_poetry, clauses)))
+    newest = max(constraint.split("|"), key=lambda part: [*map(int, re.findall(r"\d+", part))])
+    return ",".join(filter(None, map(_clause_from_poetry, _POETRY_CLAUSE.findall(newest))))
 
 
 def _clause_from_poetry(clause: str) -> str:

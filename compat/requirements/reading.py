@@ -1,24 +1,19 @@
-"""Tells which kind of file a project's declaration is, and has it read.
-
-A *declaration* is what one file asks for on a *target*, which is one Python and platform. Every
-failure is an `InputError` that names the file.
-"""
+"""Tells which kind of file a project's is, and has it read. Every error names the file."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from packaging.errors import ExceptionGroup
 from packaging.utils import canonicalize_name
 
 from compat.errors import InputError
 from compat.facts import tomllib
 from compat.files import read_output
-from compat.requirements import locks, pyproject, requirements_txt
+from compat.requirements import locks, metadata, pyproject, requirements_txt, setup_files
 from compat.requirements.model import Declaration
 from compat.requirements.target import Target
-
-# The files that may hold a project's exact versions, the most trusted first.
-PIN_FILES = ("uv.lock", "pylock.toml", "poetry.lock", "requirements.lock", "requirements.txt")
 
 _LIMIT_MB = 32
 # The first of these lines that a file has tells its kind, so that it is known under any name.
@@ -30,6 +25,15 @@ _PARSERS = {
         r"^\[(project|dependency-groups|build-system|tool\.)", re.MULTILINE
     ): pyproject.parse,
 }
+_PARSERS_BY_NAME = {
+    "setup.py": setup_files.parse_py,
+    "setup.cfg": setup_files.parse_cfg,
+    "environment.yml": setup_files.parse_conda,
+    "environment.yaml": setup_files.parse_conda,
+    "metadata": metadata.parse,
+    "pkg-info": metadata.parse,
+}
+_TOML_LOCKS = ("uv.lock", "poetry.lock")
 
 
 def read_file(path: Path) -> str:
@@ -48,25 +52,37 @@ def read(
     `read_text` gives the text of the file, and of any that it includes. Pass another to read from
     elsewhere than the disk, such as from a git ref.
     """
-    text = read_text(path)
-    parser = next((parser for mark, parser in _PARSERS.items() if mark.search(text)), None)
-    is_named_as_toml = path.suffix.lower() == ".toml" or path.name.lower() in (
-        "uv.lock",
-        "poetry.lock",
+    text, name = read_text(path), path.name.lower()
+    chosen = {str(canonicalize_name(option)) for option in options}
+    with _as_input_errors(path):
+        if name in _PARSERS_BY_NAME:
+            return _PARSERS_BY_NAME[name](text, str(path), target, chosen)
+        parser = next((parser for mark, parser in _PARSERS.items() if mark.search(text)), None)
+        if parser or name.endswith(".toml") or name in _TOML_LOCKS:
+            document = tomllib.loads(text)
+            if parser is None:
+                raise InputError(f"{path}: declares no dependencies, or is cut short")
+            return parser(document, str(path), target, chosen)
+    return requirements_txt.parse(
+        path, target, lambda file: text if file == path else read_text(file)
     )
-    if parser is None and not is_named_as_toml:
-        return requirements_txt.parse(
-            path, target, lambda file: text if file == path else read_text(file)
-        )
+
+
+def read_toml(path: Path, read_text: Callable[[Path], str] = read_file) -> pyproject.Table:
+    """Return the tables of a TOML file."""
+    with _as_input_errors(path):
+        return tomllib.loads(read_text(path))
+
+
+@contextmanager
+def _as_input_errors(path: Path) -> Iterator[None]:
     try:
-        document = tomllib.loads(text)
-        if parser is None:
-            raise InputError(f"{path}: declares no dependencies, or is cut short")
-        return parser(document, str(path), target, {canonicalize_name(name) for name in options})
+        yield
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
-    except ValueError as error:  # a requirement, a version or a marker
-        raise InputError(f"{path}: {' '.join(str(error).replace('^', '').split())}") from None
+    except (ValueError, ExceptionGroup) as error:  # a requirement, a version, a marker or a group
+        cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+        raise InputError(f"{path}: {' '.join(str(cause).replace('^', '').split())}") from None
     except (KeyError, TypeError, AttributeError, RecursionError):
         raise InputError(f"{path}: a key is missing, or has a value of the wrong type") from None
 
@@ -74,11 +90,3 @@ def read(
 def is_toml_declaration(text: str) -> bool:
     """Say whether a text is a `pyproject.toml` or a lock file."""
     return any(mark.search(text) for mark in _PARSERS)
-
-
-def find_pins(folder: Path) -> Path:
-    """Return the file in a project's folder that holds its exact versions."""
-    for name in PIN_FILES:
-        if (folder / name).is_file():
-            return folder / name
-    raise InputError(f"{folder}: has none of {', '.join(PIN_FILES)}")

@@ -15,7 +15,8 @@ from typing import Literal
 
 from compat.errors import ExitCode
 from compat.facts.attention import Standing
-from compat_harness.cells import Case, Status
+from compat_harness.cells import Case, Reason, Status
+from compat_harness.checks import ALL, expand
 from compat_harness.fingerprint import Fingerprint
 
 MAX_SHARDS = 256  # the most jobs that a GitHub matrix may have
@@ -76,6 +77,7 @@ class Cell:
     diagnosis: CellDiagnosis | None = None
     exception: str | None = None  # of an `error`: the exception's type, a signal, or "timeout"
     fingerprint: Fingerprint | None = None  # of the outputs, in a `forward` cell that passed
+    reason: Reason | None = None
 
     @property
     def case(self) -> Case:
@@ -131,6 +133,8 @@ class Results:
     predictions: tuple[Prediction, ...] = ()
     shards: tuple[Shard, ...] = ()  # the parts that are here; none if the plan was not split
     merged: bool = False  # it was made from several files
+    # Every check and variant that compat had, whether or not the matrix asked for it.
+    checks: tuple[str, ...] = field(default_factory=lambda: tuple(expand([ALL])))
 
     @property
     def counts(self) -> Counter[Status]:
@@ -182,6 +186,7 @@ def merge(parts: Iterable[Results]) -> Results:
         predictions=tuple(predictions.values()),
         shards=tuple(dict.fromkeys(shard for part in parts for shard in part.shards)),
         merged=len(parts) > 1 or parts[0].merged,
+        checks=tuple(dict.fromkeys(check for part in parts for check in part.checks)),
     )
 
 

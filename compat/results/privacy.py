@@ -10,11 +10,8 @@ import socket
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
-from compat.results.model import Results
 from compat_harness.privacy import SECRET, Filter, replace_folders, shapes
 
 # An address may hold the label that has taken the place of its password.
@@ -84,21 +81,6 @@ def scrubber(folders: Mapping[str, str], settings: Mapping[str, str] = {}) -> Ca
         return text
 
     return scrub
-
-
-def results_without_secrets(results: Results) -> Results:
-    """Return results without the secrets that an earlier compat may have left in their cells."""
-    privacy = Filter()
-    hide, test_id = cache(privacy.without_secrets), cache(privacy.test_id)
-    cells = []
-    for cell in results.cells:
-        check, detail = test_id(cell.check), hide(cell.detail)
-        traceback = cell.traceback and hide(cell.traceback)
-        is_clean = (check, detail, traceback) == (cell.check, cell.detail, cell.traceback)
-        cells.append(
-            cell if is_clean else replace(cell, check=check, detail=detail, traceback=traceback)
-        )
-    return replace(results, cells=tuple(cells))
 
 
 def _name_replacements() -> Iterator[tuple[str, str, str]]:

@@ -1,8 +1,4 @@
-"""Reads and writes `results.json`, the file in which a sweep's `Results` are kept.
-
-A *sweep* runs checks in several environments, each with its own package versions. A *cell* is the
-outcome of one check in one of them. A *shard* is the part of a sweep that one CI job ran.
-"""
+"""Reads and writes `results.json`."""
 
 import gzip
 import json
@@ -15,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from compat.errors import InputError
 from compat.files import read_text, write_whole
+from compat.results import migrate
 from compat.results.model import Results, merge
-from compat.results.privacy import results_without_secrets
 
 SCHEMA = 1  # a new key does not raise it, since readers ignore keys that they do not know
 FILE_NAME = "results.json"
@@ -62,11 +58,6 @@ def find(path: Path) -> list[Path]:
 
 def read(path: Path) -> Results:
     """Read one results file. Raise `InputError` if it is anything else, or is damaged."""
-    return results_without_secrets(read_as_written(path))
-
-
-def read_as_written(path: Path) -> Results:
-    """Read a file that this compat wrote, and so needs no slow search for secrets."""
     document = _read_document(path)
     try:
         results = _ADAPTER.validate_python(document)
@@ -75,7 +66,7 @@ def read_as_written(path: Path) -> Results:
     listed = {environment.id for environment in results.environments}
     if unlisted := {cell.environment for cell in results.cells} - listed:
         raise InputError(f"{path}: cells name an environment that is not listed: {min(unlisted)}")
-    return results
+    return migrate.up_to_date(results, document)
 
 
 def read_merged(paths: Iterable[Path]) -> Results:

@@ -8,6 +8,7 @@ the releases; its *recent* minors are those since about July 2023. The *declared
 in the project's own requirements.
 """
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from packaging.version import Version
 
 from compat.errors import InputError, UnavailableError
 from compat.facts import ranges
+from compat.requirements.project import ProjectFolder
 from compat.scan import declared, wheels
 from compat.scan.declared import Declared
 from compat.scan.findings import findings_of
@@ -45,8 +47,13 @@ def scan(path: Path, history: History, versions: SpecifierSet | None) -> Scan:
 def _scan_source(path: Path, history: History, versions: SpecifierSet | None) -> Scan:
     package = history.package
     files = python_files(path)  # first, so that a wrong path is refused before any download
+    folder, own_name, declaration = ProjectFolder.around(path), "", None
+    try:
+        declaration = declared.find(folder, package) if versions is None else None
+        own_name = declared.import_name(folder)
+    except InputError as error:  # the code can be scanned all the same
+        history.notes.append(f"Not read: {str(error).removeprefix(f'{folder.folder}{os.sep}')}.")
     if versions is None:
-        declaration = declared.find(path, package)
         wanted = _default_releases(history, declaration)
     else:
         declaration = Declared((versions,), origin="--versions")
@@ -62,7 +69,7 @@ def _scan_source(path: Path, history: History, versions: SpecifierSet | None) ->
     # The import names are the top-level packages of the newest release that was downloaded.
     library_names = Archive(history.path(downloaded[-1])).tops - _STRAY_PACKAGES
     project = Project(files, library_names)
-    surveyed = survey(project, package, library_names, declared.import_name(path))
+    surveyed = survey(project, package, library_names, own_name)
     judgement = judge_releases(history, downloaded, surveyed.needs)
     examined = tuple(judgement.breaks)
     findings = findings_of(judgement, surveyed, history)

@@ -14,13 +14,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from compat.scan import reach
-from compat.scan.guards import GuardDetector
 from compat.scan.ownership import Ownership
 from compat.scan.project import Project, SourceFile
 from compat.scan.reach import Reach
 from compat.scan.result import SourceLine
 from compat.scan.uses import Attempts, FileUses, Use, find_uses
 from compat.wheels import syntax
+from compat.wheels.guards import GuardDetector
 from compat.wheels.model import symbol_of
 from compat.wheels.needs import Need
 

@@ -17,13 +17,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from compat.scan import guards, keywords, scopes
-from compat.scan.guards import GuardDetector
+from compat.scan import keywords, scopes
 from compat.scan.ownership import Ownership
 from compat.scan.project import SourceFile
 from compat.scan.scopes import DottedName, Instance, Scope
-from compat.wheels import syntax
+from compat.wheels import guards, syntax
 from compat.wheels.definitions import read_function
+from compat.wheels.guards import GuardDetector
 from compat.wheels.model import Call, extended, module_of
 from compat.wheels.needs import Need, UseKind
 from compat.wheels.syntax import Function, dotted_parts, last_name

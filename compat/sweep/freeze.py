@@ -10,7 +10,6 @@ This module builds each witness's environment. `compat_harness/freeze.py` does t
 
 import json
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,13 +19,15 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from compat.environments import building
-from compat.environments.jobs import start_harness
+from compat.environments.jobs import run_job
 from compat.environments.spec import EnvironmentSpec
-from compat.errors import InputError
+from compat.errors import InputError, UnavailableError
 from compat.files import read_text
 from compat.matrix.values import Attention, OneOrMore
 from compat_harness.models.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
 from compat_harness.versions import is_version
+
+_TIMEOUT_S = 600
 
 
 class FamilyFile(BaseModel):
@@ -77,9 +78,9 @@ def freeze(folder: Path, base: EnvironmentSpec, log: Callable[[str], None]) -> N
         shutil.copyfile(folder / RECIPE, draft / RECIPE)
         for release, paths in family.witnesses.items():
             log(f"asking transformers {release} on {' and '.join(paths)}")
-            objection = _ask_witness(release, family, draft, base)
-            if objection is not None:
-                raise InputError(f"{folder / RECIPE}: transformers {release}: {objection}")
+            problem = _ask_witness(release, family, draft, base)
+            if problem is not None:
+                raise InputError(f"{folder / RECIPE}: transformers {release}: {problem}")
         for file in (CONFIG, WEIGHTS, GOLDENS):
             shutil.copyfile(draft / file, folder / file)
 
@@ -87,7 +88,7 @@ def freeze(folder: Path, base: EnvironmentSpec, log: Callable[[str], None]) -> N
 def _ask_witness(
     release: str, family: FamilyFile, draft: Path, base: EnvironmentSpec
 ) -> str | None:
-    """Have one release write or confirm the draft. Return its objection, if it has one."""
+    """Have one release write or confirm the draft. Return its problem, if it has one."""
     job = {
         "task": "freeze",
         "folder": str(draft),
@@ -97,9 +98,11 @@ def _ask_witness(
         "provenance": json.dumps(family.witnesses),
     }
     spec = replace(base, pins={**base.pins, "transformers": release})
-    with building.provide(spec, lambda message: None) as environment:
-        process = start_harness(environment, job, {}, stderr=subprocess.PIPE)
-        errors = process.communicate()[1].decode(errors="replace")
-    if process.returncode == 0:
-        return None
-    return errors.strip().rpartition("\n")[2]
+    with (
+        building.provide(spec, lambda message: None) as environment,
+        run_job(environment, job, _TIMEOUT_S, {}) as run,
+    ):
+        for answer in run.events():
+            problem: str | None = answer["problem"]
+            return problem
+        raise UnavailableError(f"transformers {release}: {run.early_end().detail}")

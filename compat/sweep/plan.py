@@ -32,7 +32,7 @@ from compat_harness.grid import Grid
 from compat_harness.known import Known, Selector
 from compat_harness.models.families import TYPE_PREFIX
 from compat_harness.privacy.variables import ADDRESSES, secret_options
-from compat_harness.versions import is_version, release, specifier
+from compat_harness.versions import admits, is_version, release
 
 MAX_CELLS = 1_000_000
 _ALWAYS_NEEDED = ("torch", "transformers")
@@ -317,7 +317,7 @@ def _selects_pins(exclude: Selector, pins: dict[str, str]) -> bool:
         version = pins.get(name, "")
         if not is_version(version):
             return False
-        if not any(specifier(text).contains(version, prereleases=True) for text in ranges):
+        if not any(admits(text, version) for text in ranges):
             return False
     return True
 

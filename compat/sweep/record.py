@@ -25,6 +25,7 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
+from compat_harness.checks import FINGERPRINTED
 from compat_harness.fingerprint import Fingerprint
 from compat_harness.known import CHANGED, Known, first_to_excuse, shipped_defects
 from compat_harness.privacy import Filter
@@ -33,12 +34,12 @@ from compat_harness.versions import public
 _ID_LENGTH = 12
 
 
-def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: str) -> Results:
-    """Return the sessions' results. A cell with no outcome is `not-run`, and says `unfinished`."""
+def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: Outcome) -> Results:
+    """Return the sessions' results. A cell with no outcome gets `unfinished`."""
     labels = {str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"}
     settings = sessions[0][0].private_settings if sessions else {}  # all sessions share a matrix
     scrub = cache(scrubber(labels, settings))
-    recorder = _ResultsBuilder(scrub, Filter(settings), Outcome(Status.NOT_RUN, unfinished))
+    recorder = _ResultsBuilder(scrub, Filter(settings), unfinished)
     for plan, workspace in sessions:
         recorder.add_session(plan, workspace)
     return Results(
@@ -115,6 +116,7 @@ class _ResultsBuilder:
             difference=outcome.difference,
             tolerance=outcome.tolerance,
             exception=outcome.exception,
+            reason=outcome.reason,
             fingerprint=_of_these_weights(
                 outcome.fingerprint, environment.revisions.get(case.family)
             ),
@@ -163,7 +165,7 @@ def _with_accepted_change(passed: Cell, expected: Sequence[Known]) -> Cell:
 
     The gate never sees the matrix, and takes only its entries as an excuse.
     """
-    if passed.check == "forward":  # no other check has a fingerprint
+    if passed.check == FINGERPRINTED:
         for entry in expected:
             if entry.marks_passing(passed.detail):
                 whose: Literal["compat", "matrix"] = "compat" if entry.is_shipped else "matrix"

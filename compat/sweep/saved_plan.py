@@ -18,9 +18,10 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from compat.environments import resolving
-from compat.environments.installer import Installer, UnresolvableError
+from compat.environments.installer import Installer
 from compat.errors import InputError
 from compat.files import publishable, read_text, write_whole
+from compat.index.uv.errors import UnresolvableError
 from compat.matrix import loading
 from compat.matrix.axes import Combination
 from compat.matrix.loading import Matrix, Overrides

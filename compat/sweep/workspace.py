@@ -20,6 +20,7 @@ from compat.files import write_whole
 from compat.machine import packages
 from compat.machine.interpreter import Interpreter
 from compat_harness.cells import Case, Outcome
+from compat_harness.versions import admits
 from compat_harness.workers.journal import Journal
 
 _JOURNAL = "journal.jsonl"
@@ -128,7 +129,7 @@ def overridden_requirements(environment: Interpreter) -> tuple[str, ...]:
     for name, distribution in environment.distributions().items():
         for needed in packages.declared(distribution, environment):
             used = versions.get(needed.name)
-            if used and not needed.specifier.contains(used, prereleases=True):
+            if used and not admits(needed.specifier, used):
                 requirement = f"{needed.name}{needed.specifier}"
                 overridden.append(f"{name} requires {requirement}; {used} was used")
     return tuple(overridden)

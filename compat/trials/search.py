@@ -1,13 +1,21 @@
-"""Finds a package's first bad release by binary search, as `git bisect` does for commits.
+"""The one search for the change to blame, under `bump`, `bisect` and `diff --bisect`.
 
-The caller gives the releases in order, and a function that tests one. Some releases cannot be
-tested, for instance because they do not install, and the search steps around those.
+The caller gives a function that tests some pins. `first_bad` halves the releases of one package, as
+`git bisect` does commits, and steps around those that cannot be tested. `cut_back` finds which of
+several moves are at fault, and how far each can go.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 from itertools import pairwise
+
+from packaging.version import InvalidVersion, Version
+
+from compat.errors import CompatError, InputError
+from compat.index import selection
+from compat.index.listing import Index
 
 MOST_SKIPS = 16  # an index that is down would otherwise have every release tried
 
@@ -31,6 +39,7 @@ class Step:
 
 # Tests the release with the given version.
 Judge = Callable[[str], Step]
+Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,45 @@ class Boundary:
         return details[0] if details else ""
 
 
+@dataclass(frozen=True)
+class Move:
+    """A change of one package's version."""
+
+    package: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.old} -> {self.new}"
+
+
+def versions_between(good: str, bad: str, package: str, index: Index) -> list[str]:
+    """Return both ends, and every release between them that an installer would choose."""
+    try:
+        low, high = Version(good), Version(bad)
+    except InvalidVersion as error:
+        raise InputError(f"--good and --bad take exact versions: {error}") from error
+    if low >= high:
+        raise InputError(f"--good {good} must be older than --bad {bad}")
+    # `2.0+cpu` sorts after `2.0`, but is the same release, which must not be listed twice.
+    ceiling = Version(high.public)
+    releases = selection.eligible(index.releases(package))
+    between = [release.version for release in releases if low < release.version < ceiling]
+    return [str(version) for version in (low, *between, high)]
+
+
+def trial(package: str, version: str, judge: Judge, say: Say) -> Step:
+    """Test one release, and report it. One that cannot be planned or installed is skipped."""
+    try:
+        step = judge(version)
+    except CompatError as error:
+        step = Step(version, Mark.SKIPPED, str(error))
+    say(f"{package} {version}: {step.mark.value}")
+    return step
+
+
 def first_bad(
-    package: str, versions: Sequence[str], judge: Judge, ends: Sequence[Step] = ()
+    package: str, versions: Sequence[str], judge: Judge, say: Say, ends: Sequence[Step] = ()
 ) -> Boundary:
     """Search `versions`, whose first is known to be good and whose last is known to be bad.
 
@@ -65,7 +111,7 @@ def first_bad(
         if not untried:
             break
         middle = untried[len(untried) // 2]
-        step = judge(versions[middle])
+        step = trial(package, versions[middle], judge, say)
         steps.append(step)
         if step.mark is Mark.GOOD:
             good = middle
@@ -85,3 +131,49 @@ def _longest_untried_stretch(good: int, bad: int, skipped: set[int]) -> range:
     skipped_between = sorted(position for position in skipped if good < position < bad)
     fences = [good, *skipped_between, bad]
     return max((range(low + 1, high) for low, high in pairwise(fences)), key=len)
+
+
+def cut_back(
+    moves: Sequence[Move],
+    judge: Callable[[list[Move]], Step],
+    failure: str,
+    index: Index,
+    say: Say,
+) -> tuple[list[Move], list[Boundary]]:
+    """Return the moves as far as they can go together, and where each of the others turns bad.
+
+    All of `moves` together are known to give `failure`. `judge` tests some of them, and its step is
+    about the last.
+    """
+    kept: list[Move] = []
+
+    def beside_the_kept(move: Move, version: str) -> Step:
+        return judge([*kept, replace(move, new=version)])
+
+    def whole(move: Move) -> Step:
+        return trial(move.package, move.new, partial(beside_the_kept, move), say)
+
+    suspects = list(moves)
+    # One package may need another's move, so each that is cleared gives the rest a new chance.
+    while len(suspects) > 1:
+        harmless = next((move for move in suspects if whole(move).mark is Mark.GOOD), None)
+        if harmless is None:
+            break
+        kept.append(harmless)
+        suspects.remove(harmless)
+
+    boundaries = []
+    for move in suspects:
+        # If all the others are cleared, this move is known to be bad without a trial.
+        end = Step(move.new, Mark.BAD, failure) if len(suspects) == 1 else whole(move)
+        reached = move.new
+        if end.mark is not Mark.GOOD:
+            versions = [move.old, move.new]  # a pull request may also move a package down
+            if Version(move.old) < Version(move.new):
+                versions = versions_between(move.old, move.new, move.package, index)
+            judge_one = partial(beside_the_kept, move)
+            boundaries.append(first_bad(move.package, versions, judge_one, say, [end]))
+            reached = boundaries[-1].last_good
+        if reached != move.old:
+            kept.append(replace(move, new=reached))
+    return kept, boundaries

@@ -32,6 +32,7 @@ from compat.index.selection import Release
 from compat.wheels.archive import Archive
 from compat.wheels.memo import Memo
 from compat.wheels.stores import IN_PARTS, WHOLE, Parts
+from compat_harness.versions import admits
 
 if TYPE_CHECKING:
     from compat.index.listing import Index
@@ -144,11 +145,9 @@ class History:
         chosen = selection.newest_patches(wanted, self.releases)
         if not chosen:
             # As for an installer, a yanked release or a pre-release counts when nothing else fits.
-            chosen = [
-                release
-                for release in self.releases
-                if wanted.contains(release.version, prereleases=True)
-            ][-1:]
+            chosen = [release for release in self.releases if admits(wanted, str(release.version))][
+                -1:
+            ]
         return [str(release.version) for release in chosen]
 
     def _recent_minors(self) -> list[str]:

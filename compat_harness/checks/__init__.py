@@ -11,7 +11,7 @@ import pkgutil
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
-from typing import TYPE_CHECKING, Callable, Iterable
+from typing import TYPE_CHECKING, Callable, Iterable, Mapping
 
 from compat_harness.cells import Case, Outcome
 from compat_harness.models.families import Family, TypeFamily
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
 
 ALL = "all"  # the name that selects every check
+FINGERPRINTED = "forward"  # the one check whose cells carry a fingerprint
 # What runs when no check is named. It never grows, so that an upgrade adds no cell to a matrix.
 DEFAULT_CHECKS = (
     "forward", "golden", "parity", "generate", "padding",
@@ -48,6 +49,18 @@ PACKAGES_FOR = {
 }
 
 
+class Use(str, Enum):
+    """What a user does with a model. Each check speaks for one of these."""
+
+    INFERENCE = "inference"
+    TRAINING = "training"
+    SAVING = "saving"
+    PREPROCESSING = "preprocessing"
+
+
+ORDINARY_USE = "ordinary use"
+
+
 @dataclass(frozen=True)
 class Check:
     """One property of a model, and the function that tests it."""
@@ -55,6 +68,13 @@ class Check:
     name: str
     # Loads the case's model from the bench, and judges it. What it raises becomes the outcome.
     body: Callable[[Bench, Case], Outcome]
+    use: Use
+    # What is wrong if its numbers differ, for a reader who does not know it. It may be by variant.
+    symptom: str | Mapping[str, str] = ""
+    # What a user must do to meet its faults, where that is narrower than `use`.
+    only_in: str = ""
+    # Whether it holds a forward pass against a reference, and so judges what a fingerprint sums up.
+    compares_outputs: bool = False
     tasks: Tasks = ALL_TASKS  # the kinds of model for which it has a meaning
     needs: tuple[Prerequisite, ...] = ()
     # Each variant is a cell of its own, named `name:variant`. The body asks `variant_of(case)`.
@@ -65,6 +85,11 @@ class Check:
     def cell_names(self) -> list[str]:
         """Return the name of each cell that this check gives for one model."""
         return [f"{self.name}:{variant}" for variant in self.variants] or [self.name]
+
+    @property
+    def activity(self) -> str:
+        """Return what a user does to meet its faults, such as "training" or "offloading"."""
+        return self.only_in or (ORDINARY_USE if self.use is Use.INFERENCE else self.use.value)
 
     def applies_to(self, family: Family | None) -> bool:
         """Say whether this check has a meaning for a family. None is one still on the Hub."""
@@ -78,7 +103,7 @@ class Check:
             return False
         if isinstance(family, TypeFamily) and family.entry and family.entry.gap:
             # One cell is enough to say why a type cannot be run.
-            return family.entry.is_retried or self.name == "forward"
+            return family.entry.is_retried or self.name == FINGERPRINTED
         if not family.is_frozen and exemptions.reason_for(family.model_type, self.name):
             return False
         return family.task_class is None or family.task_class in self.tasks
@@ -111,6 +136,22 @@ def is_built_in(name: str) -> bool:
 def named(name: str) -> Check:
     """Return the check that a name, or the name of one of its variants, belongs to."""
     return _checks_by_name()[name]
+
+
+def is_ordinary(name: str) -> bool:
+    """Say whether a cell's check is about plain inference, which every user of a model needs."""
+    return is_built_in(name) and named(name).activity == ORDINARY_USE
+
+
+def compares_outputs(name: str) -> bool:
+    """Say whether a cell's check shows that a forward pass is right."""
+    return is_built_in(name) and named(name).compares_outputs
+
+
+def symptom_of(name: str) -> str:
+    """Return what is wrong if the numbers of a cell's check differ, or "" if only it can say."""
+    symptom = named(name).symptom if is_built_in(name) else ""
+    return symptom if isinstance(symptom, str) else symptom.get(name.partition(":")[2], "")
 
 
 def variant_of(case: Case) -> str:

@@ -13,7 +13,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import Distance, verdict
 from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.text import LENGTH
@@ -69,4 +69,6 @@ def _why_it_cannot_be_asked(model: Any, case: Case, device: str) -> str | None:
     return None
 
 
-CHECK = Check("autocast", _run, tasks=(CausalDecoder,))
+CHECK = Check(
+    "autocast", _run, Use.TRAINING, symptom="autocast blurs far positions", tasks=(CausalDecoder,)
+)

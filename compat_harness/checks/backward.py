@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 
 if TYPE_CHECKING:
@@ -41,4 +41,6 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return verdict([bench.compare_gradients(actual, reference, case.dtype)])
 
 
-CHECK = Check("backward", _run, trains=True)
+CHECK = Check(
+    "backward", _run, Use.TRAINING, symptom="the gradients differ from the reference", trains=True
+)

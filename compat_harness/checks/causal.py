@@ -12,7 +12,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.models.tasks import DECODERS, ENCODER_DECODERS
 from compat_harness.models.tasks.base import Inputs
@@ -63,4 +63,10 @@ def _with_other_ending(tokens: Tensor) -> Tensor:
     return changed
 
 
-CHECK = Check("causal", _run, tasks=(*DECODERS, *ENCODER_DECODERS))
+CHECK = Check(
+    "causal",
+    _run,
+    Use.INFERENCE,
+    symptom="tokens see later tokens",
+    tasks=(*DECODERS, *ENCODER_DECODERS),
+)

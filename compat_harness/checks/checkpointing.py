@@ -12,7 +12,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 
 if TYPE_CHECKING:
@@ -65,4 +65,10 @@ def _gradients_and_calls(bench: Bench, model: Any) -> tuple[Gradients, int]:
     return measured, len(called)
 
 
-CHECK = Check("checkpointing", _run, trains=True)
+CHECK = Check(
+    "checkpointing",
+    _run,
+    Use.TRAINING,
+    symptom="gradient checkpointing changes the gradients",
+    trains=True,
+)

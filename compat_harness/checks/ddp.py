@@ -12,7 +12,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, Prerequisite
+from compat_harness.checks import Check, Prerequisite, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.models.tasks import LANGUAGE_MODELS
 
@@ -51,4 +51,12 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return trial.judge_apart_from_accumulation("on two ranks", first, [window])
 
 
-CHECK = Check("ddp", _run, tasks=LANGUAGE_MODELS, needs=(Prerequisite.ACCELERATE,), trains=True)
+CHECK = Check(
+    "ddp",
+    _run,
+    Use.TRAINING,
+    symptom="training on two ranks differs from training on one",
+    tasks=LANGUAGE_MODELS,
+    needs=(Prerequisite.ACCELERATE,),
+    trains=True,
+)

@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
@@ -30,4 +30,4 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return Outcome(Status.PASS, detail, fingerprint=fingerprint)
 
 
-CHECK = Check("forward", _run)
+CHECK = Check("forward", _run, Use.INFERENCE)

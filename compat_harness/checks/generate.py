@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.models.tasks import DECODERS, ENCODER_DECODERS
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
@@ -65,4 +65,10 @@ def _check_answer(bench: Bench, task: EncoderDecoder, case: Case, model: Any) ->
     return verdict([bench.compare_outputs(subject, scores, full_pass[:, :-1], case.dtype)])
 
 
-CHECK = Check("generate", _run, tasks=(*DECODERS, *ENCODER_DECODERS))
+CHECK = Check(
+    "generate",
+    _run,
+    Use.INFERENCE,
+    symptom="generation with a cache differs from a full pass",
+    tasks=(*DECODERS, *ENCODER_DECODERS),
+)

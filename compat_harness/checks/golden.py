@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check, Prerequisite
+from compat_harness.checks import Check, Prerequisite, Use
 from compat_harness.measure.comparison import verdict
 
 if TYPE_CHECKING:
@@ -24,4 +24,11 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return verdict([bench.compare_outputs(subject, actual, bench.golden_outputs, case.dtype)])
 
 
-CHECK = Check("golden", _run, needs=(Prerequisite.GOLDENS,))
+CHECK = Check(
+    "golden",
+    _run,
+    Use.INFERENCE,
+    symptom="a forward pass differs from the recorded outputs",
+    compares_outputs=True,
+    needs=(Prerequisite.GOLDENS,),
+)

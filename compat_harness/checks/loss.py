@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import Distance, verdict
 from compat_harness.models.tasks import DECODERS, LANGUAGE_MODELS
 from compat_harness.models.tasks.text import IGNORED_LABEL, LENGTH, PADDING
@@ -56,4 +56,10 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return verdict([Distance(subject, difference, share * expected)])
 
 
-CHECK = Check("loss", _run, tasks=LANGUAGE_MODELS)
+CHECK = Check(
+    "loss",
+    _run,
+    Use.TRAINING,
+    symptom="the loss is not the cross-entropy of the logits",
+    tasks=LANGUAGE_MODELS,
+)

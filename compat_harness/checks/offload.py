@@ -14,7 +14,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status, Stop
-from compat_harness.checks import Check, Prerequisite
+from compat_harness.checks import Check, Prerequisite, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.measure.scratch import scratch_folder
 
@@ -88,4 +88,11 @@ def _name_of_last_layer(model: Any) -> str:
     raise Stop(Status.UNSUPPORTED, "this model has no list of layers, so none can be put on disk")
 
 
-CHECK = Check("offload", _run, needs=(Prerequisite.ACCELERATE,))
+CHECK = Check(
+    "offload",
+    _run,
+    Use.INFERENCE,
+    symptom="offloading a layer changes the outputs",
+    only_in="offloading",
+    needs=(Prerequisite.ACCELERATE,),
+)

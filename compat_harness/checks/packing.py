@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.text import probe_tokens
@@ -57,4 +57,6 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return verdict([comparison])
 
 
-CHECK = Check("packing", _run, tasks=(CausalDecoder,))
+CHECK = Check(
+    "packing", _run, Use.TRAINING, symptom="packed sequences see each other", tasks=(CausalDecoder,)
+)

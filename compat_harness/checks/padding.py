@@ -14,7 +14,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Iterator
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import Distance, verdict
 from compat_harness.models.tasks import DECODERS
 from compat_harness.models.tasks.base import Inputs
@@ -142,4 +142,10 @@ def _encoder_results(
     }
 
 
-CHECK = Check("padding", _run, tasks=(*DECODERS, MaskedLanguageModel, TextEncoder, EncoderDecoder))
+CHECK = Check(
+    "padding",
+    _run,
+    Use.INFERENCE,
+    symptom="a padded batch differs from its rows alone",
+    tasks=(*DECODERS, MaskedLanguageModel, TextEncoder, EncoderDecoder),
+)

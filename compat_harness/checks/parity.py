@@ -12,7 +12,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 
 if TYPE_CHECKING:
@@ -35,4 +35,10 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return verdict(comparisons)
 
 
-CHECK = Check("parity", _run)
+CHECK = Check(
+    "parity",
+    _run,
+    Use.INFERENCE,
+    symptom="a forward pass differs between attention paths or masks",
+    compares_outputs=True,
+)

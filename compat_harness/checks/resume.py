@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check, Prerequisite
+from compat_harness.checks import Check, Prerequisite, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.measure.scratch import scratch_folder
 from compat_harness.models.tasks import LANGUAGE_MODELS
@@ -70,4 +70,12 @@ def _saving_once(model: Any, saved_weights: dict[str, Any]) -> Any:
     return SaveOnce()
 
 
-CHECK = Check("resume", _run, tasks=LANGUAGE_MODELS, needs=(Prerequisite.ACCELERATE,), trains=True)
+CHECK = Check(
+    "resume",
+    _run,
+    Use.TRAINING,
+    symptom="a resumed run differs from an unbroken one",
+    tasks=LANGUAGE_MODELS,
+    needs=(Prerequisite.ACCELERATE,),
+    trains=True,
+)

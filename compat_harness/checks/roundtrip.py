@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check
+from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.measure.scratch import scratch_folder
 from compat_harness.models.families import CONFIG
@@ -48,4 +48,4 @@ def _run(bench: Bench, case: Case) -> Outcome:
     return verdict([bench.compare_outputs(subject, actual, expected, case.dtype)])
 
 
-CHECK = Check("roundtrip", _run)
+CHECK = Check("roundtrip", _run, Use.SAVING, symptom="saving and loading changes the outputs")

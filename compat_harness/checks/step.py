@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome
-from compat_harness.checks import Check, Prerequisite, variant_of
+from compat_harness.checks import Check, Prerequisite, Use, variant_of
 from compat_harness.models.tasks import LANGUAGE_MODELS
 
 if TYPE_CHECKING:
@@ -103,6 +103,8 @@ def _run(bench: Bench, case: Case) -> Outcome:
 CHECK = Check(
     "step",
     _run,
+    Use.TRAINING,
+    symptom="Trainer's update differs from one by hand",
     tasks=LANGUAGE_MODELS,
     needs=(Prerequisite.ACCELERATE,),
     variants=tuple(_VARIANTS),

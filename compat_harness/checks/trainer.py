@@ -10,7 +10,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, Prerequisite
+from compat_harness.checks import Check, Prerequisite, Use
 from compat_harness.measure.scratch import scratch_folder
 from compat_harness.models.tasks import LANGUAGE_MODELS
 
@@ -68,6 +68,7 @@ def _train_one_step(bench: Bench, model: Any, dtype: str) -> float:
 CHECK = Check(
     "trainer",
     _run,
+    Use.TRAINING,
     tasks=LANGUAGE_MODELS,
     needs=(Prerequisite.ACCELERATE,),
     trains=True,

@@ -11,22 +11,23 @@ import gc
 import os
 import time
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from compat_harness.diff.probes import Raised, StopJob, attempt
 from compat_harness.diff.protocol import Channel, DiffJob, Event, Stage
-from compat_harness.workers import lifeline
+from compat_harness.workers import events
 
 # transformers imports these only when they are first used, and they take most of its time.
 _SLOW_IMPORTS = ("transformers.modeling_utils", "transformers.models.auto.processing_auto")
 _SECONDS_BETWEEN_LOOKS = 0.02
 
 
-def main(document: dict[str, Any]) -> None:
-    """Carry out one job, and report on stdout."""
-    lifeline.when_parent_ends(lambda: os._exit(1))
-    channel = Channel.on_stdout()
+def main(document: dict[str, Any], events_file: Path) -> None:
+    """Carry out one job."""
+    channel = Channel(partial(events.append, events_file))
     job = DiffJob.from_json(document)
     _import_ahead()
     while job.starts_with and not os.path.exists(job.starts_with):

@@ -6,13 +6,11 @@
 
 from __future__ import annotations
 
-import json
-import os
 from dataclasses import asdict, dataclass
 from enum import Enum
 from typing import Any, Callable
 
-_STDOUT, _STDERR = 1, 2
+TIMEOUT_S = 1800  # for one stage, which for a large model on a CPU can take many minutes
 
 
 class Stage(str, Enum):
@@ -91,6 +89,7 @@ class DiffJob:
     has_processor: bool
     samples: list[Sample] | None = None  # None asks for the built-in ones
     trust_remote_code: bool = False
+    timeout: float = TIMEOUT_S
     replay: bool = False
     save_to: str | None = None  # where to write the model, as this release saves it
     reads_saved: bool = False  # whether `folder` is such a copy
@@ -122,21 +121,14 @@ class Event(str, Enum):
 
 
 class Channel:
-    """A channel sends events to compat, one JSON array to a line."""
+    """Sends events to compat."""
 
-    def __init__(self, write: Callable[[str], object]) -> None:
+    def __init__(self, write: Callable[[dict[str, Any]], object]) -> None:
         self._write = write
-
-    @classmethod
-    def on_stdout(cls) -> Channel:
-        """Take stdout for events alone. Whatever a library prints then goes to stderr."""
-        stream = os.fdopen(os.dup(_STDOUT), "w", buffering=1, encoding="ascii")
-        os.dup2(_STDERR, _STDOUT)
-        return cls(stream.write)
 
     def send(self, event: Event, content: object = None) -> None:
         """Send one event."""
-        self._write(json.dumps([event, content]) + "\n")
+        self._write({"kind": event, "content": content})
 
     def report(self, finding: StageResult) -> None:
         """Send a stage's result."""

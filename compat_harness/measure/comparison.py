@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 from typing import Iterable
 
-from compat_harness.cells import Outcome, Status
+from compat_harness.cells import Outcome, Reason, Status
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ def verdict(comparisons: Iterable[Distance]) -> Outcome:
     """Return the outcome of a check that made these comparisons. The worst one speaks for all."""
     worst = max(comparisons, key=lambda comparison: (not comparison.holds, comparison.difference))
     if math.isinf(worst.difference):
-        return Outcome(Status.MISMATCH, f"{worst.subject}: not finite, or of another shape")
+        detail = f"{worst.subject}: not finite, or of another shape"
+        return Outcome(Status.MISMATCH, detail, reason=Reason.NOT_FINITE)
     return Outcome(
         Status.PASS if worst.holds else Status.MISMATCH,
         f"{worst.subject}: off by {worst.difference:.2g}, tolerance {worst.tolerance:.2g}",

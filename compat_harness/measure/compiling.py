@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any, Callable, Iterator
 from unittest import mock
 
-from compat_harness.cells import FLEX, Outcome, Status
+from compat_harness.cells import FLEX, Outcome, Reason, Status
 
 _FLEX_MODULE = "torch._higher_order_ops.flex_attention"
 # Dynamo's own limit is 8. One check tries more shapes and masks than most programs do.
@@ -44,7 +44,8 @@ def confirming_flex(run_check: Callable[[], Outcome]) -> Outcome:
         detail = f"{FLEX} fell back to uncompiled code, so its kernel was not tested"
         return Outcome(Status.NOT_RUN, detail)
     if not calls["traced"]:
-        return Outcome(Status.MISMATCH, f"asked for {FLEX}, but it was never called")
+        detail = f"asked for {FLEX}, but it was never called"
+        return Outcome(Status.MISMATCH, detail, reason=Reason.OTHER_PATH)
     return outcome
 
 

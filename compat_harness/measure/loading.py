@@ -17,7 +17,7 @@ from typing import Any, Callable
 import torch
 
 from compat_harness import adapters, stack
-from compat_harness.cells import FLASH_2, FLASH_PACKAGES, Status, Stop
+from compat_harness.cells import FLASH_2, FLASH_PACKAGES, Reason, Status, Stop
 from compat_harness.emulator import extension
 from compat_harness.failures import as_detail, first_sentence
 from compat_harness.measure import watching
@@ -113,7 +113,7 @@ def _require_kernel(attention: str, device: str) -> None:
     if device == "cpu":
         raise Stop(Status.UNSUPPORTED, f"{attention} needs a GPU")
     if not stack.installed_version(package):
-        raise Stop(Status.UNSUPPORTED, f"{package} is not installed")
+        raise Stop(Status.UNSUPPORTED, f"{package} is not installed", Reason.NOT_INSTALLED)
     generation = torch.cuda.get_device_capability(device)[0]
     if generation < _AMPERE or (attention == "flash_attention_3" and generation > _HOPPER):
         raise Stop(Status.UNSUPPORTED, f"{package} has no kernels for this GPU")
@@ -168,7 +168,9 @@ def _require_attention(family: Family, model: Any, attention: str, device: str) 
     status = Status.MISMATCH if family.is_frozen else Status.UNSUPPORTED
     selected = adapters.selected_attention(model)
     if selected != attention:
-        raise Stop(status, f"asked for {attention}, but the model selected {selected}")
+        raise Stop(
+            status, f"asked for {attention}, but the model selected {selected}", Reason.OTHER_PATH
+        )
     if attention == FLASH_2:
         require_flash_kernel(task, model, device, status)
     elif attention in FLASH_PACKAGES:
@@ -177,7 +179,8 @@ def _require_attention(family: Family, model: Any, attention: str, device: str) 
         with watching.SdpaCalls() as calls:
             _run_short_pass(task, model, device)
         if bool(calls.count) != (attention == "sdpa"):
-            raise Stop(status, f"asked for {attention}, but sdpa was called {calls.count} times")
+            detail = f"asked for {attention}, but sdpa was called {calls.count} times"
+            raise Stop(status, detail, Reason.OTHER_PATH)
 
 
 def _must_avoid_sdpa(family: Family) -> bool:
@@ -192,7 +195,9 @@ def require_flash_kernel(
     with watching.calls_to(*watching.FLASH_KERNELS) as calls:
         _run_short_pass(task, model, device)
     if not calls:
-        raise Stop(status, f"asked for {FLASH_2}, but its kernel was never called")
+        raise Stop(
+            status, f"asked for {FLASH_2}, but its kernel was never called", Reason.OTHER_PATH
+        )
 
 
 def _run_short_pass(task: Task, model: Any, device: str) -> None:

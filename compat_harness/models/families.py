@@ -17,7 +17,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Callable, Iterable
 
-from compat_harness.cells import NO_TINY_CHECKPOINT, Status, Stop
+from compat_harness.cells import NO_TINY_CHECKPOINT, Reason, Status, Stop
 from compat_harness.models import recipes, tasks
 from compat_harness.models.recipes import Recipe
 from compat_harness.models.tasks import Task, recognising
@@ -217,7 +217,7 @@ def files_matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 
 def _no_checkpoint(reason: str) -> Stop:
-    return Stop(Status.NOT_RUN, f"{NO_TINY_CHECKPOINT}: {reason}")
+    return Stop(Status.NOT_RUN, f"{NO_TINY_CHECKPOINT}: {reason}", Reason.NO_CHECKPOINT)
 
 
 @lru_cache(maxsize=None)

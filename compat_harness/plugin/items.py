@@ -16,7 +16,7 @@ from typing import Any, Generator, Iterator
 import pytest
 
 from compat_harness import known
-from compat_harness.cells import GPU_UNUSABLE, Case, Outcome, Status
+from compat_harness.cells import Case, Outcome, Reason, Status
 from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.plugin.models import grid_from_options, id_of, models_of, wrap_of
 from compat_harness.runner import Runner
@@ -109,7 +109,7 @@ class CheckItem(pytest.Item):
         outcome = self.outcome = self.runner.run(self.case, wrap_of(self.config))
         versions = ", ".join(f"{name} {version}" for name, version in self.runner.versions.items())
         self.user_properties.append(("compat_status", outcome.status.value))
-        if outcome.detail.startswith(GPU_UNUSABLE):
+        if outcome.reason is Reason.GPU_UNUSABLE:
             self.user_properties.append(("compat_gpu_problem", outcome.detail))
         else:
             self.user_properties.append(("compat_stack", f"{self.runner.device} with {versions}"))

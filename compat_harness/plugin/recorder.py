@@ -17,12 +17,14 @@ from typing import Any, Generator
 import pytest
 
 from compat_harness import stack
-from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status
+from compat_harness.cells import PROCESS_END, PROJECT_TESTS, Case, Outcome, Reason, Status
 from compat_harness.failures import as_detail, as_traceback, outcome_of
 from compat_harness.plugin.items import CheckItem
 from compat_harness.privacy import Filter
 from compat_harness.workers.jobs import ProjectJob
 from compat_harness.workers.journal import Journal
+
+_NO_TESTS = Outcome(Status.NOT_RUN, "no test was collected", reason=Reason.NO_TESTS)
 
 
 class Recorder:
@@ -113,7 +115,7 @@ class Recorder:
             if case in self._uncollectable:
                 self._journal.finish(case, self._uncollectable[case])
         if PROJECT_TESTS in self._planned:  # the placeholder for tests that were not yet collected
-            collection = Outcome(Status.PASS, "") if found else Outcome(Status.NOT_RUN, NO_TESTS)
+            collection = Outcome(Status.PASS, "") if found else _NO_TESTS
             self._journal.finish(PROJECT_TESTS, collection)
 
         pending = {*self._planned, *wanted} - self._already_finished

@@ -8,13 +8,13 @@ crash costs only one answer.
 from __future__ import annotations
 
 import importlib
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from compat_harness.cells import Status
 from compat_harness.failures import outcome_of
+from compat_harness.workers import events
 
 # The module that provides each path. The paths that are not listed are torch's own.
 _MODULES = {
@@ -35,13 +35,13 @@ _QUANTISED_TOLERANCE = 0.15  # sageattention computes in 8 bits
 class Observation:
     """What the probe saw."""
 
-    result: str  # passed, wrong, raised, import-failed or inconclusive
+    result: str  # passed, wrong, raised, import-failed, crashed or inconclusive
     detail: str
 
 
-def main(job: dict[str, Any]) -> None:
-    """Probe the job's path, and write what was seen to its answer file."""
-    Path(job["answer"]).write_text(json.dumps(asdict(_observe(job))), encoding="utf-8")
+def main(job: dict[str, Any], events_file: Path) -> None:
+    """Probe the job's path, and report what was seen."""
+    events.append(events_file, asdict(_observe(job)))
 
 
 def _observe(job: dict[str, Any]) -> Observation:

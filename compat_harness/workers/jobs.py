@@ -33,7 +33,6 @@ class ProjectJob:
 class WorkerJob:
     """The cases that one process is to run, and all that it needs for them."""
 
-    journal: str  # the file to report to
     cases: list[Case]
     folders: dict[str, str]  # where each family's checkpoint is
     pins: dict[str, str]  # the versions that must be the ones imported

@@ -1,21 +1,19 @@
-"""The file through which a running harness reports to compat.
+"""What a worker reports of its cells: one event before each, and one after it.
 
-The harness appends one JSON line before each cell and one after it. So if the process dies, the
-journal shows which cell was running, and everything before that is kept. Nothing is ever
-rewritten: `Journal.read` replays the lines into a `Progress`.
+So if the process dies, the journal shows which cell was running.
 """
 
 from __future__ import annotations
 
-import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
-from compat_harness.cells import PROCESS_END, Case, Outcome, Status
+from compat_harness.cells import PROCESS_END, Case, Outcome, Reason, Status
 from compat_harness.fingerprint import Fingerprint
 from compat_harness.privacy import Filter, filtered
+from compat_harness.workers import events
 
 
 @dataclass
@@ -53,6 +51,7 @@ class Progress:
             self.running = Case(**event["start"]) if event["start"] else None
         elif "outcome" in event:
             fields = {**event["outcome"], "status": Status(event["outcome"]["status"])}
+            fields["reason"] = fields.get("reason") and Reason(fields["reason"])
             if fields.get("fingerprint"):
                 fields["fingerprint"] = Fingerprint(**fields["fingerprint"])
             self._record(Case(**event["case"]), Outcome(**fields))
@@ -120,28 +119,15 @@ class Journal:
 
     def finished(self) -> int:
         """Count the outcomes without parsing them, for a progress bar."""
-        return self._content().count(b'\n{"case"')
+        return self.path.read_bytes().count(b'\n{"case"') if self.size() else 0
 
     def read(self) -> Progress:
         """Replay the whole journal."""
         progress = Progress()
-        for event in self._events():
+        for event in events.read(self.path)[0]:
             progress.apply(event)
         return progress
 
-    def _content(self) -> bytes:
-        return self.path.read_bytes() if self.path.exists() else b""
-
-    def _events(self) -> Iterator[dict[str, Any]]:
-        for line in self._content().splitlines():
-            try:
-                yield json.loads(line)
-            except ValueError:  # the line is blank, or a kill cut it short
-                continue
-
     def _append(self, event: dict[str, Any]) -> None:
-        if self.is_in_forked_child:  # its outcome must not pass for its parent's
-            return
-        with self.path.open("a", encoding="utf-8") as file:
-            # The newline comes first, so that a torn line cannot swallow the next event.
-            file.write("\n" + json.dumps(event))
+        if not self.is_in_forked_child:  # whose outcome must not pass for its parent's
+            events.append(self.path, event)

@@ -35,14 +35,16 @@ def _releases(index):
         index.add(name, version, requires=requires)
 
 
-def on_disk(packages):
+def on_disk(packages, lookups=None):
     """Return the checker of an environment with these packages, each with its requirements."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "env"], check=True)
     site = interpreter.inspect("env").site_packages
     for (name, version), requires in packages.items():
         zipfile.ZipFile(write_wheel(Path("made"), name, version, requires)).extractall(site)
     environment = interpreter.inspect("env")
-    return FixChecker(Snapshot("env", packages=environment.versions()), environment)
+    return FixChecker(
+        Snapshot("env", packages=environment.versions()), environment, lookups=lookups
+    )
 
 
 @pytest.fixture(params=["stated", "on disk"])
@@ -77,8 +79,9 @@ def test_another_packages_bound_joins_the_fix(checker):
 
 
 def test_a_fix_that_is_met_already_is_seen_to_change_nothing(checker):
-    assert checker.check(Fix(("numpy>=1",))).changes_nothing
-    assert not checker.check(Fix(("numpy>=1",), arguments=(UPGRADE,))).changes_nothing
+    met = checker.check(Fix(("numpy>=1",)))
+    assert (met.is_checked, met.moves) == (True, {})
+    assert checker.check(Fix(("numpy>=1",), arguments=(UPGRADE,))).moves == {"numpy": "2.0.2"}
 
 
 def test_a_conflict_that_is_there_already_is_not_laid_to_the_fix():
@@ -89,13 +92,19 @@ def test_a_conflict_that_is_there_already_is_not_laid_to_the_fix():
 
 
 def test_a_private_package_is_respected_and_never_named_to_the_index(index):
-    checker = on_disk({("numpy", "1.26.4"): [], ("acme-lab", "1.0"): ["numpy<2", "acme-core"]})
+    installed = {("numpy", "1.26.4"): [], ("acme-lab", "1.0"): ["numpy<2", "acme-core"]}
+    checker = on_disk(installed, lookups=())
     checked = checker.check(Fix(("numpy>=2",)))
     assert checked.conflicts == (Conflict("acme-lab", "1.0", "numpy<2"),)
     assert not checker.check(Fix(removals=("numpy",))).resolves
     assert "--lookup acme-core" in checker.check(Fix(("acme-core",))).note
     assert index.requests
     assert not [path for path in index.requests if "acme" in path]
+
+
+def test_a_command_with_no_lookup_option_does_not_advise_it():
+    note = FixChecker(Snapshot("paste", packages=STATED)).check(Fix(("acme-core",))).note
+    assert note == "Not checked with the resolver: acme-core is not a well-known name."
 
 
 def test_a_stated_package_that_cannot_be_read_is_named_as_unchecked(index):

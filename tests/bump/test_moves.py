@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from compat.bump import moves
-from compat.bump.moves import Move
 from compat.index.listing import Index
 from compat.matrix.loading import load
+from compat.trials.search import Move
 from tests.support.toy_stack import publish
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from compat.bump.moves import Move
 from compat.bump.rewriting import MatrixFile
 from compat.errors import InputError, UnavailableError
 from compat.matrix.loading import load
+from compat.trials.search import Move
 
 
 @pytest.mark.parametrize(

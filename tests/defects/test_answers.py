@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compat.annotate.timeline import Timeline
 from compat.defects import questions
 from compat.defects.building import ledger_of
 from compat.errors import InputError
 from compat.report.formats import defects_json
 from compat.report.text import defects, outline
+from compat.results.timeline import Timeline
 from tests.support.planted_defects import planted, row
 from tests.support.sample_history import RELEASES, results, track
 

@@ -155,7 +155,7 @@ def test_a_damaged_folder_exits_2(model, name, content, words):
 def test_a_process_that_dies_gives_no_verdict(compat, model):
     result = compat("diff", model, *RELEASES)
     assert (result.returncode, result.stdout) == (3, "")
-    assert "Could not tell: transformers 1.0 ended with exit code 7" in result.stderr
+    assert "Could not tell: transformers 1.0: crashed with exit code 7" in result.stderr
 
 
 def findings(*changed):

@@ -60,11 +60,14 @@ def test_a_probe_sees_a_planted_fault(real_python, monkeypatch, tmp_path, body, 
     call = KernelCall(
         None, "bfloat16", 64, features=frozenset({"alibi", "sliding_window"}), train=True
     )
-    assert probe.observe(real_python, None, "sdpa", call, timeout).result == result
+    assert (
+        probe.observe(interpreter.inspect(real_python), None, "sdpa", call, timeout).result
+        == result
+    )
 
 
 def test_a_passing_kernel_does_not_clear_what_the_probe_never_tested():
-    passed = probe.ProbeResult("passed", "fine")
+    passed = probe.Observation("passed", "fine")
     eager = ask("a100", "transformers==4.57.6", "falcon-alibi").answers[0].verdict("eager")
     after = merged(eager, passed, CALL)
     assert (after.status, after.evidence) == ("wrong-output", "predicted")

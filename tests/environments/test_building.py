@@ -11,10 +11,10 @@ import pytest
 from filelock import FileLock
 
 from compat.environments import building, cache
-from compat.environments.installer import UnresolvableError
 from compat.environments.spec import EnvironmentSpec
 from compat.errors import UnavailableError
 from compat.files import cache_root
+from compat.index.uv.errors import UnresolvableError
 from compat.sweep.run import devices
 from tests.support.real_stack import read_results
 

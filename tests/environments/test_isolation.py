@@ -83,15 +83,20 @@ def test_an_untouched_environment_is_reused_and_shares_only_its_large_files():
     log = []
     assert_is_as_published(USERS)
     with provide(USERS, log.append) as environment:
-        links = {path: Path(environment.site_packages, path).stat().st_nlink for path in FILES}
-    assert links == {"lib/__init__.py": 1, "lib/large.bin": 2}
+        small, large = (Path(environment.site_packages, path) for path in FILES)
+    [cached] = Path("uv-cache").rglob("large.bin")
+    assert small.stat().st_nlink == 1
+    assert large.samefile(cached)
     assert log[-1].startswith("reusing")
 
 
-def test_a_large_file_is_restored_even_if_its_editor_was_killed():
+@pytest.mark.parametrize("first_user", [NEIGHBOURS, EnvironmentSpec({"lib": "1.1"})])
+def test_a_large_file_is_restored_even_if_its_editor_was_killed(index, first_user):
+    index.add("lib", "1.1", files=FILES)  # uv may store its equal files only once
     with pytest.raises(KeyboardInterrupt), provide(USERS) as environment:  # noqa: PT012
         overwrite(Path(environment.site_packages, "lib/large.bin"), "1")
         raise KeyboardInterrupt  # which skips all clean-up
+    assert_is_as_published(first_user)
     assert_is_as_published(NEIGHBOURS)
     assert_is_as_published(USERS)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from compat.annotate.outlooks import Outlook
 from compat.environments import flash
 from compat.environments.spec import EnvironmentSpec
 from compat.facts.attention import Standing
 from compat.machine import interpreter
 from compat.results import store
+from compat.results.gpu_predictions import CheckedPrediction
 from compat.results.model import Prediction
 from compat_harness.cells import FLASH_2, FLEX, Status
 from tests.support.asking import by_path
@@ -119,12 +119,14 @@ def compared(results, family, verdict):
         for cell in results.cells
         if (cell.family, cell.attention) == (family, path) and cell.check in INFERENCE_CHECKS
     ]
-    outlook = Outlook(Prediction({}, "", family, path, standing, verdict["reason"]), cells)
+    checked = CheckedPrediction(
+        Prediction({}, "", family, path, standing, verdict["reason"]), cells
+    )
     return {
         "family": family,
         "predicted": verdict,
-        "measured": f"{outlook.worst.status}: {outlook.worst.detail}",
-        "contradicted": outlook.is_contradicted,
+        "measured": f"{checked.worst.status}: {checked.worst.detail}",
+        "contradicted": checked.is_contradicted,
     }
 
 

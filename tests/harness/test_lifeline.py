@@ -7,7 +7,7 @@ from tests.support.real_stack import ROOT
 
 WORKER = """
 import os, stat, subprocess, sys, time
-from compat_harness.processes import lifeline
+from compat_harness.workers import lifeline
 lifeline.when_parent_ends(lambda: os._exit(7))
 
 LOOK = "import os, stat; print('pipe' if stat.S_ISFIFO(os.fstat(0).st_mode) else 'no pipe')"

@@ -1,8 +1,6 @@
 """Whatever uv resolves, compat lists, downloads and installs. Each setting is tried beside uv."""
 
 import json
-import re
-import sys
 from contextlib import ExitStack
 from datetime import date, timedelta
 from pathlib import Path
@@ -11,12 +9,13 @@ import pytest
 import trustme
 
 from compat.bump import moves
-from compat.errors import InputError, UnavailableError
+from compat.errors import CompatError, InputError, UnavailableError
 from compat.index.listing import Index
-from compat.index.sources import Sources, run_uv
+from compat.index.sources import Sources
+from compat.index.uv import CompileRequest
 from compat.matrix.loading import load
 from compat.sweep import plan
-from compat.trials.bisection import versions_between
+from compat.trials.search import versions_between
 from compat.wheels.library import History
 from tests.support.local_index import LocalIndex, write_wheel
 
@@ -112,7 +111,7 @@ class Mirror:
         self._lock()
         self.set("UV_CREDENTIALS_DIR", str(Path("logins").absolute()))
         command = ["auth", "login", self.index.url, "--username", "me", "--password", "hunter2"]
-        assert run_uv(command, Sources().variables).returncode == 0
+        Sources().uv.run(command)
 
     def keyring(self):
         self._lock()
@@ -202,8 +201,10 @@ def bumped(packages, say=print):
 
 
 def uvs_choice():
-    answer = run_uv(["pip", "compile", "-", "--python", sys.executable], Sources().variables, "lib")
-    return re.findall(r"^lib==(\S+)", answer.stdout, re.MULTILINE)
+    try:
+        return [Sources().uv.compile(CompileRequest(["lib"]))["lib"]]
+    except CompatError:
+        return []
 
 
 @pytest.mark.parametrize("setting", SETTINGS)

@@ -8,32 +8,42 @@ from collections import defaultdict
 
 import pytest
 
-from compat.chronicle import labelling, reading
-from compat.chronicle.folder import Folder
-from compat.chronicle.labelling import Labeller
-from compat.chronicle.sources import model_type_of
 from compat.defects import ledger, questions
+from compat.defects.labelling import Labeller
 from compat.report.formats import defects_json
 from compat_harness.cells import Outcome, Status
 from compat_harness.known import CHANGED, DEFECT_SIZES, first_to_excuse
 from compat_harness.models.families import DEFAULT_FAMILIES
 from tests.support.real_stack import ROOT
+from tools.history import annotating
+from tools.history.folder import Folder
+from tools.history.sources import model_type_of
 
 FOLDER = ROOT / "reports/history"
+RELEASES = Folder(FOLDER).releases()
 NIGHTLY_RELEASES = ("4.36.2", "4.44.2", "4.57.6", "5.27.1")
 
 
 @pytest.fixture(scope="module")
-def history():
-    return reading.read(Folder(FOLDER))
+def every_series():
+    return Folder(FOLDER).series()
+
+
+@pytest.fixture(scope="module")
+def history(every_series):
+    """Return each slot's points, by release."""
+    return {
+        slot: {point.release: point for point in series.points}
+        for slot, series in every_series.items()
+    }
 
 
 def test_it_is_wide_and_small(history):
     ran = [
         (slot.case.family, release)
-        for slot, entries in history.entries.items()
+        for slot, entries in history.items()
         for release, entry in entries.items()
-        if entry.status.ran and slot.case.check == "forward" and not slot.flash
+        if entry.cell.status.ran and slot.case.check == "forward" and not slot.flash
     ]
     assert len({release for _, release in ran}) >= 125
     assert len(set(map(model_type_of, {family for family, _ in ran}))) >= 450
@@ -42,19 +52,24 @@ def test_it_is_wide_and_small(history):
 
 def test_every_red_cell_of_the_default_sweep_is_excused(history):
     labeller, unexcused = Labeller(), []
-    for slot, entries in history.entries.items():
+    for slot, entries in history.items():
         for release in NIGHTLY_RELEASES if slot.case.family in DEFAULT_FAMILIES else ():
             entry = entries.get(release)
-            if entry and entry.status.is_red:
-                outcome = Outcome(entry.status, entry.detail, entry.difference, entry.tolerance)
+            if entry and entry.cell.status.is_red:
+                outcome = Outcome(
+                    entry.cell.status,
+                    entry.cell.detail,
+                    entry.cell.difference,
+                    entry.cell.tolerance,
+                )
                 expected = labeller.expecting(entry.environment, slot.case)
                 if not first_to_excuse(expected, slot.case, outcome):
-                    unexcused.append((release, slot, entry.detail))
+                    unexcused.append((release, slot, entry.cell.detail))
     assert not unexcused
 
 
-def test_no_defect_claims_a_release_family_and_path_on_which_all_is_well(history):
-    assert labelling.false_claims(history, Labeller()) == {}
+def test_no_defect_claims_a_release_family_and_path_on_which_all_is_well(every_series):
+    assert annotating.false_claims(every_series.values(), Labeller()) == {}
 
 
 def test_the_shipped_sizes_are_what_the_script_makes_from_the_history():
@@ -82,19 +97,19 @@ def test_the_doctor_warns_of_a_release_whose_trainer_is_wrong(compat, release, w
 def rows(history):
     """Return the cells of each family and path, by check and release."""
     found = defaultdict(dict)
-    for slot, entries in history.entries.items():
+    for slot, entries in history.items():
         path = f"flash-attn {slot.flash}" if slot.flash else slot.case.attention
         found[slot.case.family, path][slot.case] = entries
     return found
 
 
-def releases_in(span, history):
+def releases_in(span):
     """Return the ends of some ranges, and every release in them."""
     ends, inside = set(), set()
     for first, *last in (part.split(" to ") for part in span.split(", ")):
-        start, stop = history.releases.index(first), history.releases.index([first, *last][-1])
+        start, stop = RELEASES.index(first), RELEASES.index([first, *last][-1])
         ends.update([first, *last])
-        inside.update(history.releases[start : stop + 1])
+        inside.update(RELEASES[start : stop + 1])
     return ends, inside
 
 
@@ -105,8 +120,8 @@ def releases_with(reason, row, labeller):
         return any(
             defect.reason == reason
             and (
-                defect.explains(entry.status, entry.detail)
-                or (CHANGED in defect.status and entry.status is Status.PASS)
+                defect.explains(entry.cell.status, entry.cell.detail)
+                or (CHANGED in defect.status and entry.cell.status is Status.PASS)
             )
             for defect in labeller.expecting(entry.environment, case)
         )
@@ -115,7 +130,7 @@ def releases_with(reason, row, labeller):
         release
         for case, entries in row.items()
         for release, entry in entries.items()
-        if (entry.status.is_red or entry.fingerprint) and shows(case, entry)
+        if (entry.cell.status.is_red or entry.cell.fingerprint) and shows(case, entry)
     }
 
 
@@ -135,7 +150,7 @@ def test_every_range_of_a_known_defect_is_true_of_its_family_and_path(history, r
         for place in finding["places"]:
             row = rows[place["family"], place["path"]]
             showing = releases_with(finding["cause"], row, labeller)
-            ends, inside = releases_in(place["range"], history)
+            ends, inside = releases_in(place["range"])
             checked = {
                 release
                 for case, entries in row.items()
@@ -154,11 +169,11 @@ def test_every_range_of_an_untraced_failure_is_red_wherever_it_was_checked(histo
         for place in finding["places"] if finding["kind"] != "changed" else ():
             row = rows[place["family"], place["path"]]
             tracks = [entries for case, entries in row.items() if case.check in place["checks"]]
-            ends, inside = releases_in(place["range"], history)
+            ends, inside = releases_in(place["range"])
             for release in inside:
                 cells = [track[release] for track in tracks if release in track]
                 if release in ends or any(entry.was_checked for entry in cells):
-                    assert any(entry.status.is_red for entry in cells), (place, release)
+                    assert any(entry.cell.status.is_red for entry in cells), (place, release)
 
 
 def test_the_page_states_those_ranges_and_no_others(stated):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from compat.requirements.project import ProjectFolder
 from compat.scan import declared
 
 
@@ -21,4 +22,4 @@ from compat.scan import declared
 def test_the_declared_range_is_read(name, text, expected):
     Path("p/src").mkdir(parents=True)
     Path("p", name).write_text(text)
-    assert str(declared.find(Path("p/src"), "transformers")) == expected
+    assert str(declared.find(ProjectFolder.around(Path("p/src")), "transformers")) == expected

@@ -1,6 +1,7 @@
 """A small package index on the loopback address, serving real wheels made on the spot."""
 
 import base64
+import hashlib
 import json
 import ssl
 import threading
@@ -8,6 +9,11 @@ import time
 import zipfile
 from html import escape
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def record_row(path, text):
+    digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=")
+    return f"{path},sha256={digest.decode()},{len(text.encode())}\n"
 
 
 def write_wheel(
@@ -23,7 +29,7 @@ def write_wheel(
         f"{info}/METADATA": "\n".join([*lines, *(f"Requires-Dist: {r}" for r in requires), ""]),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
-    contents[f"{info}/RECORD"] = "".join(f"{p},,{len(t.encode())}\n" for p, t in contents.items())
+    contents[f"{info}/RECORD"] = "".join(map(record_row, contents, contents.values()))
     contents[f"{info}/RECORD"] += f"{info}/RECORD,,\n"
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{module}-{version}-{tag}.whl"

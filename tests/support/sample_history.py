@@ -1,13 +1,13 @@
 """A small history made by hand, for the code that plans, stores and groups one."""
 
-from compat.chronicle import grouping, reading
-from compat.chronicle.folder import Folder
-from compat.chronicle.labelling import Labeller
-from compat.chronicle.sources import SHARED, WheelContents
+from compat.defects.labelling import Labeller
 from compat.results import store
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import Status
 from compat_harness.fingerprint import Fingerprint
+from tools.history import grouping
+from tools.history.folder import Folder
+from tools.history.sources import SHARED, WheelContents
 
 RELEASES = ["5.0.0", "5.1.0", "5.1.1", "5.2.0", "5.3.0", "5.10.0"]
 # One letter says what a release found. A digit is a pass with those outputs, and "." is no cell.
@@ -66,5 +66,4 @@ def contents_of(release):
 
 def grouped(path, cells, defects=()):
     """Return the groups of these cells, by way of their files."""
-    chronicle = reading.read(written(path, cells))
-    return grouping.group(chronicle, RELEASES, contents_of, Labeller(defects))
+    return grouping.group(written(path, cells), RELEASES, contents_of, Labeller(defects))

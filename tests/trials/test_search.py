@@ -17,7 +17,7 @@ def test_the_search_brackets_the_truth_in_few_steps(count, data):
         mark = Mark.BAD if int(version) >= truth else Mark.GOOD
         return Step(version, Mark.SKIPPED if int(version) in broken else mark)
 
-    found = first_bad("p", list(map(str, range(count))), judge)
+    found = first_bad("p", list(map(str, range(count))), judge, print)
     assert int(found.last_good) < truth <= int(found.first_bad)
     assert set(map(int, found.untested)) <= broken
     assert len(found.steps) <= math.ceil(math.log2(count)) + 3 * len(broken)

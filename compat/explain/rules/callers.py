@@ -20,10 +20,11 @@ from compat.explain.log.frames import Frame
 from compat.explain.reliance import Reliance
 from compat.explain.rules import fixes
 from compat.explain.timeline import Library, ReleaseAnswers, contains
-from compat.facts.ranges import Window
+from compat.facts import table
+from compat.facts.ranges import Window, written
+from compat_harness.versions import admits, within
 
 # Moving one of these replaces gigabytes, and breaks whatever was compiled for it.
-_TIED_TO_TORCH = frozenset({"torch", "torchvision", "torchaudio", "triton", "vllm", "sglang"})
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class WayOut:
     def days(self) -> int | None:
         """Return how far the nearest fitting release is from the stated one, if that is known."""
         library = self.library
-        fitting = [version for version in library.releases if fixes.admits(self.specifier, version)]
+        fitting = [version for version in library.releases if admits(self.specifier, version)]
         if not library.stated or not fitting or not self.specifier:
             return None
         start = library.published(library.stated)
@@ -70,7 +71,10 @@ def smaller_first(library_move: WayOut, callers_move: WayOut, *, is_violated: bo
     A move that leaves torch alone is smaller than one that does not. Next, a library that is out of
     its caller's declared range should go back into it. Then the nearer release wins.
     """
-    is_heavy = [move.library.name in _TIED_TO_TORCH for move in (library_move, callers_move)]
+    is_heavy = [
+        move.library.name in table("libraries")["tied_to_torch"]
+        for move in (library_move, callers_move)
+    ]
     if is_heavy[0] != is_heavy[1]:
         return is_heavy[1]
     if is_violated or library_move.days is None or callers_move.days is None:
@@ -97,9 +101,9 @@ def examine_caller(
     sentences = []
     installed = library.stated_text
     is_violated = bool(declared and installed and caller.stated)
-    is_violated = is_violated and not fixes.admits(declared or "", installed or "")
+    is_violated = is_violated and not admits(declared or "", installed or "")
     if declared and is_violated:
-        wanted = f"{library.name}{fixes.written(declared)}"
+        wanted = f"{library.name}{written(declared)}"
         sentences.append(f"{caller.name} {release} declares that it needs {wanted}.")
     if window is None:
         # Where its source does not show the use, one can only hope that it has caught up.
@@ -124,7 +128,7 @@ def _is_between_windows(relying: ReleaseAnswers) -> bool:
     """Say whether a stated release does not rely on it, unless as a build from before the next."""
     stated = relying.stated or ""
     return "dev" not in stated and not any(
-        fixes.admits(window.specifier, stated) for window in relying.windows
+        within(stated, window.specifier) for window in relying.windows
     )
 
 
@@ -145,7 +149,7 @@ def _move_out_of(caller: Library, window: Window, *, newer: bool) -> WayOut | No
 def fitting_range(library: Library, timeline: ReleaseAnswers, declared: SpecifierSet | None) -> str:
     """Return the range to move a library into: where the code works, and the caller allows."""
     if declared:
-        allowed = [version for version in library.releases if fixes.admits(declared, version)]
+        allowed = [version for version in library.releases if admits(declared, version)]
         for window in (timeline.nearest, *timeline.windows):
             fitting = [version for version in allowed if contains(window, version)]
             if fitting:
@@ -160,7 +164,7 @@ def move_to_accept(caller: Library, package: str, version: str) -> WayOut | None
     """Return the move to the caller's releases that declare a range with this version in it."""
     declared = caller.requirement_by_release(package)
     accepting = [
-        release for release, wanted in declared.items() if wanted and fixes.admits(wanted, version)
+        release for release, wanted in declared.items() if wanted and admits(wanted, version)
     ]
     if not accepting:
         return None

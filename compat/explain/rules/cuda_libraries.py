@@ -16,7 +16,7 @@ from compat.explain.clues import Clue
 from compat.explain.model import Diagnosis
 from compat.explain.rules import extensions, fixes
 from compat.facts import table
-from compat_harness.versions import release
+from compat_harness.versions import release, within
 
 _CUDA_SYMBOL = re.compile("nccl|__nvJitLink|cublas|cudnn|cupti")
 _CUDA_LIBRARY = re.compile("lib(cu|nv|nccl)")
@@ -87,7 +87,7 @@ def _diagnose_other_cudnn(clue: Clue, library: str) -> Diagnosis | None:
         f"torch{of_torch} brings that."
     )
     torch = clue.stated_version("torch")
-    if torch and fixes.admits(of_torch, torch):
+    if torch and within(torch, of_torch):
         cause = f"{package} does not find the cuDNN {needed[1]} that torch {torch} brings."
         remedy = Fix(words="Add the folder nvidia/cudnn/lib of site-packages to LD_LIBRARY_PATH.")
         return Diagnosis("cuda-library-missing", package, "medium", cause, remedy)

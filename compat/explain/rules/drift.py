@@ -43,13 +43,15 @@ class Usage:
     @property
     def reliance(self) -> Reliance | None:
         """Return what a caller's source shows if it has this usage. A lack shows nothing."""
-        if self.rejection:
-            return Reliance(self.rejection.argument) if self.rejection.kind == "keyword" else None
         module, path = module_of(self.target), path_of(self.target)
+        package = module.partition(".")[0]
+        if self.rejection:
+            is_keyword = self.rejection.kind == "keyword"
+            return Reliance(package, self.rejection.argument) if is_keyword else None
         if not path:
             parent, _, name = module.rpartition(".")
-            return Reliance(name, parent)
-        return Reliance(path.rpartition(".")[2], "" if "." in path else module)
+            return Reliance(package, name, parent)
+        return Reliance(package, path.rpartition(".")[2], "" if "." in path else module)
 
 
 def diagnose_stale_override(

@@ -13,6 +13,8 @@ from compat.explain.model import Diagnosis
 from compat.explain.rules import callers, drift, fixes
 from compat.explain.rules.callers import WayOut
 from compat.explain.timeline import Library
+from compat.facts.ranges import written
+from compat_harness.versions import admits
 
 _MOST_PACKAGES = 3  # of a traceback, from the innermost frame out
 # Python raises these when code meets an object of another shape than it was written for.
@@ -35,8 +37,8 @@ def diagnose_violated_requirement(clue: Clue) -> Diagnosis | None:
             continue
         required = holder.requirements(holder.stated)
         for name in filter(required.__contains__, others):
-            if not fixes.admits(required[name], clue.stated_version(name) or ""):
-                return _blame_violation(clue, holder, name, fixes.written(required[name]))
+            if not admits(required[name], clue.stated_version(name) or ""):
+                return _blame_violation(clue, holder, name, written(required[name]))
             checked.append(f"{name} for {holder.name}")
     if checked:
         clue.trail.tried.append(f"The stated versions are as declared: {', '.join(checked)}.")

@@ -7,12 +7,10 @@ installed.
 
 from collections.abc import Sequence
 
-from packaging.specifiers import SpecifierSet
-
 from compat.advice.fix import NO_BUILD_ISOLATION, UPGRADE, Fix
 from compat.facts import ranges, table
 from compat.facts.ranges import Window
-from compat_harness.versions import minor, within
+from compat_harness.versions import minor
 
 
 def move_into(distribution: str, specifier: str, words: str = "") -> Fix:
@@ -50,17 +48,6 @@ def in_words(window: Window) -> str:
     if window.first == window.last:
         return f"in {window.first}"
     return f"from {window.since} to {window.last}"
-
-
-def written(wanted: SpecifierSet) -> str:
-    """Return a range as people write it, with its lower bound first."""
-    return ",".join(sorted(map(str, wanted), key=lambda clause: (clause[0] != ">", clause)))
-
-
-def admits(wanted: SpecifierSet | str, version: str) -> bool:
-    """Say whether a range admits a version. A build such as `+cu121` counts as its release."""
-    clauses = [str(clause).partition("+")[0] for clause in SpecifierSet(str(wanted))]
-    return not clauses or within(version, ",".join(clauses))
 
 
 def specifier_of(chosen: Sequence[str], releases: Sequence[str]) -> str:

@@ -17,8 +17,9 @@ from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.distributions import distribution_of
 from compat.explain.model import Diagnosis
-from compat.explain.rules import fixes, gpus
+from compat.explain.rules import gpus
 from compat.facts import table
+from compat_harness.versions import admits
 
 Row = Mapping[str, Any]
 
@@ -51,7 +52,7 @@ def _is_borne_out(diagnosis: Diagnosis, clue: Clue) -> bool:
         is_hardware = diagnosis.culprit in ("gpu", "driver")
         return bool(_VERSION.search(clue.match[0]) or (is_hardware and clue.gpu))
     ranges = [line.removeprefix(diagnosis.culprit) for line in diagnosis.remedy.requirements]
-    return not any(fixes.admits(wanted, installed) for wanted in ranges if _RANGE.match(wanted))
+    return not any(admits(wanted, installed) for wanted in ranges if _RANGE.match(wanted))
 
 
 def _placeholders(clue: Clue) -> dict[str, str]:

@@ -13,6 +13,7 @@ from compat.explain.questions import has_text, has_word
 from compat.explain.rules import fixes, owners
 from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import model_support
+from compat_harness.versions import within
 
 _QUOTED_NAME = re.compile(r"""['"`]([A-Za-z][\w-]{2,60})['"`]""")
 _WORD = re.compile(r"[a-z][a-z\d_]+")
@@ -36,7 +37,7 @@ def _diagnose_unknown_value(clue: Clue) -> Diagnosis | None:
     if not timeline.varies or timeline.holds_in_stated or timeline.windows[-1].after:
         return None
     window = timeline.windows[-1]
-    if library.stated and fixes.admits(window.specifier, library.stated):
+    if library.stated and within(library.stated, window.specifier):
         return None
     cause = (
         f"{library.name} knows {quoted[0]} only from {window.since}. The data, config or "

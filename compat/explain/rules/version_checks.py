@@ -17,6 +17,8 @@ from compat.explain.distributions import is_plain_word, known_distribution
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.rules import callers, drift, fixes
 from compat.explain.rules.callers import WayOut
+from compat.facts.ranges import written
+from compat_harness.versions import admits
 
 _VERSION = r"[`'\"]?v?(\d+\.\d+(?:\.\d+)?(?:\.?(?:post|dev|rc)\d+)?)[`'\"]?"
 # The ways to word each bound.
@@ -65,7 +67,7 @@ def _diagnose_version_check(clue: Clue) -> Diagnosis | None:
     installed = next(iter(reported), None) or clue.stated_version(package)
     subject = checker if clue.innermost_caller else "The failing code"
     cause = f"{subject} checks the version of {package}, and needs {package}{specifier}."
-    is_confirmed = bool(installed and not fixes.admits(specifier, installed))
+    is_confirmed = bool(installed and not admits(specifier, installed))
     if is_confirmed:
         cause += f" The installed one is {installed}."
     elif installed:
@@ -104,7 +106,7 @@ def _demand_in(message: str, checker: str) -> _Demand | None:
     for package, by_direction in clauses.items():
         exact = by_direction.get("=")
         wanted_range = SpecifierSet(exact or ",".join(by_direction.values()))
-        return _Demand(package, fixes.written(wanted_range))
+        return _Demand(package, written(wanted_range))
     return None
 
 
@@ -132,7 +134,7 @@ def _with_checkers_move(
         return diagnosis
     try:
         other = callers.move_to_accept(checker, demand.package, installed)
-        if other is None or (checker.stated and fixes.admits(other.specifier, checker.stated)):
+        if other is None or (checker.stated and admits(other.specifier, checker.stated)):
             return diagnosis
         own = WayOut(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
         return drift.with_other_way(diagnosis, own, other, is_violated=True)

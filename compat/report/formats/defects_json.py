@@ -22,7 +22,7 @@ def of_question(question: Question) -> dict[str, Any]:
     }
     return {
         "verdict": question.verdict.value,
-        "summary": defects.of_question(question).headline,
+        "summary": defects.headline_of(question),
         "model": question.name or None,
         "families": [model.family for model in question.models],
         "releases": question.releases,
@@ -52,7 +52,7 @@ def _of_place(question: Question, place: Place) -> dict[str, Any]:
         "checks": place.checks,
         "range": place.fault.span if place.fault else None,
         "releases": [question.ledger.releases[position] for position in positions],
-        "right_paths": place.right_paths,
+        "right_paths": list(place.right_paths),
         "passes_in": place.passes_in,
     }
 

@@ -1,12 +1,7 @@
 """Renders a sweep's results as `index.html`, from the Jinja templates beside this module.
 
-A *sweep* runs checks on several combinations of versions. The input is its *digest*, in which the
-*cells*, each the result of one check, are gathered into *groups* that are shown as one. The
-*timeline* lays them out by release, and the *ledger* sums that up for looking things up.
-
 The page is one file that fetches nothing, so it can be mailed or opened from a CI artifact. Its
-summary is plain HTML. Its script draws the lookup's answers, the timeline and the panels from the
-ledger, which the page holds as JSON.
+summary is plain HTML. Its script filters and draws the rest, from JSON that the page holds.
 """
 
 import base64
@@ -18,25 +13,26 @@ from typing import Any
 
 import jinja2
 
-from compat.annotate.prospects import gpu_tables
-from compat.annotate.states import State
-from compat.annotate.timeline import Timeline
 from compat.defects import answers
 from compat.defects.answers import Place, Topic
 from compat.defects.building import ledger_of
 from compat.defects.causes import mark_of
-from compat.defects.ledger import Cause, Ledger, Mark
+from compat.defects.ledger import RAN, Cause, Ledger, Mark
 from compat.facts import gpus
 from compat.report.digest import CellGroup, Digest
+from compat.report.html import lookup
+from compat.report.html.packing import Values
 from compat.report.html.panels import Panels, end_of_traceback
-from compat.report.text import defects
+from compat.report.states import State
 from compat.report.text.outline import Outline
 from compat.report.text.wording import counted
+from compat.results.gpu_predictions import gpu_tables
 from compat.results.model import Cell
+from compat.results.timeline import Timeline
 
 FILE_NAME = "index.html"
 _TEMPLATES = Path(__file__).with_name("templates")
-_SCRIPTS = ("lookup.js", "wording.js", "drawing.js", "timeline.js", "panel.js", "page.js")
+_SCRIPTS = ("lookup.js", "drawing.js", "timeline.js", "panel.js", "page.js")
 _MOST_RELEASES_OF_A_SWEEP = 12  # a page with more is a history, and leads with the lookup
 # Each mark has a sign as well as a colour, so that the page reads without colour.
 _LEGEND = {
@@ -55,7 +51,7 @@ def render(digest: Digest, changes: Outline | None = None) -> str:
     """Return the page. `changes` says what changed since an earlier sweep, if one was given."""
     timeline = Timeline(digest.results)
     ledger = ledger_of(digest.results, timeline)
-    panels = Panels(digest.results, timeline)
+    panels = Panels(digest.results, timeline, ledger)
     script = "\n".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in _SCRIPTS)
     template = _template_engine().get_template(FILE_NAME)
     return template.render(
@@ -70,7 +66,7 @@ def render(digest: Digest, changes: Outline | None = None) -> str:
         models_that_ran=len({cell.family for cell in digest.results.cells if cell.status.ran}),
         address_of=panels.address_of,
         defects=_defects_in(ledger),
-        gpu_tables=gpu_tables(digest.outlooks, timeline),
+        gpu_tables=gpu_tables(digest.predictions, timeline),
         data=_data_for_the_script(ledger, panels, digest),
         script=script,
         # The page's security policy lets only the script with this hash run.
@@ -79,19 +75,25 @@ def render(digest: Digest, changes: Outline | None = None) -> str:
 
 
 def _data_for_the_script(ledger: Ledger, panels: Panels, digest: Digest) -> dict[str, Any]:
+    values = Values()
     return {
         "ledger": json.loads(ledger.as_json()),
-        "panels": panels.as_data(),
+        "panels": panels.data(values),
+        "lookup": lookup.data_of(ledger, values),
+        "values": values.stored,
         "folded": sorted(digest.folded),
         "marks": [
-            {"letter": mark.value, "name": mark.label, "sign": sign, "meaning": meaning}
+            {
+                "letter": mark.value,
+                "name": mark.label,
+                "sign": sign,
+                "meaning": meaning,
+                "ran": mark in RAN,
+            }
             for mark in Mark
             if mark in _LEGEND
             for sign, meaning in [_LEGEND[mark]]
         ],
-        "headings": [[topic.value, heading] for topic, heading in defects.HEADINGS.items()],
-        "labels": {mark.value: label for mark, label in defects.LABELS.items()},
-        "tiny": defects.TINY,
     }
 
 

@@ -1,23 +1,20 @@
-"""Gathers what the page's script needs to show the checks behind each tile of the timeline.
-
-A *tile* is the mark for one row, which is a model on an attention path, in one release. Opening it
-shows a *panel*. The ledger has each check's mark, and the data here adds the words, the versions
-and the command. Each text is stored once, and is referred to by its position in a list.
-"""
+"""Gathers what the page shows when one mark of the timeline is opened."""
 
 import re
 from collections import Counter
-from collections.abc import Hashable
-from dataclasses import asdict, dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
 
-from compat.annotate.timeline import Row, Timeline
+from compat.defects.gaps import unchecked
+from compat.defects.ledger import Ledger, Model, Row
 from compat.report import cells as commands
+from compat.report.html.packing import Values
+from compat.report.text.defects import ways_out
 from compat.report.text.wording import printable
-from compat.results.model import Cell, CellDiagnosis, Results
+from compat.results.model import Cell, Results
+from compat.results.timeline import Timeline, TimelineRow
 from compat_harness.cells import Status
-
-Value = TypeVar("Value", bound=Hashable)
 
 # A page with more cells keeps no tracebacks, and no numbers of checks that passed.
 _MOST_CELLS_IN_FULL = 50_000
@@ -25,98 +22,87 @@ _TRACEBACK_LINES = 24
 _UNFIT_FOR_AN_ID = re.compile(r"[^\w.]+", re.ASCII)
 
 
-@dataclass(frozen=True)
-class _Note:
-    """What a panel says of one check, beside its mark."""
-
-    detail: str
-    traceback: str | None = None
-    diagnosis: CellDiagnosis | None = None
-
-
-class _Numbering(Generic[Value]):
-    """Distinct values, numbered as they come."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[Value, int] = {}
-
-    def number_of(self, value: Value) -> int:
-        return self.numbers.setdefault(value, len(self.numbers))
-
-
 class Panels:
     """The panels of one timeline."""
 
-    def __init__(self, results: Results, timeline: Timeline) -> None:
-        self._results = results
+    def __init__(self, results: Results, timeline: Timeline, ledger: Ledger) -> None:
         self._timeline = timeline
+        self._ledger = ledger
         self._is_brief = len(results.cells) > _MOST_CELLS_IN_FULL
-        self._notes: _Numbering[_Note] = _Numbering()
-        self._endings: _Numbering[str] = _Numbering()
-        self._environments = {one.id: number for number, one in enumerate(results.environments)}
+        self._environments = {environment.id: environment for environment in results.environments}
         self._row_ids = _row_ids(timeline)
 
     def address_of(self, family: str, path: str, release: str) -> str:
         """Return a panel's link. People share it, so it is readable: "#llama-sdpa-4.57.6"."""
         return f"#{self._row_ids[family, path]}-{_as_id(release)}"
 
-    def as_data(self) -> dict[str, Any]:
+    def data(self, values: Values) -> dict[str, Any]:
         """Return the JSON for `panel.js`. Its rows are in the order of the ledger's."""
-        rows = [self._of_row(row) for row in self._timeline.rows]
+        summed_up = [(model, row) for model in self._ledger.models for row in model.rows]
         return {
-            "rows": rows,
-            "releaseIds": [_as_id(release) for release in self._timeline.releases],
-            "notes": [asdict(note, dict_factory=_without_none) for note in self._notes.numbers],
-            "endings": list(self._endings.numbers),
-            "environments": [
-                {
-                    "command": commands.rerun_start(environment),
-                    "pins": ", ".join(map(" ".join, environment.pins.items())),
-                    "device": environment.device,
-                }
-                for environment in self._results.environments
+            "rows": [
+                self._of_row(cells_of, model, row, values)
+                for cells_of, (model, row) in zip(self._timeline.rows, summed_up, strict=True)
             ],
+            "releaseIds": [_as_id(release) for release in self._timeline.releases],
         }
 
-    def _of_row(self, row: Row) -> dict[str, Any]:
-        notes: dict[str, list[list[int]]] = {}
-        environments: list[list[int]] = []
-        endings: list[list[int]] = []
-        for position, release in enumerate(self._timeline.releases):
-            spot = row.spots.get(release)
-            if spot is None:
-                continue
-            for cell in spot.cells:
-                note = self._notes.number_of(self._note_of(cell))
-                _extend(notes.setdefault(cell.check, []), position, note)
-            to_repeat = [cell for cell in spot.cells if cell.status.is_red] or spot.cells
-            _extend(endings, position, self._endings.number_of(commands.rerun_end(to_repeat)))
-            _extend(environments, position, self._environments[to_repeat[0].environment])
-        cells = [spot.cells[0] for spot in row.spots.values()]
+    def _of_row(
+        self, timeline_row: TimelineRow, model: Model, row: Row, values: Values
+    ) -> dict[str, Any]:
+        cells_at = {
+            position: timeline_row.cells[release]
+            for position, release in enumerate(self._timeline.releases)
+            if release in timeline_row.cells
+        }
+        notes: dict[str, list[tuple[int, dict[str, Any]]]] = {}
+        for position, cells in cells_at.items():
+            for cell in cells:
+                notes.setdefault(cell.check, []).append((position, self._note(cell, row, position)))
+        to_repeat = {
+            position: [cell for cell in cells if cell.status.is_red] or cells
+            for position, cells in cells_at.items()
+        }
+        firsts = [cells[0] for cells in cells_at.values()]
+
+        def by_release(words: Callable[[int], Any]) -> int:
+            return values.by_release((position, words(position)) for position in cells_at)
+
         return {
-            "id": self._row_ids[row.family, row.lane.label],
-            "dtype": cells[-1].dtype,
-            "selection": commands.rerun_models(cells),
-            "notes": notes,
-            "environments": environments,
-            "endings": endings,
+            "id": self._row_ids[row.family, row.path],
+            "evidence": f"{firsts[-1].dtype} {'emulated' if row.is_emulated else 'measured'}",
+            "selection": commands.rerun_models(firsts),
+            "notes": {check: values.by_release(listed) for check, listed in notes.items()},
+            "environment": by_release(lambda n: self._environment_of(to_repeat[n][0])),
+            "ending": by_release(lambda n: commands.rerun_end(to_repeat[n])),
+            "waysOut": by_release(lambda n: ways_out(self._ledger, model, row, n)),
+            "gap": by_release(lambda n: _gap(model, cells_at[n])),
         }
 
-    def _note_of(self, cell: Cell) -> _Note:
-        if self._is_brief:
-            return _Note("" if cell.status is Status.PASS else cell.detail)
-        traceback = cell.traceback and end_of_traceback(cell.traceback)
-        return _Note(cell.detail, traceback, cell.diagnosis)
+    def _environment_of(self, cell: Cell) -> list[str]:
+        environment = self._environments[cell.environment]
+        pins = ", ".join(map(" ".join, environment.pins.items()))
+        return [commands.rerun_start(environment), pins, environment.device]
+
+    def _note(self, cell: Cell, row: Row, release: int) -> dict[str, Any]:
+        """Return what a panel says of one check, beside its mark."""
+        if cell.status is Status.PASS and not cell.known and self._is_brief:
+            return {}
+        seen = (f for f in row.faults if cell.check in f.checks and release in f.releases)
+        causes = [self._ledger.causes[fault.cause] for fault in seen]
+        mark = row.tracks[cell.check][release]
+        note = {
+            "detail": "" if self._is_brief and cell.status is Status.PASS else cell.detail,
+            "causes": [f"Known cause: {c.words}" for c in causes if c.is_traced and c.mark == mark],
+            "traceback": not self._is_brief and cell.traceback and end_of_traceback(cell.traceback),
+            "diagnosis": not self._is_brief and cell.diagnosis and asdict(cell.diagnosis),
+        }
+        return {key: value for key, value in note.items() if value}
 
 
-def _extend(changes: list[list[int]], position: int, value: int) -> None:
-    """Note a value at a release. It holds for later ones too, so only a change is stored."""
-    if not changes or changes[-1][1] != value:
-        changes.append([position, value])
-
-
-def _without_none(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in fields if value is not None}
+def _gap(model: Model, cells: list[Cell]) -> str:
+    missing = unchecked(model, {cell.check for cell in cells})
+    return f"Not checked: {', '.join(missing)}" if missing else ""
 
 
 def _row_ids(timeline: Timeline) -> dict[tuple[str, str], str]:

@@ -11,16 +11,15 @@ import shlex
 
 from compat.bisect import BisectOutcome
 from compat.bump import Bump
-from compat.bump.moves import Move
 from compat.errors import ExitCode
-from compat.gate.changes import OTHER_OUTPUTS, ChangeKind
 from compat.gate.regression import name_of
 from compat.report.text import changes
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.outputs import FIX_OR_FAULT
 from compat.report.text.wording import listed
 from compat.results.model import Cell
-from compat.trials.search import Boundary, Mark
+from compat.results.series import OTHER_OUTPUTS, ChangeKind
+from compat.trials.search import Boundary, Mark, Move
 from compat_harness.cells import Status
 
 NOTHING_TO_BUMP = "Nothing to bump: no pin has a newer release to try."

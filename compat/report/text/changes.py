@@ -18,7 +18,7 @@ from compat.report.cells import rerun_command, subject_of
 from compat.report.text import outputs
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, distinct, listed
-from compat_harness.cells import NO_TINY_CHECKPOINT
+from compat_harness.cells import NO_TINY_CHECKPOINT, Reason
 from compat_harness.checks import is_built_in
 
 HEADINGS = {
@@ -118,7 +118,7 @@ def entry_for(finding: ChangeGroup, comparison: Comparison) -> Entry:
     if finding.first.kind is ChangeKind.CHANGED:
         # Running one side again shows nothing, so the entry has no command.
         return Entry(_title(finding), lines=outputs.lines_of(finding), snippet=acceptance(finding))
-    if finding.first.cause.startswith(NO_TINY_CHECKPOINT):  # running it again would not help
+    if finding.first.cell.reason is Reason.NO_CHECKPOINT:  # running it again would not help
         families = distinct(change.cell.family for change in finding.changes)
         return Entry(_title(finding), lines=[f"{NO_TINY_CHECKPOINT}: {listed(families)}"])
     checks = distinct(change.case.check for change in finding.changes)

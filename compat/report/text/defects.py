@@ -1,18 +1,15 @@
-"""Words the answer of `compat defects`. The report's `lookup.js` words its answers alike.
-
-A *cause* is why checks fail, and a *place* is one model and attention path on which they do. A
-*gap* is what was not checked of one model.
-"""
+"""Words the answer of `compat defects`, for the terminal and for the page."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from compat.defects import answers
 from compat.defects.answers import Place, Topic
 from compat.defects.gaps import Gap, gaps_of
-from compat.defects.ledger import CHECKED, RAN, Cause, Mark
+from compat.defects.ledger import CHECKED, RED, Cause, Ledger, Mark, Model, Row
 from compat.defects.questions import Question, Verdict
 from compat.report.text.outline import Entry, Outline, Section
-from compat.report.text.wording import counted, distinct, listed
+from compat.report.text.wording import counted, listed
 
 # `{before}` and `{after}` stand for the releases of a move.
 HEADINGS = {
@@ -26,7 +23,7 @@ HEADINGS = {
     Topic.REMAINS: "Wrong in both",
     Topic.SHARED: "Seen in other models in {after}, in code that all models share",
 }
-LABELS = {
+_LABELS = {
     Mark.MISMATCH: "Silently wrong",
     Mark.CHANGED: "Other outputs",
     Mark.ERROR: "Raises",
@@ -34,30 +31,73 @@ LABELS = {
     Mark.UNSUPPORTED: "Declined",
     Mark.PASS: "Offered",
 }
-TINY = "Tiny models stand for real ones: a fault of a sliding window shows only past the window."
+_TINY = "Tiny models stand for real ones: a fault of a sliding window shows only past the window."
 _MOST_NAMES = 12
 
 
-def of_question(question: Question, most_names: int = _MOST_NAMES) -> Outline:
-    """Return the answer. A list of models is cut short after `most_names`."""
-    releases = question.releases or [""]
-    sections = [
-        Section(
-            heading.format(before=releases[0], after=releases[-1]),
-            list(_entries(question, topic, most_names)),
+# The page fills these in too, since it cannot hold every pair of releases in words.
+MOVE = (
+    "For {subject}, moving {package} from {before} to {after} brings {breaks}, fixes {fixes}, "
+    "and changes {changes} outputs that were compared."
+)
+HOW_MANY_CHANGE = ("no", "some")
+NOT_IN_BOTH = "No check of {subject} ran in both releases."
+NOT_IN_RESULTS = "{package} {release} was not checked. These results go from {first} to {last}."
+NOT_CHECKED = "Not checked"
+
+
+@dataclass(frozen=True)
+class Line:
+    """Some words around a list of names. Lines that differ only in their names are shown as one."""
+
+    head: str
+    names: tuple[str, ...] = ()
+    tail: str = ""
+    names_are_models: bool = False  # and not paths
+    place: Place | None = field(default=None, compare=False)  # where to see the details
+
+    def text(self, most_names: int) -> str:
+        """Return the line, with a list of models cut short after `most_names`."""
+        names = (
+            listed(self.names, most_names) if self.names_are_models else " and ".join(self.names)
         )
-        for topic, heading in HEADINGS.items()
-    ]
-    sections.append(Section("The nearest clean release", _as_entries(_clean_releases(question))))
-    sections.append(Section("Not checked", _as_entries(_gaps(question, most_names))))
-    return Outline(_headline(question), sections=sections)
+        return f"{self.head}{names}{self.tail}"
 
 
-def _as_entries(sentences: Iterator[str]) -> list[Entry]:
-    return [Entry(sentence) for sentence in sentences]
+@dataclass(frozen=True)
+class Item:
+    """One cause with its places, or else one plain line."""
+
+    title: Line
+    lines: Sequence[Line] = ()
+    mark: Mark | None = None
+    is_emulated: bool = False
 
 
-def _headline(question: Question) -> str:
+def of_question(question: Question, most_names: int = _MOST_NAMES) -> Outline:
+    """Return the answer for a terminal. A list of models is cut short after `most_names`."""
+
+    def entry_of(item: Item) -> Entry:
+        lines = [line.text(most_names) for line in item.lines]
+        return Entry(item.title.text(most_names), lines=lines)
+
+    sections = [Section(title, [*map(entry_of, items)]) for title, items in sections_of(question)]
+    return Outline(headline_of(question), sections=sections)
+
+
+def sections_of(question: Question) -> Iterator[tuple[str, list[Item]]]:
+    """Yield each heading that has something under it, with its items."""
+    releases = question.releases or [""]
+    for topic, heading in HEADINGS.items():
+        if topic in question.findings:
+            yield heading.format(before=releases[0], after=releases[-1]), _items(question, topic)
+    if clean := [Item(Line(sentence)) for sentence in _clean_releases(question)]:
+        yield "The nearest clean release", clean
+    yield NOT_CHECKED, [Item(line) for line in _gaps(question)]
+
+
+def headline_of(question: Question) -> str:
+    """Return the answer in one sentence."""
     if question.verdict is Verdict.NOT_CHECKED:
         return _why_not_checked(question)
     found, package = question.findings, question.ledger.package
@@ -66,10 +106,14 @@ def _headline(question: Question) -> str:
         before, after = question.releases
         breaks, fixes = (len(found.get(topic, ())) for topic in (Topic.BREAKS, Topic.FIXES))
         moves = answers.OTHER_OUTPUTS in found.get(Topic.CHANGES, ())
-        return (
-            f"For {subject}, moving {package} from {before} to {after} brings "
-            f"{counted(breaks, 'fault')}, fixes {fixes}, and changes {'some' if moves else 'no'} "
-            "outputs that were compared."
+        return MOVE.format(
+            subject=subject,
+            package=package,
+            before=before,
+            after=after,
+            breaks=counted(breaks, "fault"),
+            fixes=fixes,
+            changes=HOW_MANY_CHANGE[moves],
         )
     where = f"{package} {question.releases[0]}" if question.releases else f"releases of {package}"
     traced, untraced = (len(found.get(topic, ())) for topic in (Topic.WRONG, Topic.UNTRACED))
@@ -85,11 +129,13 @@ def _why_not_checked(question: Question) -> str:
     ledger = question.ledger
     for release in question.releases:
         if release not in ledger.releases:
-            covered = f"These results go from {ledger.releases[0]} to {ledger.releases[-1]}."
-            return f"{ledger.package} {release} was not checked. {covered}"
+            first, last = ledger.releases[0], ledger.releases[-1]
+            return NOT_IN_RESULTS.format(
+                package=ledger.package, release=release, first=first, last=last
+            )
     name = question.name or "any model"
     for position in question.positions:
-        if answers.checks_with(RAN, question.models, position):
+        if any(position in model.ran_in for model in question.models):
             continue
         where = f"{ledger.package} {ledger.releases[position]}"
         if question.models and all(model.lacking[position] != "." for model in question.models):
@@ -100,33 +146,55 @@ def _why_not_checked(question: Question) -> str:
             reason = f"No check of {name} ran in {where}."
         nearest = answers.nearest_checked(ledger, question.models, position)
         return f"{reason} The nearest release in which one ran is {nearest}." if nearest else reason
-    return f"No check of {name} ran in {'both releases' if question.releases else 'any release'}."
+    if question.releases:
+        return NOT_IN_BOTH.format(subject=name)
+    return f"No check of {name} ran in any release."
 
 
-def _entries(question: Question, topic: Topic, most_names: int) -> Iterator[Entry]:
-    """Yield an entry for each cause, the silent ones first."""
-    by_cause = question.findings.get(topic, {})
+def _items(question: Question, topic: Topic) -> list[Item]:
+    """Return an item for each cause, the silent ones first."""
+    by_cause = question.findings[topic]
+    in_full = bool(question.name) and topic is not Topic.SHARED
+    items = []
     for cause in sorted(by_cause, key=lambda cause: list(Mark).index(cause.mark)):
-        places = by_cause[cause]
-        if question.name and topic is not Topic.SHARED:
-            lines = list(_in_full(places))
-        else:
-            lines = list(_by_path(places, most_names))
-        yield Entry(_title(cause, topic), lines=lines)
+        merged: dict[tuple[str, str], Line] = {}
+        for line in (line_of(place, in_full=in_full) for place in by_cause[cause]):
+            first = merged.setdefault((line.head, line.tail), line)
+            if line.names[0] not in first.names:
+                merged[line.head, line.tail] = replace(first, names=first.names + line.names)
+        is_emulated = all(place.row.is_emulated for place in by_cause[cause])
+        items.append(Item(title_of(cause, topic), [*merged.values()], cause.mark, is_emulated))
+    return items
 
 
-def _title(cause: Cause, topic: Topic) -> str:
+def title_of(cause: Cause, topic: Topic) -> Line:
+    """Return a cause in words."""
     is_marked = cause.is_traced or topic in (Topic.UNTRACED, Topic.CHANGES)
-    return f"{LABELS[cause.mark]}{'' if is_marked else ', not traced'}: {cause.words}"
+    return Line(f"{_LABELS[cause.mark]}{'' if is_marked else ', not traced'}: {cause.words}")
 
 
-def _in_full(places: Sequence[Place]) -> Iterator[str]:
-    """Yield a line for each family. Its paths share one only if all that it says holds for each."""
-    paths: dict[tuple[str, str], list[str]] = {}
-    for place in places:
-        paths.setdefault((place.row.family, _particulars(place)), []).append(_path_of(place))
-    for (family, particulars), its_paths in paths.items():
-        yield f"{family} on {' and '.join(its_paths)}{particulars}"
+def line_of(place: Place, *, in_full: bool) -> Line:
+    """Return where a cause shows: with its range and its ways out, or else only by name."""
+    row = place.row
+    path = f"{row.path} (emulated)" if row.is_emulated else row.path
+    if in_full:
+        return Line(f"{row.family} on ", (path,), _particulars(place), place=place)
+    return Line(f"On {path}: ", (row.family,), names_are_models=True)
+
+
+def ways_out(ledger: Ledger, model: Model, row: Row, release: int) -> str:
+    """Return the paths and the release that avoid a row's faults, or "" if it has none."""
+    failing = row.checks_with(RED, release)
+    if not failing:
+        return ""
+    # A fault that every path has, as in Trainer, must not hide a path that avoids the others.
+    mended = [check for check in failing if answers.right_paths(model, [check], release)]
+    words = "No other path that was checked is right here."
+    if paths := mended and answers.right_paths(model, mended, release):
+        scope = f" for {', '.join(mended)}" if mended != failing else ""
+        words = f"Right instead{scope}: {', '.join(paths)}."
+    clean = answers.nearest_clean(ledger, row, release)
+    return f"{words} The nearest clean release on this path is {clean}." if clean else words
 
 
 def _particulars(place: Place) -> str:
@@ -141,18 +209,6 @@ def _particulars(place: Place) -> str:
     if place.passes_in:
         words += f" It passes in {place.passes_in}."
     return words
-
-
-def _by_path(places: Sequence[Place], most_names: int) -> Iterator[str]:
-    families: dict[str, list[str]] = {}
-    for place in places:
-        families.setdefault(_path_of(place), []).append(place.row.family)
-    for path, names in families.items():
-        yield f"On {path}: {listed(distinct(names), most_names)}"
-
-
-def _path_of(place: Place) -> str:
-    return f"{place.row.path} (emulated)" if place.row.is_emulated else place.row.path
 
 
 def _clean_releases(question: Question) -> Iterator[str]:
@@ -171,20 +227,22 @@ def _clean_releases(question: Question) -> Iterator[str]:
                 yield f"{model.family} on {' and '.join(its_paths)}: {nearest or none}"
 
 
-def _gaps(question: Question, most_names: int) -> Iterator[str]:
+def _gaps(question: Question) -> Iterator[Line]:
     gaps = list(gaps_of(question))
     if question.name:
-        yield from map(_gap_in_words, gaps)
+        yield from (Line(_gap_in_words(gap)) for gap in gaps)
     for release in () if question.name else question.releases:
-        whole = [gap.family for gap in gaps if gap.release == release and gap.is_whole]
+        whole = tuple(gap.family for gap in gaps if gap.release == release and gap.is_whole)
         partly = [gap for gap in gaps if gap.release == release and not gap.is_whole]
         if whole:
-            yield f"In {release}, {counted(len(whole), 'model')}: {listed(whole, most_names)}"
+            yield Line(
+                f"In {release}, {counted(len(whole), 'model')}: ", whole, names_are_models=True
+            )
         if partly:
-            yield f"In {release}, some checks or paths of {counted(len(partly), 'model')}."
+            yield Line(f"In {release}, some checks or paths of {counted(len(partly), 'model')}.")
     if not question.releases:
-        yield "Name a release to see which checks did not run in it."
-    yield f"{question.ledger.scope} {TINY}"
+        yield Line("Name a release to see which checks did not run in it.")
+    yield Line(f"{question.ledger.scope} {_TINY}")
 
 
 def _gap_in_words(gap: Gap) -> str:

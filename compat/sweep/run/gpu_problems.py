@@ -27,7 +27,7 @@ def why_no_gpu(driver: Driver) -> str | None:
     kinds = {trouble.kind for trouble in driver.troubles}
     if driver.gpus or not kinds or _NO_DRIVER in kinds:
         return None
-    return stack.gpu_unusable("; ".join(map(_in_words, driver.troubles)))
+    return str(stack.no_usable_gpu("; ".join(map(_in_words, driver.troubles))))
 
 
 def warning(driver: Driver) -> str | None:

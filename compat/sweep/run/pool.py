@@ -23,9 +23,10 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.record import results_of
 from compat.sweep.run.processes import SessionProcess
 from compat.sweep.workspace import Workspace
+from compat_harness.cells import Outcome, Reason, Status
 
-INTERRUPTED = "the sweep was interrupted"  # the detail of each cell that Ctrl-C cut off
-UNFINISHED = "the session ended before this cell"  # what `stream` says of such a cell
+_INTERRUPTED = Outcome(Status.NOT_RUN, "the sweep was interrupted", reason=Reason.INTERRUPTED)
+
 _MOST_JOBS = 8
 _SECONDS_BETWEEN_POLLS = 0.3
 
@@ -67,11 +68,12 @@ def run(
         try:
             pool.run_all(sessions)
         except KeyboardInterrupt:
-            return results_of(sessions, INTERRUPTED)
+            return results_of(sessions, _INTERRUPTED)
         except OSError as error:
-            return results_of(sessions, f"the sweep could not go on: {error.strerror}")
+            detail = f"the sweep could not go on: {error.strerror}"
+            return results_of(sessions, Outcome(Status.NOT_RUN, detail))
         cause = "no space left on device" if pool.ran_out_of_room else "its log says why"
-        return results_of(sessions, f"the session ended early; {cause}")
+        return results_of(sessions, Outcome(Status.NOT_RUN, f"the session ended early; {cause}"))
 
 
 def stream(
@@ -88,7 +90,7 @@ def stream(
         ]
         with closing(_Pool(logs, jobs, events).stream(sessions, should_stop)) as ended:
             for process in ended:
-                yield results_of([(process.plan, process.workspace)], UNFINISHED)
+                yield results_of([(process.plan, process.workspace)], _INTERRUPTED)
                 shutil.rmtree(process.workspace.folder, ignore_errors=True)
 
 
@@ -101,7 +103,7 @@ def _create(logs: Path) -> None:
 
 def was_interrupted(results: Results) -> bool:
     """Say whether Ctrl-C, or a cancelled job, cut this sweep short."""
-    return any(cell.detail == INTERRUPTED for cell in results.cells)
+    return any(cell.reason is Reason.INTERRUPTED for cell in results.cells)
 
 
 class _Pool:

@@ -20,9 +20,9 @@ from pathlib import Path
 from compat.environments import building, flash, origins, resolving, sealing
 from compat.environments.building import DamagedBytecodeError, SharedFileChangedError
 from compat.environments.flash import Flash
-from compat.environments.installer import UnresolvableError
 from compat.environments.spec import Copies
 from compat.errors import CompatError, UnavailableError
+from compat.index.uv.errors import UnresolvableError
 from compat.machine import gpus, interpreter
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Driver, Gpu
@@ -32,15 +32,7 @@ from compat.sweep.run import devices, gpu_problems
 from compat.sweep.run.supervisor import Supervisor
 from compat.sweep.workspace import Description, Workspace, direct_packages, overridden_requirements
 from compat_harness import checks, privacy
-from compat_harness.cells import (
-    DAMAGED_BYTECODE,
-    FLASH_2,
-    GPU_UNUSABLE,
-    PROJECT_TESTS,
-    Case,
-    Outcome,
-    Status,
-)
+from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, Outcome, Reason, Status
 
 _NEEDLESS_CUDA_DOWNLOAD = (
     "There is no NVIDIA GPU here, but this torch brings several GB of CUDA libraries. To get the "
@@ -128,8 +120,9 @@ class _Session:
             Supervisor(plan, environment, journal, flash_attn, emulate=True).run()
 
             outcomes = journal.read().outcomes.values()
-            if any(outcome.detail == DAMAGED_BYTECODE for outcome in outcomes):
-                raise DamagedBytecodeError(DAMAGED_BYTECODE)
+            for outcome in outcomes:
+                if outcome.reason is Reason.DAMAGED_BYTECODE:
+                    raise DamagedBytecodeError(outcome.detail)
 
     def _require_usable_driver(self, environment: Interpreter, driver: Driver) -> None:
         """End the session if its torch could use a GPU, but the driver fails to offer one."""
@@ -145,7 +138,7 @@ class _Session:
     def _require_gpu_worked(self) -> None:
         """End the session if a worker could not use the GPU, so that no emulator stands in."""
         for outcome in self.workspace.journal.read().outcomes.values():
-            if outcome.detail.startswith(GPU_UNUSABLE):
+            if outcome.reason is Reason.GPU_UNUSABLE:
                 self.workspace.notify(outcome.detail)
                 raise UnavailableError(outcome.detail)
 

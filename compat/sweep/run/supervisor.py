@@ -1,21 +1,14 @@
 """Runs workers in an environment until every cell has an outcome.
 
-A *worker* is the process that imports the packages under test. A *case* is a check on one model,
-or one of the user's tests, and a *cell* is a case in this environment. The worker notes the start
-and the end of each in a file, the *journal*. If it crashes or hangs, the journal shows which cell
-was running. That cell gets the blame, and a new worker goes on with the rest.
-
-`session.py` calls this once it has built the environment.
+If a worker crashes or hangs, its journal shows which cell was running. That cell gets the blame,
+and a new worker goes on with the rest.
 """
 
 import os
-import subprocess
-import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from compat.environments.flash import Flash
-from compat.environments.jobs import start_harness
+from compat.environments.jobs import run_job
 from compat.environments.spec import FLASH_ATTN
 from compat.machine.gpus import VISIBILITY_VARIABLE
 from compat.machine.interpreter import Interpreter
@@ -24,11 +17,9 @@ from compat.sweep.run import containment
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
 from compat_harness.workers import endings
 from compat_harness.workers.jobs import RESTART_CODE, ProjectJob, WorkerJob
-from compat_harness.workers.journal import Journal
+from compat_harness.workers.journal import Journal, Progress
 
 _IMPORT_ALLOWANCE = 120  # seconds on top of the timeout, since a cold torch import can be slow
-_SECONDS_BETWEEN_POLLS = 0.2
-_SECONDS_TO_LOG_A_HANG = 2
 
 
 @dataclass
@@ -82,7 +73,6 @@ class Supervisor:
             pins.pop(FLASH_ATTN, None)
         planned = set(self.plan.cases)
         return WorkerJob(
-            journal=str(self.journal.path),
             cases=[case for case in pending if case in planned],
             folders=self._checkpoint_folders(),
             pins=pins,
@@ -135,33 +125,15 @@ class Supervisor:
         variables.update(containment.mark())
         if self.gpu or self.emulate:
             variables[VISIBILITY_VARIABLE] = self.gpu or ""
-        with start_harness(self.environment, job.to_json(), variables) as process:
-            try:
-                code = self._wait_while_it_progresses(process)
-                if code is None:
-                    process.terminate()  # on which the worker logs where it is
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(_SECONDS_TO_LOG_A_HANG)
-            finally:
-                process.kill()
+        progress, timeout = Progress(), self.plan.timeout + _IMPORT_ALLOWANCE
+        with run_job(self.environment, job.to_json(), timeout, variables, self.journal.path) as run:
+            for event in run.events():
+                progress.apply(event)
+                run.timeout = self.plan.timeout_of(progress.running)
         containment.halt_if_ending()  # we killed the worker ourselves, so no cell is to blame
         # What a test left running could hold a port or a GPU that the next worker needs.
         containment.end_descendants(os.getpid())
-        return code
-
-    def _wait_while_it_progresses(self, process: "subprocess.Popen[bytes]") -> int | None:
-        """Return the worker's exit code, or None if the journal stood still for too long."""
-        size = self.journal.size()
-        deadline = time.monotonic() + self.plan.timeout + _IMPORT_ALLOWANCE
-        while time.monotonic() < deadline:
-            with suppress(subprocess.TimeoutExpired):
-                return process.wait(_SECONDS_BETWEEN_POLLS)
-            if self.journal.size() != size:
-                size = self.journal.size()
-                # Only a project has two timeouts, so only then is the journal worth parsing.
-                running = self.journal.read().running if self.plan.project else None
-                deadline = time.monotonic() + self.plan.timeout_of(running)
-        return None
+        return run.exit_code
 
     def _settle_ending(self, code: int | None, pending_before: list[Case]) -> None:
         """Record what a worker's end means for the cells."""

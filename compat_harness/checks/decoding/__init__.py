@@ -11,7 +11,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, variant_of
+from compat_harness.checks import Check, Use, variant_of
 from compat_harness.failures import first_sentence
 from compat_harness.models.tasks import DECODERS, ENCODER_DECODERS
 
@@ -39,6 +39,14 @@ def _run(bench: Bench, case: Case) -> Outcome:
 CHECK = Check(
     "decoding",
     _run,
+    Use.INFERENCE,
+    symptom={
+        "beams": "beam search differs from a full pass",
+        "static": "generation on a static cache differs from a full pass",
+        "embeds": "generation from inputs_embeds differs from a full pass",
+        "second_turn": "a second turn on a filled cache differs from a full pass",
+    },
+    only_in="generation",
     tasks=(*DECODERS, *ENCODER_DECODERS),
     variants=(*_SEARCHES, *_CACHES),
 )

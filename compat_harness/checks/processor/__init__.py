@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, Prerequisite, variant_of
+from compat_harness.checks import Check, Prerequisite, Use, variant_of
 from compat_harness.failures import first_sentence
 from compat_harness.measure.modelless import once_for_every_path
 from compat_harness.models.families import Family
@@ -42,6 +42,7 @@ def _measure(family: Family, variant: str) -> Outcome:
 CHECK = Check(
     "processor",
     _run,
+    Use.PREPROCESSING,
     tasks=_MEDIA_TASKS,
     needs=(Prerequisite.PROCESSOR, Prerequisite.PILLOW, Prerequisite.SENTENCEPIECE),
     variants=("state", "saving"),

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks import Check, Prerequisite, variant_of
+from compat_harness.checks import Check, Prerequisite, Use, variant_of
 from compat_harness.measure.modelless import once_for_every_path
 from compat_harness.measure.scratch import scratch_folder
 from compat_harness.models.families import CONFIG, Family
@@ -49,6 +49,16 @@ def _measure(family: Family, variant: str) -> Outcome:
 CHECK = Check(
     "tokenizer",
     _run,
+    Use.PREPROCESSING,
+    symptom={
+        "ids": "the tokenizer gives other ids than its tokenizer.json",
+        "decoding": "the tokenizer decodes otherwise than its tokenizer.json",
+        "saving": "a saved tokenizer does not do the same",
+        "overflow": "overflow windows do not cover the text",
+        "assistant_mask": "a chat's assistant mask is wrong",
+        "conversion": "a converted tokenizer differs from its source",
+    },
+    only_in="tokenizing",
     needs=(Prerequisite.TOKENIZER, Prerequisite.SENTENCEPIECE),
     variants=("ids", "decoding", "saving", "overflow", "assistant_mask", "conversion"),
 )

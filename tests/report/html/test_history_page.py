@@ -17,7 +17,8 @@ pytestmark = needs_chromium
 # The page's answer, in the shape of `as_lists` below.
 ANSWER = """([name, releases]) => {
     const { headline, sections } = answerTo(ask(name, releases));
-    const words = ({ text, names = [] }) => text + names.join(", ");
+    const words = ({ head, names, tail, areModels }) =>
+        head + names.join(areModels ? ", " : " and ") + tail;
     const ofEntry = ({ title, lines }) => [words(title), lines.map(words)];
     return [headline, sections.map(({ heading, entries }) => [heading, entries.map(ofEntry)])];
 }"""

@@ -67,7 +67,7 @@ def run(job):
     lines = []
     diff.run(job, Channel(lines.append))
     seen = {}
-    for kind, content in map(json.loads, lines):
+    for kind, content in (event.values() for event in json.loads(json.dumps(lines))):
         if kind == "finding":
             seen[content["stage"]] = content
         elif kind != "progress":

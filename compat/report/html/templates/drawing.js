@@ -51,16 +51,17 @@ function namesAsLinks(names, addressOfModel) {
 }
 
 function drawAnswer(answer, addressOfModel) {
-  const partsOf = ({ text, names, place }) => [
-    text,
-    names && namesAsLinks(names, addressOfModel),
+  const partsOf = ({ head, names = [], tail, areModels, place }) => [
+    head,
+    areModels ? namesAsLinks(names, addressOfModel) : names.join(" and "),
+    tail,
     place && element("a", { href: addressOfTile(place.row, place.release), class: "open" }, "Details"),
   ];
-  const itemOf = ({ title, mark, places, lines }) =>
+  const itemOf = ({ title, mark, isEmulated, lines }) =>
     element(
       "li",
       {},
-      mark && signOf(mark, places.every((place) => place.row.is_emulated)),
+      mark && signOf(mark, isEmulated),
       element("p", mark ? { class: "title" } : {}, ...partsOf(title)),
       ...lines.map((line) => element("p", { class: "reason" }, ...partsOf(line))),
     );

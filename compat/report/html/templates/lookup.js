@@ -1,33 +1,23 @@
-// Looks up what is wrong in a release, or what a move between two releases does.
-// This follows compat/defects/, where the terms are explained, and a test holds the two together.
-// A release is given by its position in the ledger, and a mark is one letter of a track.
+// Picks the answer to the form's question from those that lookup.py worked out.
+// A release is given by its position in the ledger.
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const { ledger } = data;
+const { ledger, lookup, values } = data;
+const ROWS = ledger.models.flatMap((model) => model.rows);
+const SUBJECTS = new Map(lookup.subjects);
 
-const RED = "wceo";
-const RAN = RED + "p";
-const CHECKED = RAN + "u";
-const ORDINARY_USE = ["forward", "golden", "parity", "generate"];
-const OTHER_OUTPUTS = { words: "the same weights and inputs give other outputs", mark: "c" };
-const NOW_DECLINED = { words: "this attention path is now declined", mark: "u" };
-const NOW_OFFERED = { words: "this attention path is now offered", mark: "p" };
-
-const bare = (check) => (check.includes("::") ? check : check.split(":")[0]); // without its variant
 const distinct = (items) => [...new Set(items)];
-const marksOf = (row, checks, release) =>
-  checks.map((check) => (Object.hasOwn(row.tracks, check) ? row.tracks[check][release] : "."));
-const allPass = (row, checks, release) => marksOf(row, checks, release).every((mark) => mark === "p");
-const rowChecksWith = (marks, row, release) =>
-  Object.keys(row.tracks).filter((check) => marks.includes(row.tracks[check][release]));
-const checksWith = (marks, models, release) =>
-  new Set(models.flatMap((model) => model.rows.flatMap((row) => rowChecksWith(marks, row, release))));
-const faultsOf = (models) =>
-  models.flatMap((model) =>
-    model.rows.flatMap((row) => row.faults.map((fault) => ({ model, row, fault, cause: ledger.causes[fault.cause] }))),
-  );
-const ALL_PATHS = distinct(ledger.models.flatMap((model) => model.rows.map((row) => row.path)));
+const badnessOf = (letter) => data.marks.findIndex((mark) => mark.letter === letter);
+const plainName = (name) => name.toLowerCase().replace(/[-_\s]/g, "");
+const filledIn = (sentence, parts) => sentence.replace(/{(\w+)}/g, (_, name) => parts[name]);
+
+// These two read what packing.py stored.
+const holds = (set, release) => (BigInt(values[set]) >> BigInt(release)) % 2n === 1n;
+function valueAt(stored, release) {
+  const changes = values[stored];
+  return values[changes[changes.findLastIndex((from, place) => place % 2 === 0 && from <= release) + 1]];
+}
 
 function grouped(items, keyOf) {
   const groups = new Map();
@@ -39,134 +29,6 @@ function grouped(items, keyOf) {
   return groups;
 }
 
-// Returns the nearest release that is wanted. Of two that are as near, it is the newer.
-function nearest(release, isWanted) {
-  for (let distance = 1; distance < ledger.releases.length; distance++) {
-    for (const other of [release + distance, release - distance]) {
-      if (other >= 0 && other < ledger.releases.length && isWanted(other)) return ledger.releases[other];
-    }
-  }
-  return null;
-}
-
-function nearestClean(row, release) {
-  const ran = rowChecksWith(RAN, row, release);
-  const failed = rowChecksWith(RED, row, release);
-  return nearest(
-    release,
-    (other) =>
-      !rowChecksWith(RED, row, other).length &&
-      marksOf(row, ran, other).every((mark) => CHECKED.includes(mark)) &&
-      allPass(row, failed, other),
-  );
-}
-
-function rightPaths(model, failing, release) {
-  const isRight = (row) =>
-    allPass(row, failing, release) && !marksOf(row, ORDINARY_USE, release).some((mark) => RED.includes(mark));
-  return model.rows.filter(isRight).map((row) => row.path);
-}
-
-// A place is one model and path that a finding is about, in the release that it links to.
-function placeOf({ model, row, fault, cause }, release) {
-  const checks = fault.checks.filter((check) => RED.includes(row.tracks[check][release]));
-  const passesIn = nearest(release, (other) => allPass(row, checks, other));
-  return { cause, row, fault, release, checks, passesIn, rightPaths: rightPaths(model, checks, release) };
-}
-
-const topicOf = (cause) => (cause.is_traced ? "wrong" : "untraced");
-
-function throughReleases(models) {
-  return faultsOf(models).map(({ row, fault, cause }) => (
-    { topic: topicOf(cause), cause, row, fault, release: fault.releases[0], checks: fault.checks, rightPaths: [] }
-  ));
-}
-
-function inRelease(models, release) {
-  const own = faultsOf(models)
-    .filter(({ fault }) => fault.releases.includes(release))
-    .map((found) => ({ topic: topicOf(found.cause), ...placeOf(found, release) }));
-  const isNew = ({ cause }) => !own.some((place) => place.cause === cause);
-  return [...own, ...sharedFaults(models, release).filter(isNew)];
-}
-
-function between(models, before, after) {
-  const places = [];
-  for (const found of faultsOf(models)) {
-    const release = [after, before].find((one) => found.fault.releases.includes(one));
-    if (release === undefined) continue;
-    const place = placeOf(found, release);
-    places.push({ topic: effectOn(place, before, after), ...place });
-  }
-  for (const model of models) {
-    for (const row of model.rows) {
-      const cause = changeIn(model, row, before, after);
-      if (cause) places.push({ topic: "changes", cause, row, release: after });
-    }
-  }
-  return [...places, ...sharedFaults(models, after)];
-}
-
-// Returns other models' faults of shared code, in checks that did not run for these models.
-function sharedFaults(models, release) {
-  const present = models.filter((model) => model.lacking[release] === ".");
-  const checked = checksWith(CHECKED, present, release);
-  const unchecked = new Set(present.flatMap((model) => model.checks).filter((check) => !checked.has(check)));
-  const asked = new Set(models);
-  return faultsOf(ledger.models.filter((model) => !asked.has(model)))
-    .filter(({ row, fault, cause }) => cause.is_shared && !row.is_emulated && fault.releases.includes(release))
-    .filter(({ fault }) => fault.checks.every((check) => unchecked.has(check)))
-    .map(({ row, fault, cause }) => ({ topic: "shared", cause, row, fault, release }));
-}
-
-function effectOn({ row, fault, checks }, before, after) {
-  if (fault.releases.includes(before) && fault.releases.includes(after)) return "remains";
-  if (fault.releases.includes(after)) return marksOf(row, checks, before).includes("p") ? "breaks" : "only_after";
-  return marksOf(row, checks, after).every((mark) => "pu".includes(mark)) ? "fixes" : "only_before";
-}
-
-function changeIn(model, row, before, after) {
-  const outputs = [row.outputs[before], row.outputs[after]];
-  if (outputs[0] !== outputs[1] && !outputs.includes(".")) return OTHER_OUTPUTS;
-  const [was, now] = [before, after].map((release) => marksOf(row, ["forward"], release)[0]);
-  if (RAN.includes(was) && now === "u") return NOW_DECLINED;
-  if (was === "u" && RAN.includes(now) && model.lacking[before] === ".") return NOW_OFFERED;
-  return null;
-}
-
-// Returns the checks that gave no answer. If no variant of one did, its bare name stands.
-function uncheckedOf(model, checked) {
-  const answered = new Set([...checked].map(bare));
-  const missing = model.checks.filter((check) => !checked.has(check));
-  return distinct(missing.map((check) => (answered.has(bare(check)) ? check : bare(check))));
-}
-
-function gapsOf(models, positions) {
-  const gapOf = (model, release) => {
-    const checked = checksWith(CHECKED, [model], release);
-    const tried = model.rows.filter((row) => rowChecksWith(CHECKED, row, release).length).map((row) => row.path);
-    return {
-      family: model.family,
-      release: ledger.releases[release],
-      isWhole: !checked.size,
-      checks: uncheckedOf(model, checked),
-      paths: ALL_PATHS.filter((path) => !tried.includes(path)),
-    };
-  };
-  return positions
-    .flatMap((release) => models.filter((model) => model.lacking[release] === ".").map((model) => gapOf(model, release)))
-    .filter((gap) => gap.checks.length || gap.paths.length);
-}
-
-const plainName = (name) => name.toLowerCase().replace(/[-_\s]/g, "");
-
-// Returns the family of this name, and all of this type. With `type:`, it is the type alone.
-function modelsNamed(name) {
-  const wanted = plainName(name);
-  const namesOf = (model) => [model.family, model.model_type, model.is_shipped ? "" : `type:${model.model_type}`];
-  return ledger.models.filter((model) => namesOf(model).some((one) => one && plainName(one) === wanted));
-}
-
 // Returns a release as the ledger spells it, if it has it: "v4.57" is "4.57.0".
 function releaseNamed(text) {
   const bare = text.trim().toLowerCase().replace(/^(transformers)?[ =v]*/, "");
@@ -175,18 +37,92 @@ function releaseNamed(text) {
   return ledger.releases.find((known) => withoutZeros(known) === withoutZeros(bare)) ?? bare;
 }
 
-// Returns a question, with all that the ledger has to say. `texts` name no release, one or two.
+// `texts` name no release, one or two.
 function ask(name, texts) {
-  const models = name ? modelsNamed(name) : ledger.models;
+  const [numbers, inAll, inEach] = values[SUBJECTS.get(plainName(name))] ?? [[]];
   const releases = texts.map(releaseNamed);
   const positions = releases.map((release) => ledger.releases.indexOf(release)).filter((position) => position >= 0);
-  const question = { name, models, releases, positions, compared: [], places: [] };
-  if (positions.length < releases.length) return question;
+  return { name, numbers, models: numbers.map((number) => ledger.models[number]), inAll, inEach, releases, positions };
+}
 
-  const ranIn = (model) => (position) => model.rows.some((row) => rowChecksWith(RAN, row, position).length);
-  question.compared = models.filter((model) =>
-    positions.length ? positions.every(ranIn(model)) : [...ledger.releases.keys()].some(ranIn(model)),
+function answerTo(question) {
+  const { releases, positions } = question;
+  const release = releases.find((asked) => !ledger.releases.includes(asked));
+  if (release !== undefined) {
+    const [first, last] = [ledger.releases[0], ledger.releases.at(-1)];
+    const headline = filledIn(lookup.words.notInResults, { package: ledger.package, release, first, last });
+    const { heading, entries } = storedAnswer(question).sections.at(-1);
+    const gaps = positions.flatMap((position) => gapsIn(storedAnswer(question, position)));
+    return { headline, sections: [{ heading, entries: [...gaps, entries.at(-1)] }] };
+  }
+  return releases.length === 2 ? answerToMove(question) : storedAnswer(question, positions[0]);
+}
+
+// The last section tells what was not checked, and its last entry holds for every release.
+const gapsIn = (answer) => answer.sections.at(-1).entries.slice(0, -1);
+
+function lineAt(number, release, spelt = (words) => words) {
+  const [head, names, tail, areModels, link] = values[number];
+  return { head: spelt(head), names, tail, areModels, place: link && { row: ROWS[link[0]], release: release ?? link[1] } };
+}
+
+function storedAnswer({ name, inAll, inEach }, release) {
+  const spelt = (words) => words.replace(/[\x01\x02]/g, (sign) => (sign === "\x01" ? name : ledger.releases[release]));
+  const entryOf = ([title, lines, mark, isEmulated]) => (
+    { title: lineAt(title, release, spelt), lines: lines.map((line) => lineAt(line, release)), mark, isEmulated }
   );
-  question.places = [throughReleases, inRelease, between][releases.length](models, ...positions);
-  return question;
+  const [headline, ...sections] = (release === undefined ? inAll : valueAt(inEach, release)).map((part) => values[part]);
+  return {
+    headline: spelt(headline),
+    sections: sections.map(([heading, items]) => ({ heading: spelt(heading), entries: items.map((item) => entryOf(values[item])) })),
+  };
+}
+
+function answerToMove(question) {
+  const { name, numbers, releases, positions: [before, after] } = question;
+  const effects = numbers
+    .flatMap((number) => lookup.effects[number])
+    .filter(([from, to]) => holds(from, before) && holds(to, after))
+    .map(([, , shown, brief, full]) => {
+      const [topic, title, mark, isEmulated] = values[shown];
+      const line = lineAt(name ? full : brief, ["fixes", "only_before"].includes(topic) ? before : after);
+      return { topic, title, mark, isEmulated, line };
+    });
+  const causesOf = (topic) => grouped(effects.filter((effect) => effect.topic === topic), ({ title }) => title);
+  const ends = [storedAnswer(question, before), storedAnswer(question, after)];
+  const parts = { package: ledger.package, before: releases[0], after: releases[1] };
+
+  const sections = lookup.headings.map(([topic, words]) => {
+    const heading = filledIn(words, parts);
+    const ofRelease = ends[1].sections.find((section) => section.heading === heading);
+    return topic === "shared" && ofRelease ? ofRelease : { heading, entries: entriesOf(causesOf(topic)) };
+  });
+  const notChecked = ends[1].sections.at(-1);
+  sections.push({ ...notChecked, entries: [...gapsIn(ends[0]), ...notChecked.entries] });
+
+  const { words } = lookup;
+  const ranIn = (release) => numbers.filter((number) => holds(lookup.ranIn[number], release));
+  const compared = ranIn(before).filter((number) => holds(lookup.ranIn[number], after)).length;
+  const emptyEnd = ends[[before, after].findIndex((release) => !ranIn(release).length)];
+  const headline = emptyEnd?.headline ?? filledIn(compared ? words.move : words.notInBoth, {
+    ...parts,
+    subject: name || (compared ? words.models[compared] : "any model"),
+    breaks: words.faults[causesOf("breaks").size],
+    fixes: causesOf("fixes").size,
+    changes: words.howManyChange[Number(causesOf("changes").has(words.otherOutputs))],
+  });
+  return { headline, sections: sections.filter(({ entries }) => entries.length) };
+}
+
+// Lines that differ only in their names are drawn as one.
+function entriesOf(effectsByTitle) {
+  const merged = (lines) => ({ ...lines[0], names: distinct(lines.flatMap(({ names }) => names)) });
+  return [...effectsByTitle]
+    .map(([title, effects]) => ({
+      title: lineAt(title),
+      lines: [...grouped(effects.map(({ line }) => line), ({ head, tail }) => head + tail).values()].map(merged),
+      mark: effects[0].mark,
+      isEmulated: effects.every(({ isEmulated }) => isEmulated),
+    }))
+    .sort((one, other) => badnessOf(one.mark) - badnessOf(other.mark));
 }

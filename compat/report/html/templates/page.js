@@ -26,9 +26,8 @@ function addressOfModel(family) {
 }
 
 // A name that is no model's, as one that is half typed, stands for those that contain it.
-function modelsMatching(name) {
-  const named = name ? modelsNamed(name) : ledger.models;
-  return named.length ? named : ledger.models.filter((model) => plainName(model.family).includes(plainName(name)));
+function modelsMatching({ name, models }) {
+  return models.length ? models : ledger.models.filter((model) => plainName(model.family).includes(plainName(name)));
 }
 
 function showAnswer(question, matching) {
@@ -37,7 +36,7 @@ function showAnswer(question, matching) {
     drawAnswer({ headline, sections: [] });
   } else if (!question.models.length) {
     const names = matching.map((model) => model.family);
-    const entries = [{ title: { text: "", names }, lines: [] }];
+    const entries = [{ title: { names, areModels: true }, lines: [] }];
     const headline = `No model named ${question.name} was checked. Give the model_type from its config.json.`;
     drawAnswer({ headline, sections: names.length ? [{ heading: "Models with a similar name", entries }] : [] }, addressOfModel);
   } else {
@@ -69,7 +68,7 @@ function showTimeline(wanted, positions, checkFilter) {
     inView.set(MODEL_OF.get(open.row), [...(inView.get(MODEL_OF.get(open.row)) ?? []), open.row]);
   }
   drawTimeline(inView, positions, checkFilter);
-  select("#grid output").value = `${inView.size} of ${counted(ledger.models.length, "model")}`;
+  select("#grid output").value = `${inView.size} of ${lookup.words.models.at(-1)}`;
   select("#more").hidden = inView.size >= wanted.size;
   select("#grid .scroll").hidden = !inView.size;
   select("#grid .empty").hidden = inView.size > 0;
@@ -119,7 +118,7 @@ function showView() {
 
   const name = fields.get("family") ?? "";
   const question = ask(name, [fields.get("release"), fields.get("to")].filter(Boolean));
-  const matching = modelsMatching(name);
+  const matching = modelsMatching(question);
   const families = new Set(matching.map((model) => model.family));
   showAnswer(question, matching);
   filterDefects(families, fields);

@@ -2,7 +2,6 @@
 // A tile is the mark of one row in one release. It links to a panel that has the details.
 
 const TILES_AT_ONCE = 2500; // more would make a filter slow to answer
-const ROWS = ledger.models.flatMap((model) => model.rows);
 const MODEL_OF = new Map(ledger.models.flatMap((model) => model.rows.map((row) => [row, model])));
 const PANELS_OF = new Map(ROWS.map((row, number) => [row, data.panels.rows[number]]));
 
@@ -24,13 +23,15 @@ function worstMark(row, release, checks = Object.keys(row.tracks)) {
   return data.marks.find((mark) => letters.includes(mark.letter));
 }
 
+const bare = (check) => (check.includes("::") ? check : check.split(":")[0]); // without its variant
+
 // Returns those of a row's checks that the filter of that name selects. With no filter, it is all.
 const checksIn = (row, filter) => Object.keys(row.tracks).filter((check) => !filter || bare(check) === filter);
 const isAmong = (fault, checks) => fault.checks.some((check) => checks.includes(check));
 
 function describeTile(row, release, checks = Object.keys(row.tracks)) {
   const mark = worstMark(row, release, checks);
-  const isEmulated = row.is_emulated && RAN.includes(mark.letter);
+  const isEmulated = row.is_emulated && mark.ran;
   const isUntraced = row.faults.some(
     (fault) => !ledger.causes[fault.cause].is_traced && fault.releases.includes(release) && isAmong(fault, checks),
   );

@@ -1,0 +1,140 @@
+"""One check of one model through the releases.
+
+The timeline, the answers of `compat defects` and the history's groups are all views of this.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+from compat.results.model import Cell, Environment, Results
+from compat_harness.cells import Status
+from compat_harness.fingerprint import Fingerprint
+from compat_harness.versions import release
+
+Key = TypeVar("Key", bound=Hashable)
+
+OTHER_OUTPUTS = "the same weights and inputs give other outputs"
+NO_RELEASE = "-"  # for an environment that does not pin the package
+
+
+class Point(NamedTuple):
+    """One release's cell."""
+
+    release: str
+    cell: Cell
+    environment: Environment
+
+    @property
+    def was_checked(self) -> bool:
+        """Say whether the cell tells anything about its release, if only that it declines."""
+        return self.cell.status not in (Status.NOT_RUN, Status.UNRESOLVABLE)
+
+    @property
+    def outputs(self) -> Fingerprint:
+        """Return the fingerprint of a cell that is known to have one."""
+        assert self.cell.fingerprint is not None
+        return self.cell.fingerprint
+
+
+@dataclass(frozen=True)
+class Run:
+    """Neighbouring points that stand out in one way, and the points on either side of them."""
+
+    points: Sequence[Point]
+    before: Point | None
+    after: Point | None
+    is_undone: bool = False  # of changed outputs: `after` has the outputs of `before` again
+
+
+@dataclass(frozen=True)
+class Series:
+    """The points of one check, oldest first. It says nothing of the releases that it lacks."""
+
+    points: Sequence[Point]
+
+    def red_runs(self, fail_alike: Callable[[Point, Point], bool]) -> Iterator[Run]:
+        """Yield the runs of red cells. A run goes on through releases that were not checked."""
+        checked = [point for point in self.points if point.was_checked]
+        start = 0
+        for stop, point in enumerate(checked, start=1):
+            after = checked[stop] if stop < len(checked) else None
+            if point.cell.status.is_red:
+                if after and after.cell.status.is_red and fail_alike(point, after):
+                    continue
+                yield Run(checked[start:stop], checked[start - 1] if start else None, after)
+            start = stop
+
+    def changed_runs(
+        self, cause_between: Callable[[Point, Point], object] = lambda earlier, later: None
+    ) -> Iterator[Run]:
+        """Yield a run from each change of outputs to the next.
+
+        A change and its undoing give one run, unless the two have other causes.
+        """
+        stretches = self._stretches_of_equal_outputs()
+        is_undone = False
+        for position, (earlier, points) in enumerate(pairwise(stretches), start=1):
+            before = earlier[-1]
+            if is_undone or before.outputs.basis != points[0].outputs.basis:
+                is_undone = False
+                continue
+            after = stretches[position + 1][0] if position + 1 < len(stretches) else None
+            is_undone = (
+                after is not None
+                and _are_equal(before.outputs, after.outputs)
+                and cause_between(points[-1], after) == cause_between(before, points[0])
+            )
+            yield Run(points, before, after, is_undone)
+
+    def output_numbers(self) -> dict[str, int]:
+        """Number each release's outputs, equal ones alike. Only the newest weights compare."""
+        points = [point for point in self.points if point.cell.fingerprint]
+        distinct: list[Fingerprint] = []
+        numbers = {}
+        for point in points:
+            if point.outputs.basis == points[-1].outputs.basis:
+                equal = (n for n, other in enumerate(distinct) if _are_equal(point.outputs, other))
+                numbers[point.release] = next(equal, len(distinct))
+                if numbers[point.release] == len(distinct):
+                    distinct.append(point.outputs)
+        return numbers
+
+    def _stretches_of_equal_outputs(self) -> list[list[Point]]:
+        stretches: list[list[Point]] = []
+        for point in self.points:
+            if point.cell.fingerprint is None:
+                continue
+            if stretches and _are_equal(stretches[-1][-1].outputs, point.outputs):
+                stretches[-1].append(point)
+            else:
+                stretches.append([point])
+        return stretches
+
+
+def series_of(
+    parts: Iterable[Results], package: str, key_of: Callable[[Cell], Key]
+) -> dict[Key, Series]:
+    """Sort cells into one series for each key, along the releases of a package."""
+    by_key: dict[Key, list[Point]] = {}
+    for results in parts:
+        environments = {environment.id: environment for environment in results.environments}
+        for cell in results.cells:
+            point = Point(cell.pins.get(package, NO_RELEASE), cell, environments[cell.environment])
+            by_key.setdefault(key_of(cell), []).append(point)
+    return {
+        key: Series(sorted(points, key=lambda point: age_of(point.release)))
+        for key, points in by_key.items()
+    }
+
+
+@cache
+def age_of(version: str) -> tuple[tuple[int, ...], str]:
+    """Return a key that sorts the oldest release first."""
+    return release(version), version
+
+
+def _are_equal(one: Fingerprint, other: Fingerprint) -> bool:
+    return one.basis == other.basis and not one.differs_from(other)

@@ -1,0 +1,128 @@
+"""Runs the planned cells that the history lacks, and stores each release's as soon as they end.
+
+A *cell* is the outcome of one check on one model, and its *slot* is its place in a release's file.
+A *session* is a process that builds one environment and runs cases there. Its imports take seconds,
+so a release has just one for eager and sdpa, and one for each release of flash-attn.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+from compat.environments.spec import FLASH_ATTN
+from compat.matrix.axes import Combination
+from compat.results.model import Cell, Results
+from compat.sweep import checkpoints
+from compat.sweep import plan as sweep_plan
+from compat.sweep.plan import SessionPlan
+from compat.sweep.run import session
+from compat_harness.cells import DEFAULT_PATH, Case, Reason, Status
+from tools.history import annotating
+from tools.history.folder import PACKAGE, Folder, Slot, combined
+from tools.history.planning import Plan, deciding_slot, where_stored
+
+_FRAMES_KEPT = 3
+_LONGEST_TRACEBACK = 1200  # characters
+_FRAME_START = re.compile(r'^(?=  File ")', re.MULTILINE)
+_UNDERLINE = re.compile(r"^ *[~^]+\n", re.MULTILINE)
+
+
+def statuses_in(results: Results | None) -> dict[Slot, Status]:
+    """Return the status of each cell that a release's file holds."""
+    return {Slot.of(cell): cell.status for cell in results.cells} if results else {}
+
+
+def slots_to_run(
+    planned: Sequence[Slot], held: Mapping[Slot, Status], again: Collection[Status] = ()
+) -> list[Slot]:
+    """Return the planned slots that are empty, or whose cell has one of the statuses in `again`."""
+    wanted: dict[Slot, None] = {}
+    for slot in planned:
+        stored = where_stored(slot, held)
+        if stored is None:  # without this other cell, its own could not be given a path
+            wanted[deciding_slot(slot.case)] = None
+        if stored is None or stored not in held or held[stored] in again:
+            wanted[slot] = None
+    return list(wanted)
+
+
+def sessions_for(
+    plan: Plan, folder: Folder, releases: Sequence[str], again: Collection[Status] = ()
+) -> list[SessionPlan]:
+    """Return the sessions that fill the gaps of these releases, in the order in which to run."""
+    plan.fetch_wheels()
+    cases: dict[tuple[str, str], list[Case]] = {}
+    for release in releases:
+        for slot in slots_to_run(plan.slots(release), statuses_in(folder.read(release)), again):
+            cases.setdefault((slot.flash, release), []).append(slot.case)
+    if not cases:
+        return []
+
+    pins = _pins_by_release(plan, [release for _, release in cases])
+    locate = cache(partial(checkpoints.locate, beside=plan.matrix.folder))
+    sessions = []
+    # One release's sessions share an environment, so side by side one would wait for the other.
+    for flash, release in sorted(cases, key=lambda key: key[0]):
+        wanted = cases[flash, release]
+        combination = Combination({**pins[release], FLASH_ATTN: flash} if flash else pins[release])
+        (whole,) = sweep_plan.make(plan.matrix, combinations=[combination])
+        located = {case.family: locate(case.family) for case in wanted}
+        narrowed = replace(whole, cases=tuple(wanted), checkpoints=located, gpus=())
+        sessions += session.with_weights([narrowed])
+    return sessions
+
+
+def _pins_by_release(plan: Plan, releases: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Return the exact versions that go with each release, apart from flash-attn's."""
+    matrix = plan.matrix.with_axes(
+        {**plan.matrix.settings.packages, PACKAGE: tuple(dict.fromkeys(releases))}, moved=[PACKAGE]
+    )
+    return {
+        found.pins[PACKAGE]: {name: pin for name, pin in found.pins.items() if name != FLASH_ATTN}
+        for found in sweep_plan.combinations_of(matrix)
+    }
+
+
+def store_session(folder: Folder, results: Results) -> Counter[Status]:
+    """Put a session's cells into its release's file. Return how many were kept, by status.
+
+    Cells that were cut off are left out, so that the next run takes them up. So are all, if a
+    download or a full disk kept the environment from being built.
+    """
+    (environment,) = results.environments
+    was_built = environment.python is not None
+    finished = [
+        cell
+        for cell in results.cells
+        if cell.status is not Status.NOT_RUN
+        or (was_built and cell.reason is not Reason.INTERRUPTED)
+    ]
+    kept: list[Cell] = []
+
+    def add_to(held: Results | None) -> Results | None:
+        statuses = statuses_in(held) | {Slot.of(cell): cell.status for cell in finished}
+        kept.extend(filter(None, (_as_stored(cell, statuses) for cell in finished)))
+        if not kept:
+            return None
+        return combined(held, annotating.with_known_defects(replace(results, cells=tuple(kept))))
+
+    folder.update(environment.pins[PACKAGE], add_to)
+    return Counter(cell.status for cell in kept)
+
+
+def _as_stored(cell: Cell, statuses: Mapping[Slot, Status]) -> Cell | None:
+    """Return a cell with its real path and a short traceback, or None if its path is not known."""
+    if cell.attention == DEFAULT_PATH:
+        stored = where_stored(Slot.of(cell), statuses)
+        if stored is None:
+            return None
+        cell = replace(cell, attention=stored.case.attention)
+    return replace(cell, traceback=shortened(cell.traceback)) if cell.traceback else cell
+
+
+def shortened(traceback: str) -> str:
+    """Return a traceback's first line and its last frames, with the exception."""
+    heading, *frames = _FRAME_START.split(_UNDERLINE.sub("", traceback))
+    return (heading + "".join(frames[-_FRAMES_KEPT:]))[:_LONGEST_TRACEBACK]

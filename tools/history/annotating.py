@@ -1,0 +1,91 @@
+"""Brings the history's files in line with today's defects and checks. Nothing is run."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from compat.defects.labelling import Labeller
+from compat.results.model import Cell, Environment, Results
+from compat.results.series import Series
+from compat_harness import checks
+from compat_harness.cells import Status
+from compat_harness.grid import Grid
+from compat_harness.known import CHANGED
+from compat_harness.models.families import built_in
+from tools.history.folder import Folder, Slot, combined
+
+
+def with_known_defects(results: Results, labeller: Labeller | None = None) -> Results:
+    """Return the results with each cell marked by today's defects, and by no earlier one."""
+    labeller = labeller or Labeller()
+    environments = {environment.id: environment for environment in results.environments}
+    cells = (_marked(cell, environments[cell.environment], labeller) for cell in results.cells)
+    return replace(results, cells=tuple(cells))
+
+
+def _marked(cell: Cell, environment: Environment, labeller: Labeller) -> Cell:
+    defect = None
+    if cell.status is not Status.PASS:
+        defect = labeller.of_failure(environment, cell)
+    elif cell.check == checks.FINGERPRINTED:
+        expected = labeller.expecting(environment, cell.case)
+        defect = next((row for row in expected if row.marks_passing(cell.detail)), None)
+    reason = defect.reason if defect else None
+    if reason == cell.known:
+        return cell
+    return replace(cell, known=reason, known_by="compat" if defect else None)
+
+
+def annotate(folder: Folder) -> Counter[str]:
+    """Bring every file in line with today's defects and checks. Return what that came to."""
+    tally: Counter[str] = Counter()
+    labeller = Labeller()
+
+    def relabel(held: Results | None) -> Results | None:
+        if held is None:
+            return None
+        kept = tuple(cell for cell in held.cells if has_meaning(cell.family, cell.check))
+        marked = with_known_defects(replace(held, cells=kept), labeller)
+        tally["cells dropped"] += len(held.cells) - len(kept)
+        tally["red cells"] += sum(cell.status.is_red for cell in marked.cells)
+        tally["red cells untraced"] += sum(cell.is_unexpected for cell in marked.cells)
+        return combined(None, marked)
+
+    for release in folder.releases():
+        is_rewritten = folder.update(release, relabel)
+        tally["files rewritten"] += is_rewritten
+    return tally
+
+
+def false_claims(history: Iterable[Series], labeller: Labeller) -> dict[str, dict[str, list[str]]]:
+    """Return where a defect expects red cells and all of them pass: releases, by reason and family.
+
+    Each attention path is judged by itself.
+    """
+    is_red: dict[tuple[str, str, str, str, str], bool] = {}
+    for release, cell, environment in (point for series in history for point in series.points):
+        for defect in labeller.expecting(environment, cell.case) if cell.status.ran else ():
+            if CHANGED not in defect.status:  # which is about cells that pass
+                claim = (defect.reason, cell.family, release, cell.attention, Slot.of(cell).flash)
+                is_red[claim] = is_red.get(claim, False) or cell.status.is_red
+    found: dict[str, dict[str, list[str]]] = {}
+    for (reason, family, release, _, _), holds in is_red.items():
+        if not holds:
+            releases = found.setdefault(reason, {}).setdefault(family, [])
+            if release not in releases:
+                releases.append(release)
+    return found
+
+
+@cache
+def has_meaning(family: str, check: str) -> bool:
+    """Say whether a check still exists, and still applies to a family."""
+    if not checks.is_built_in(check) or check not in checks.named(check).cell_names:
+        return False
+    # No folder of this package is a model, so the name means a shipped family or a type.
+    found = built_in(family, beside=Path(__file__).parent)
+    if found is None:
+        return False
+    return check in {case.check for case in Grid({family: found}, ["eager"], []).cases([check])}

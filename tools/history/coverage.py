@@ -1,0 +1,67 @@
+"""Counts what the history holds, and what its plan has that has not run.
+
+A *cell* is the outcome of one check on one model. It *ran* if it passed, gave wrong numbers or
+raised. A *part* is one of the three shares of a release's plan, which `planning.py` describes.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from compat_harness.cells import Status
+from tools.history.folder import Folder, Slot
+from tools.history.planning import Part, Plan, where_stored
+from tools.history.sources import model_type_of
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The cells of one part of one release that are planned, and are not in its file."""
+
+    release: str
+    part: Part
+    missing: int
+    planned: int
+    checks: tuple[str, ...]  # those of the missing cells
+
+
+@dataclass
+class Coverage:
+    """How much of its plan the history holds."""
+
+    planned_releases: list[str]
+    releases_that_ran: list[str] = field(default_factory=list)  # on eager or sdpa
+    types_that_ran: set[str] = field(default_factory=set)  # in the `types` part
+    statuses: Counter[Status] = field(default_factory=Counter)
+    reasons_not_run: Counter[str] = field(default_factory=Counter)  # of cells that were tried
+    gaps: list[Gap] = field(default_factory=list)
+    size: int = 0  # bytes
+
+
+def measure(plan: Plan, folder: Folder) -> Coverage:
+    """Compare the files of the plan's releases with the plan."""
+    plan.fetch_wheels()
+    coverage = Coverage(plan.releases)
+    for release in plan.releases:
+        cells = results.cells if (results := folder.read(release)) else ()
+        held = {Slot.of(cell): cell.status for cell in cells}
+        coverage.statuses.update(held.values())
+        coverage.reasons_not_run.update(
+            cell.detail.partition(": ")[0]  # what follows differs between models
+            for cell in cells
+            if cell.status in (Status.NOT_RUN, Status.UNRESOLVABLE)
+        )
+        coverage.size += folder.file_of(release).stat().st_size if held else 0
+        ran = [slot.case for slot, status in held.items() if status.ran and not slot.flash]
+        if ran:
+            coverage.releases_that_ran.append(release)
+        families = {case.family for case in ran if Part.of(case) is Part.TYPES}
+        coverage.types_that_ran.update(map(model_type_of, families))
+
+        planned = plan.slots(release)
+        sizes = Counter(Part.of(slot.case) for slot in planned)
+        missing = [slot.case for slot in planned if where_stored(slot, held) not in held]
+        for part in Part:
+            if checks := [case.check for case in missing if Part.of(case) is part]:
+                names = tuple(dict.fromkeys(checks))
+                coverage.gaps.append(Gap(release, part, len(checks), sizes[part], names))
+    return coverage
