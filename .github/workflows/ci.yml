@@ -45,6 +45,6 @@ jobs:
           pytest -m "not real and not gpu"
           tests/test_portability.py tests/harness/test_lifeline.py
           tests/environments/test_linked_packages.py tests/doctor/test_diagnosis.py
-          tests/annotate tests/facts tests/gate/test_compare.py
+          tests/results tests/facts tests/gate/test_compare.py
       - name: Test one check on real torch
         run: pytest tests/harness/test_causal.py

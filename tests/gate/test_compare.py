@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from compat.gate.compare import compare
 from compat.report.text import changes as wording
 from compat.results.model import Shard
-from compat_harness.cells import NO_TESTS, PROCESS_END, PROJECT_TESTS, Status
+from compat_harness.cells import PROCESS_END, PROJECT_TESTS, Reason, Status
 from compat_harness.measure import comparison as numbers
 from tests.support.sample_results import cell, results
 
@@ -139,7 +139,10 @@ def project_test(status, release, check, detail="detail"):
     ("stand_in", "expected"),
     [
         (project_test("not-run", "4.2", PROJECT_TESTS.check), (["not_run", "lost"], 3)),
-        (project_test("not-run", "4.2", PROJECT_TESTS.check, NO_TESTS), (["not_run", "lost"], 1)),
+        (
+            replace(project_test("not-run", "4.2", PROJECT_TESTS.check), reason=Reason.NO_TESTS),
+            (["not_run", "lost"], 1),
+        ),
         (project_test("unresolvable", "4.2", PROJECT_TESTS.check), (["regressions"], 1)),
         (project_test("error", "4.2", "t/test_a.py"), (["regressions"], 1)),
     ],

@@ -17,6 +17,7 @@ from compat.results import store
 from compat.sweep import plan
 from compat.sweep.record import Workspace, results_of
 from compat_harness.cells import Outcome, Status
+from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.models.families import DEFAULT_FAMILIES
 from tests.support.sample_results import cell, fingerprint, results
 
@@ -72,8 +73,18 @@ CAUSAL = cell("mismatch", "2", check="causal")
     ],
 )
 def test_a_red_cell_is_excused_only_if_its_check_alone_is_new(also_before, red, moved, code):
-    comparison = compare(results(forward("1"), *also_before), results(forward("2"), red), moved)
+    baseline = results(forward("1"), *also_before)
+    if not moved:  # one compat runs both sides of a bump
+        baseline = replace(baseline, checks=DEFAULT_CHECKS)
+    comparison = compare(baseline, results(forward("2"), red), moved)
     assert answer(comparison) == (code, ["regressions" if code else "new"])
+
+
+def test_a_red_check_that_the_user_added_is_not_new():
+    assert answer(compare(results(forward("1")), results(forward("2"), CAUSAL))) == (
+        1,
+        ["regressions"],
+    )
 
 
 def test_every_format_says_what_changed_and_how_to_accept_it():

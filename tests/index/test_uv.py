@@ -1,6 +1,7 @@
 """What real uv prints is read into typed errors and settings."""
 
 import re
+import sys
 
 import pytest
 
@@ -35,6 +36,13 @@ def test_what_the_index_lacks_is_no_conflict(index, requirement):
 def test_an_index_that_fails_says_nothing_of_its_releases(index, status):
     index.failure = status
     assert type(failure("lib")) is UnavailableError
+
+
+@pytest.mark.parametrize("is_set", [True, False])
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere they are the default")
+def test_the_systems_certificates_are_trusted_when_uv_trusts_them(index, monkeypatch, is_set):
+    monkeypatch.setenv("UV_SYSTEM_CERTS", str(is_set).lower())
+    assert Sources().settings.uses_system_certificates is is_set
 
 
 @pytest.mark.parametrize(

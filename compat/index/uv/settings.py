@@ -73,7 +73,10 @@ class UvSettings:
     @property
     def uses_system_certificates(self) -> bool:
         """Say whether the system's certificates are trusted."""
-        return _value("system_certs", self.tree) == "true,"
+        value = _value(
+            "(?:stores|tls_ca_stores|system_certs)", self.tree
+        )  # uv has renamed it twice
+        return value == "true," or "System" in value
 
     def of_index(self, address: str) -> IndexSettings:
         """Return the settings of the index that was given by this address."""

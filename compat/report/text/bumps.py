@@ -12,13 +12,14 @@ import shlex
 from compat.bisect import BisectOutcome
 from compat.bump import Bump
 from compat.errors import ExitCode
+from compat.gate.changes import ChangeKind
 from compat.gate.regression import name_of
 from compat.report.text import changes
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.outputs import FIX_OR_FAULT
 from compat.report.text.wording import listed
 from compat.results.model import Cell
-from compat.results.series import OTHER_OUTPUTS, ChangeKind
+from compat.results.series import OTHER_OUTPUTS
 from compat.trials.search import Boundary, Mark, Move
 from compat_harness.cells import Status
 

@@ -29,4 +29,4 @@ def test_stopping_keeps_what_had_finished_and_starts_nothing_more(index, tmp_pat
     whole, cut_off = (results.cells for results in ended)
     assert [cell.status for cell in whole] == ["pass", "pass"]
     assert [cell.status for cell in cut_off] == ["pass", "not-run"]
-    assert cut_off[-1].detail == pool.UNFINISHED
+    assert cut_off[-1].reason == "interrupted"

@@ -14,7 +14,7 @@ from compat.defects.labelling import Labeller
 from compat.errors import InputError
 from compat.matrix import loading
 from compat.results import store
-from compat_harness.cells import DEFAULT_PATH, Case, Status
+from compat_harness.cells import DEFAULT_PATH, Case, Reason, Status
 from compat_harness.models.families import shipped_families
 from tests.support.planted_defects import planted, row
 from tests.support.real_stack import ROOT
@@ -96,9 +96,9 @@ def test_a_session_is_stored_with_real_paths_and_without_its_unfinished_cells(
     session = [
         cell("5.0.0", on_sdpa, check="forward"),
         cell("5.0.0", "m", attention=DEFAULT_PATH, check="loss"),
-        cell("5.0.0", "n", check="parity", detail="cut off"),
+        cell("5.0.0", "n", check="parity", reason=Reason.INTERRUPTED),
     ]
-    assert adding.store_session(folder, results(session), "cut off").total() == 2
+    assert adding.store_session(folder, results(session)).total() == 2
     stored = store.read_merged([tmp_path]).cells
     assert {(one.family, one.attention, one.check, one.status) for one in stored} == {
         ("gptj", "sdpa", "parity", Status.PASS),
@@ -109,7 +109,7 @@ def test_a_session_is_stored_with_real_paths_and_without_its_unfinished_cells(
 
 def test_a_failed_download_leaves_the_cells_to_the_next_run(tmp_path):
     unbuilt = results([cell("5.0.0", "n", detail="no route to the index")], python=None)
-    assert not adding.store_session(Folder(tmp_path), unbuilt, "cut off")
+    assert not adding.store_session(Folder(tmp_path), unbuilt)
     assert Folder(tmp_path).releases() == []
 
 
