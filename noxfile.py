@@ -29,4 +29,14 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", *session.posargs)
 
 
+@nox.session(venv_backend="uv", default=False)
+def oldest_uv(session: nox.Session) -> None:
+    """Run the tests of what depends on uv, with the oldest release that compat allows."""
+    declared = nox.project.load_toml("pyproject.toml")["project"]["dependencies"]
+    [oldest] = [line.replace(">=", "==") for line in declared if line.startswith("uv>=")]
+    session.install("--editable", ".[dev]", oldest)
+    tests = ["tests/index/test_uv.py", "tests/environments/test_isolation.py"]
+    session.run("pytest", *(session.posargs or tests))
+
+
 compat.add_sessions(os.environ.get("COMPAT_MATRIX"))

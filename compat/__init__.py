@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from compat.doctor.model import Recommendation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CompatError", "__version__", "add_sessions", "recommend"]
 
 

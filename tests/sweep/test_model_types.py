@@ -43,12 +43,12 @@ if sys.orig_argv[-1] == "-":
 """
 # Makes the harness forget a type, as if it had come out after the recipes were made.
 UNLISTED = """
-from compat_harness import recipes
+from compat_harness.models import recipes
 del recipes.index()["olmo2"]
 """
 SAVE_AS_REAL_WEIGHTS = """
 import shutil, sys
-from compat_harness.families import TypeFamily
+from compat_harness.models.families import TypeFamily
 for name in sys.argv[1:]:
     family = TypeFamily(name, name)
     shutil.copytree(family.folder, f"my-{name}")
