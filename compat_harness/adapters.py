@@ -6,6 +6,7 @@ No other module asks which release is installed.
 from __future__ import annotations
 
 import inspect
+import json
 import re
 import sys
 from collections import Counter
@@ -22,6 +23,7 @@ from compat_harness.cells import FLASH_2, FLEX, Status, Stop
 RELEASE = Version(transformers.__version__).release[:2]
 # Before `attn_implementation`, a model had one built-in attention path. It counts as eager.
 SELECTS_ATTENTION = RELEASE >= (4, 36)
+DTYPE_KEYWORD = "dtype" if RELEASE >= (4, 56) else "torch_dtype"  # of `from_pretrained`
 
 # The release from which each attention path can be asked for.
 _FIRST_RELEASES = {
@@ -83,8 +85,7 @@ def load_arguments(attention: str, dtype: str) -> dict[str, Any]:
         detail = f"{attention} cannot be selected before transformers {first[0]}.{first[1]}"
         raise Stop(Status.UNSUPPORTED, detail)
 
-    dtype_keyword = "dtype" if RELEASE >= (4, 56) else "torch_dtype"
-    arguments: dict[str, Any] = {dtype_keyword: getattr(torch, dtype)}
+    arguments: dict[str, Any] = {DTYPE_KEYWORD: getattr(torch, dtype)}
     if SELECTS_ATTENTION:
         arguments["attn_implementation"] = attention
     elif attention == FLASH_2:
@@ -176,6 +177,11 @@ def _text_configs(model: Any) -> list[Any]:
     nested = [getattr(model.config, name, None) for name in _TEXT_CONFIGS]
     configs = [config for config in nested if isinstance(config, transformers.PretrainedConfig)]
     return [*configs, model.config]
+
+
+def settings_of(config: Any) -> dict[str, Any]:
+    """Return a config as JSON holds it, with lists for tuples. Any release can read that back."""
+    return dict(json.loads(json.dumps(config.to_dict(), default=str)))
 
 
 def dtype_of(model: Any) -> Any:

@@ -1,8 +1,4 @@
-"""The vocabulary that compat and the harness share: what to run, and what can come of it.
-
-A sweep is a grid of cells. A `Case` says what one cell runs: a check, on a model family, with an
-attention path and a dtype. An `Outcome` says what happened.
-"""
+"""The vocabulary that compat and the harness share: what to run, and what can come of it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A fingerprint: a model's outputs folded to a few numbers, for comparing one release with another.
+"""Compares two fingerprints of a model's outputs.
 
 Some faults keep every invariant, as when all attention paths share a wrong scale. They show only
 as a change between two releases that ran the same weights on the same inputs.

@@ -1,8 +1,7 @@
 """The harness's half of `compat freeze`, which makes a tiny checkpoint with goldens.
 
-compat runs this once in each "witness": a transformers release that the family's recipe names.
-The first witness draws the weights and records its outputs and gradients as the goldens. Every
-witness must then reproduce them.
+compat runs this once in each release that family.json names as a witness. The first draws the
+weights and records the goldens. Every one must then reproduce them.
 """
 
 from __future__ import annotations
@@ -106,7 +105,6 @@ def _require_agreement(family: Family, path: str, goldens: dict[str, Tensor]) ->
 
 
 def _outputs_with_config(family: Family, changes: dict[str, Any], path: str) -> Tensor:
-    """Return the outputs of the same weights under a changed config."""
     with scratch_folder() as folder:
         changed = Family(family.name, Path(folder))
         for file in (WEIGHTS, RECIPE):

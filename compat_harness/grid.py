@@ -1,8 +1,6 @@
 """Expands families, attention paths, dtypes and checks into the cases of one environment.
 
-A *family* is a model by name, and an *attention path* a value of `attn_implementation`. A *case* is
-one check on one family, path and dtype. Both `compat run` and `pytest --compat` expand them here,
-so the two always run the same cases.
+Both `compat run` and `pytest --compat` expand them here, so the two always run the same cases.
 """
 
 from __future__ import annotations

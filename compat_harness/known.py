@@ -1,12 +1,6 @@
 """Selects cells by pattern, and finds the known entry that explains a red one.
 
-A known entry says "these cells are red, and this is why". Entries come from a matrix's
-`[[known]]` tables, and from the upstream defects that compat ships in `facts/defects.toml`.
-
-A *cell* is a *case* (a check on a model family, with an attention path and a dtype) in one
-environment, and it is *red* if it gave wrong numbers or raised. The *gate* compares the cells
-before and after an upgrade. A *wrapper* is the user's own code around the stock model; where only
-the wrapped model fails, the cell's detail starts with `WRAPPER_AT_FAULT`.
+Entries come from a matrix's `[[known]]` tables, and from compat's own `facts/defects.toml`.
 """
 
 from __future__ import annotations
@@ -90,7 +84,7 @@ class Selector:
 
     def _selects_family(self, name: str) -> bool:
         """A model type is selected with or without its prefix, as `opt` or `type:opt`."""
-        return not self.family or any(_matches_any(one, self.family) for one in spellings(name))
+        return not self.family or any(_matches_any(form, self.family) for form in spellings(name))
 
     def _selects_check(self, name: str) -> bool:
         """A check's bare name, such as `step`, selects all its variants."""

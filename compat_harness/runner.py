@@ -3,10 +3,6 @@
 A project can send every model through its own wrapper, with the `pytest_compat_wrap_model` hook.
 The check then runs twice, on the stock model and on the wrapped one, so that a failure can be
 blamed on the right party.
-
-A *case* names a check, a model family, an attention path and a dtype. A family's *bench* loads its
-models and holds the right answers, which usually come from eager attention. An outcome is *red* if
-it is a mismatch or an error.
 """
 
 from __future__ import annotations
@@ -48,7 +44,6 @@ class Runner:
 
     @cached_property
     def device(self) -> str:
-        """Return the device on which every case runs."""
         return stack.choose_device()
 
     def model(self, case: Case, wrap: Wrap | None) -> Any:
@@ -127,7 +122,7 @@ def run_check(bench: Bench, case: Case) -> Outcome:
         return check.body(bench, case)
     except Exception as error:
         outcome = outcome_of(error)
-        # The tiny, "frozen" families that compat ships need no optional package. A user's may.
+        # The shipped families need no optional package. A user's may.
         if isinstance(error, ImportError) and not bench.family.is_frozen:
             detail = f"this model needs a package that is not installed: {outcome.detail}"
             return replace(outcome, status=Status.NOT_RUN, detail=detail)

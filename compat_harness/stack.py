@@ -1,8 +1,7 @@
 """Finds out which torch, transformers and accelerate this process really has, and its device.
 
-Those three are the *stack*. A worker, the process that runs checks, calls this before its first
-check, so that no result is recorded under versions or a device that it did not come from. *Pins*
-are the exact versions that it was meant to have.
+A worker calls this before its first check, so that no result is recorded under versions or a device
+that it did not come from.
 """
 
 from __future__ import annotations

@@ -1,9 +1,7 @@
 """The process in which a sweep's cells run, inside the environment under test.
 
-A *case* is a check on a model family, with an attention path and a dtype, and a *cell* is a case in
-one environment. The worker imports the packages under test once, runs its job's cases one after
-another, and writes each outcome to a file, the *journal*. compat's supervisor watches that file,
-and starts a new worker for the remaining cases if this one dies or hangs.
+It imports the packages once, and writes each outcome to the journal. compat's supervisor watches
+that file, and starts a new worker for the remaining cases if this one dies or hangs.
 
 Most checks compare with eager attention. If eager itself kills the process, the journal shows that,
 and the next worker is told to do without it for that family.
@@ -121,7 +119,6 @@ def _import_packages(job: WorkerJob, runner: Runner, journal: Journal) -> None:
 
 
 def _run_case(case: Case, runner: Runner, journal: Journal) -> None:
-    """Run one built-in check, and report its outcome."""
     modules_before = len(sys.modules)
     journal.start(case)
     outcome = runner.run(case)

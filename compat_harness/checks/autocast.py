@@ -2,9 +2,6 @@
 
 From 4,096 on, bfloat16 has only every 32nd whole number. If autocast reaches the code that turns
 positions into rotary angles, neighbouring tokens get the same angle, and long contexts go bad.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations
@@ -55,7 +52,6 @@ def _run(bench: Bench, case: Case) -> Outcome:
 
 
 def _why_it_cannot_be_asked(model: Any, case: Case, device: str) -> str | None:
-    """Return why this model cannot be run under autocast at far positions, or None if it can."""
     import torch
 
     from compat_harness import adapters

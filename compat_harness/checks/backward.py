@@ -1,10 +1,4 @@
-"""Checks that a backward pass gives the gradients of eager attention, or of the goldens.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
-`bench.wrap` is the user's function that wraps or patches each model, if there is one. The
-*reference* is eager attention's result, or the *goldens* that were recorded for a shipped model.
-"""
+"""Checks that a backward pass gives the gradients of eager attention, or of the goldens."""
 
 from __future__ import annotations
 
@@ -20,7 +14,6 @@ if TYPE_CHECKING:
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare the gradient of every parameter with the reference's."""
     from compat_harness.measure import gradients, tolerance
     from compat_harness.measure.bench import EAGER, Reference
 

@@ -2,9 +2,6 @@
 
 A model that peeks ahead trains to a very low loss, and then generates nonsense. If every attention
 path peeks alike, no comparison between them shows it.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations
@@ -45,7 +42,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
 
 
 def _as_in_training(model: Any, inputs: Inputs) -> Inputs:
-    """Mark the probe as the answer, for a model that reads its prompt in both directions."""
+    """Mark the text as the answer, for a model that reads its prompt in both directions."""
     from compat_harness import adapters
 
     if not adapters.marks_answer_by_token_type(model):

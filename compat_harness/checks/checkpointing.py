@@ -2,9 +2,6 @@
 
 With it, each layer runs a second time during the backward pass. If that pass differs from the
 first, as when a cache has grown in between, the gradients are silently wrong.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations
@@ -21,11 +18,10 @@ if TYPE_CHECKING:
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare a backward pass in training mode with one that has checkpointing on."""
-    from compat_harness.checks.training import steadiness
+    from compat_harness.checks.training import determinism
     from compat_harness.measure.bench import Reference
 
-    model = steadiness.without_dropout(bench.load(case))
+    model = determinism.without_dropout(bench.load(case))
     # A wrapper may be a plain module, which does not pass calls on to the model inside it.
     switch = next(filter(_can_be_switched, model.modules()), None)
     if switch is None:
@@ -43,7 +39,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
 
     reference = Reference("a pass without checkpointing", expected)
     outcome = verdict([bench.compare_gradients(actual, reference, case.dtype)])
-    return steadiness.unless_random(outcome, bench.task, model, bench.device)
+    return determinism.unless_random(outcome, bench.task, model, bench.device)
 
 
 def _can_be_switched(module: Any) -> bool:

@@ -1,10 +1,7 @@
 """Checks that two processes which train together end with equal weights, and with the right ones.
 
-Each of the two *ranks* accumulates two micro-batches, under `Trainer` and torch's
-DistributedDataParallel. Their one step must be that of a single process over all four.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
+Each accumulates two micro-batches, under `Trainer` and DistributedDataParallel. Their one step
+must be that of a single process over all four.
 """
 
 from __future__ import annotations

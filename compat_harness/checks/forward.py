@@ -1,9 +1,6 @@
 """Checks that the model loads as it was asked to, and that a forward pass is finite.
 
 The cell keeps a fingerprint of the outputs, by which the gate sees that a release changed them.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations

@@ -1,9 +1,4 @@
-"""Checks that generating with the KV cache gives the scores of one full pass without it.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. The
-*probe* is two fixed rows of 24 tokens.
-"""
+"""Checks that generating with the KV cache gives the scores of one full pass without it."""
 
 from __future__ import annotations
 
@@ -32,7 +27,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
 
 
 def _check_continuations(bench: Bench, case: Case, model: Any) -> Outcome:
-    """Have a decoder continue a short and a long prompt to the end of the probe."""
+    """Have a decoder continue a short and a long prompt to the end of the fixed tokens."""
     from compat_harness.measure import generation
 
     inputs = bench.task.inputs(model, bench.device)
@@ -46,7 +41,7 @@ def _check_continuations(bench: Bench, case: Case, model: Any) -> Outcome:
         comparisons.append(bench.compare_outputs(subject, scores, expected, case.dtype))
     outcome = verdict(comparisons)
 
-    # A real model's window is far longer than the probe, so the cell says what it did not cover.
+    # A real model's window is far longer than our rows, so the cell says what it did not cover.
     window = getattr(model.config, "sliding_window", None)
     if not bench.family.is_tiny and isinstance(window, int) and window >= LENGTH:
         return replace(outcome, detail=f"{outcome.detail}; window of {window} not reached")

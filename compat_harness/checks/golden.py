@@ -1,9 +1,6 @@
 """Checks that the outputs equal the goldens: those recorded when the family was frozen.
 
 It catches a fault that all attention paths share, which no comparison between them can.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations

@@ -1,9 +1,6 @@
 """Checks that the loss which a model returns is the cross-entropy of its own logits.
 
 A model that shifts its labels twice, or not at all, trains without an error, on the wrong tokens.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations

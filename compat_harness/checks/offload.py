@@ -2,11 +2,6 @@
 
 An offloaded weight sits on torch's `meta` device, where it has a shape and no values. A hook that
 accelerate puts on its module reads the values in for each forward pass.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. A
-*frozen* family is one of compat's own tiny models, which are known to pass. `bench.wrap` is the
-user's function that wraps or patches each model, if there is one.
 """
 
 from __future__ import annotations
@@ -23,7 +18,6 @@ if TYPE_CHECKING:
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare a model whose last layer is on disk with one that is all in memory."""
     model = bench.load(case)
     if not bench.family.is_frozen and getattr(model, "_no_split_modules", None) is None:
         return Outcome(Status.UNSUPPORTED, "this model does not declare that it takes a device_map")

@@ -2,10 +2,6 @@
 
 Trainers pack short sequences together to save padding. Only `position_ids`, which start again at
 zero, show the model where each begins.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. The
-*probe* is two fixed rows of 24 tokens.
 """
 
 from __future__ import annotations
@@ -16,16 +12,15 @@ from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
 from compat_harness.models.tasks.causal_decoder import CausalDecoder
-from compat_harness.models.tasks.text import probe_tokens
+from compat_harness.models.tasks.text import fixed_tokens
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench
 
-_SEQUENCE_LENGTHS = (11, 4, 9)  # together, one row of the probe
+_SEQUENCE_LENGTHS = (11, 4, 9)  # together, one row of the fixed tokens
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare the packed row's logits with those of each sequence alone."""
     import torch
 
     from compat_harness import adapters
@@ -35,7 +30,7 @@ def _run(bench: Bench, case: Case) -> Outcome:
     if not adapters.takes_positions(model):
         return Outcome(Status.UNSUPPORTED, "this model takes no position_ids")
 
-    row = probe_tokens(model, bench.device)[:1]
+    row = fixed_tokens(model, bench.device)[:1]
     sequences = row.split(_SEQUENCE_LENGTHS, dim=1)
     alone = [task.outputs(model, {"input_ids": tokens}, cache=False) for tokens in sequences]
     positions = torch.cat([torch.arange(length) for length in _SEQUENCE_LENGTHS])

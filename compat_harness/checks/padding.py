@@ -2,11 +2,6 @@
 
 The batch has two rows, and the second is padded. Decoders are padded on the left and models with
 an encoder on the right, as their tokenizers do.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. Its
-*feed* holds any further inputs, such as images, and any token that a row must end with. The *probe*
-is two fixed rows of 24 tokens.
 """
 
 from __future__ import annotations
@@ -20,7 +15,7 @@ from compat_harness.models.tasks import DECODERS
 from compat_harness.models.tasks.base import Inputs
 from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
-from compat_harness.models.tasks.text import LENGTH, PADDING, probe_tokens, with_full_mask
+from compat_harness.models.tasks.text import LENGTH, PADDING, fixed_tokens, with_full_mask
 from compat_harness.models.tasks.text_encoder import MaskedLanguageModel, TextEncoder
 
 if TYPE_CHECKING:
@@ -57,7 +52,7 @@ def _compare_left_padded(bench: Bench, case: Case, model: Any) -> Iterator[Dista
     from compat_harness import adapters
     from compat_harness.measure import generation
 
-    tokens = probe_tokens(model, bench.device)[:, : _PROMPT_LENGTH + _GENERATED_STEPS]
+    tokens = fixed_tokens(model, bench.device)[:, : _PROMPT_LENGTH + _GENERATED_STEPS]
     batch = _padded_batch(tokens, slice(0, PADDING), adapters.pad_token(model))
     positioned = dict(batch)
     # `generate` works positions out from the mask, but a plain forward pass must be given them.
@@ -110,7 +105,7 @@ def _compare_right_padded(bench: Bench, case: Case, model: Any) -> Iterator[Dist
     """Compare an encoder's logits and, if it has a decoder, the scores of a short answer."""
     from compat_harness import adapters
 
-    tokens = probe_tokens(model, bench.device)
+    tokens = fixed_tokens(model, bench.device)
     if bench.task.feed.last_token is not None:  # so that both rows end with it, padded or not
         tokens[0, -1] = tokens[1, -PADDING - 1] = bench.task.feed.last_token
     answers = None

@@ -1,10 +1,6 @@
 """Checks that an attention path gives eager's outputs, however the model is called.
 
 A path often has separate code for no mask, a mask of ones and real padding, so each is tried.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs. The
-*reference* is eager attention's result, or the *goldens* that were recorded for a shipped model.
 """
 
 from __future__ import annotations
@@ -20,7 +16,6 @@ if TYPE_CHECKING:
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare each of the task's equivalent calls with its reference."""
     task, model = bench.task, bench.load(case)
     calls = task.equivalent_calls(model, bench.device)
     results = [task.outputs(model, call.inputs, cache=call.cache) for call in calls]

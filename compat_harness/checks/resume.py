@@ -2,9 +2,6 @@
 
 For that, `Trainer` must restore the weights, Adam's state and the schedule, and go on with the
 very batches that the shuffled epoch had left.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations
@@ -33,10 +30,10 @@ _SETTINGS = {
 
 def _run(bench: Bench, case: Case) -> Outcome:
     """Compare how far the two runs moved the weights after the step that was saved."""
-    from compat_harness.checks.training import batches, steadiness, trainers, updates
+    from compat_harness.checks.training import batches, determinism, trainers, updates
 
     with scratch_folder() as folder:
-        model = steadiness.without_dropout(bench.load(case))
+        model = determinism.without_dropout(bench.load(case))
         data = trainers.Data(batches.even(bench.task, model, _BATCHES_IN_AN_EPOCH))
         saved_weights: updates.Weights = {}
         unbroken = trainers.trainer_for(model, data, bench.device, folder, **_SETTINGS)
@@ -45,14 +42,14 @@ def _run(bench: Bench, case: Case) -> Outcome:
         expected = updates.since(saved_weights, model)
         del unbroken, model  # two copies of real weights, with Adam's state, may not fit
 
-        model = steadiness.without_dropout(bench.load(case))
+        model = determinism.without_dropout(bench.load(case))
         resumed = trainers.trainer_for(model, data, bench.device, folder, **_SETTINGS)
         resumed.train(resume_from_checkpoint=str(Path(folder, f"checkpoint-{_SAVED_STEP}")))
         actual = updates.since(saved_weights, model)
 
     subject = "the update of a run resumed in its second epoch against an unbroken run's"
     outcome = verdict([updates.compare(subject, actual, expected, case.dtype)])
-    return steadiness.unless_random(outcome, bench.task, model, bench.device)
+    return determinism.unless_random(outcome, bench.task, model, bench.device)
 
 
 def _saving_once(model: Any, saved_weights: dict[str, Any]) -> Any:

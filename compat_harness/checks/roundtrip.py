@@ -2,9 +2,6 @@
 
 Other programs read a checkpoint by its tensors' names and its config. So it is not enough that the
 release which wrote it can read it back.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
 """
 
 from __future__ import annotations

@@ -1,11 +1,7 @@
 """Checks that `Trainer`'s SGD update equals one that is worked out by hand.
 
 A wrong update raises nothing: the loss still falls, only towards another model. The hand-made one
-takes each micro-batch's loss from the model, so a wrong loss is left for the `loss` check. A
-*window* is the micro-batches whose gradients are accumulated for one step.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
+takes each micro-batch's loss from the model, so a wrong loss is left for the `loss` check.
 """
 
 from __future__ import annotations

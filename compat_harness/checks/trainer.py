@@ -1,8 +1,4 @@
-"""Checks that one step of `Trainer` runs, moves the weights and leaves them finite.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype, and compares
-within that dtype's tolerance. The model's *task* supplies its inputs and reads its outputs.
-"""
+"""Checks that one step of `Trainer` runs, moves the weights and leaves them finite."""
 
 from __future__ import annotations
 
@@ -21,7 +17,6 @@ _ROWS = 2
 
 
 def _run(bench: Bench, case: Case) -> Outcome:
-    """Compare the weights before and after one step."""
     model = bench.load(case)
     before = [weight.detach().cpu().clone() for weight in model.parameters()]
     loss = _train_one_step(bench, model, case.dtype)

@@ -1,8 +1,7 @@
 """Does the work of `compat diff` inside one environment.
 
-One process *records* what a model does under the first release. Another *replays* that record
-under the second: each stage gets the recorded input, and its result is compared with the recorded
-one. compat imports only `protocol`. The other modules need torch.
+One process records what a model does under the first release, and another replays the recorded
+inputs under the second. compat imports only `protocol`, since the other modules need torch.
 """
 
 from __future__ import annotations
@@ -53,7 +52,7 @@ def run(job: DiffJob, channel: Channel) -> None:
         if not isinstance(work, Raised):
             work.run(job, channel)
         elif job.replay:
-            channel.report(work.as_finding(Stage.OUTPUTS, "importing"))
+            channel.report(work.as_result(Stage.OUTPUTS, "importing"))
         else:
             channel.send(Event.CANNOT_RUN, f"importing raises {work.message}")
     except StopJob as stop:

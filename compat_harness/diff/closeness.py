@@ -16,7 +16,7 @@ _STANDS_FOR_INFINITY = 1e30  # a mask's fill, which would dwarf every real value
 
 @dataclass(frozen=True)
 class Values:
-    """This is a tensor as it is recorded."""
+    """A tensor as it is recorded."""
 
     shape: tuple[int, ...]
     numbers: Any  # all of them, or a fold of them; those that are not finite count as zero

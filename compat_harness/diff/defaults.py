@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from typing import Any, Iterator, Mapping
 
 import transformers
 
+from compat_harness.adapters import settings_of
 from compat_harness.diff.loading import attention_of
 
 # The settings whose default matters even to a model that does not set them.
@@ -24,7 +24,7 @@ _BOOKKEEPING = (
 
 @dataclass(frozen=True)
 class Defaults:
-    """These describe a model as it is when it is loaded with no arguments."""
+    """What a model is like when it is loaded with no arguments."""
 
     dtype: Any
     attention: str
@@ -75,15 +75,9 @@ def _matters(name: str) -> bool:
     return not name.startswith(_BOOKKEEPING)
 
 
-def settings_of(config: Any) -> dict[str, Any]:
-    """Return a config as plain values, which any release can read back."""
-    settings: dict[str, Any] = json.loads(json.dumps(config.to_dict(), default=str))
-    return settings
-
-
 @dataclass(frozen=True)
 class ConfigChange:
-    """This is a key of the model's config that both sides have, with other values."""
+    """A key of the model's config that both sides have, with other values."""
 
     path: tuple[str, ...]
     before: Any

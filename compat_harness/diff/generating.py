@@ -2,11 +2,6 @@
 
 Rounding can tip a choice between two tokens that score alike, and all that follows then differs.
 So each step's scores are recorded, and a parting at such a tie is no change.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
-and what was seen. If a `required` one fails, its stage counts as not compared. A *search* is a call
-to `generate`.
 """
 
 from __future__ import annotations
@@ -35,7 +30,7 @@ _IN_A_CONFIG = "in_a_config"  # marks the call whose settings go in a `Generatio
 
 @dataclass(frozen=True)
 class DecodingStep:
-    """A step is what a search had before it as it chose one token."""
+    """What `generate` had before it as it chose one token."""
 
     rows: list[tuple[int, ...]]  # the tokens so far, for each beam
     best: dict[tuple[int, ...], list[float]]  # each row's two highest scores that are finite
@@ -46,7 +41,7 @@ class DecodingStep:
 
 @dataclass(frozen=True)
 class Generation:
-    """A generation is what one call of `generate` did."""
+    """What one call of `generate` did."""
 
     tokens: list[list[int]]
     steps: list[DecodingStep]
@@ -54,7 +49,7 @@ class Generation:
 
 
 class _Watcher:
-    """This logits processor changes nothing, and records each step."""
+    """A logits processor that changes nothing, and records each step."""
 
     def __init__(self) -> None:
         self.steps: list[DecodingStep] = []

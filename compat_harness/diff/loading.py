@@ -1,9 +1,4 @@
-"""Loads a model, its tokenizer and its processor as a user would: with the release's defaults.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *slot* holds the one model that is loaded
-at a time.
-"""
+"""Loads a model, its tokenizer and its processor as a user would: with the release's defaults."""
 
 from __future__ import annotations
 
@@ -17,20 +12,18 @@ from typing import Any, Mapping, Sequence
 
 import torch
 import transformers
-from packaging.version import Version
 
+from compat_harness import adapters
 from compat_harness.diff.protocol import DiffJob
 
 FULL_PRECISION = torch.float32
-# The argument was renamed in 4.56.
-_HAS_NEW_NAME = Version(transformers.__version__).release >= (4, 56)
-DTYPE = "dtype" if _HAS_NEW_NAME else "torch_dtype"
+DTYPE = adapters.DTYPE_KEYWORD
 ATTENTION = "attn_implementation"
 
 
 @dataclass(frozen=True)
-class Way:
-    """This is one way to load and call a tokenizer or a processor."""
+class Usage:
+    """One way to load and call a tokenizer or a processor."""
 
     loader: str  # a class of transformers
     loading: Mapping[str, Any] = field(default_factory=dict)  # for `from_pretrained`
@@ -43,8 +36,8 @@ class Way:
         )
 
 
-TOKENIZER = Way("AutoTokenizer")
-PROCESSOR = Way("AutoProcessor")
+TOKENIZER = Usage("AutoTokenizer")
+PROCESSOR = Usage("AutoProcessor")
 
 
 def stored_config(job: DiffJob) -> dict[str, Any]:
@@ -81,7 +74,7 @@ def attention_of(model: Any) -> str:
 
 
 class ModelSlot:
-    """A slot holds one loaded model at a time, so that a job needs the memory of only one."""
+    """Room for one loaded model at a time, so that a job needs the memory of only one."""
 
     def __init__(self, job: DiffJob, absent: Sequence[str] | None = None) -> None:
         self._job = job

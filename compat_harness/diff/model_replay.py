@@ -3,11 +3,6 @@
 The model is first loaded with no arguments, to see the defaults. It is then given the first
 release's attention path and generation settings, so that a changed default is reported only once.
 Passes are compared in float32, where rounding is too small to hide a fault.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
-and what was seen. If a `required` one fails, its stage counts as not compared. A *slot* holds the
-one model that is loaded at a time.
 """
 
 from __future__ import annotations
@@ -16,8 +11,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Iterator, Sequence
 
+from compat_harness.adapters import settings_of
 from compat_harness.diff import closeness, generating, outputs
-from compat_harness.diff.defaults import ConfigChange, Defaults, config_changes, settings_of
+from compat_harness.diff.defaults import ConfigChange, Defaults, config_changes
 from compat_harness.diff.loading import ATTENTION, DTYPE, FULL_PRECISION, ModelSlot, attention_of
 from compat_harness.diff.probes import (
     Observe,
@@ -45,7 +41,7 @@ _MOST_KEYS_TRIED = 3  # each try loads the model again
 
 
 class ModelReplay:
-    """This compares the model under this release with its record."""
+    """The comparison of the model under this release with its record."""
 
     def __init__(self, job: DiffJob, recorded: Record, channel: Channel) -> None:
         assert recorded.defaults is not None
@@ -83,17 +79,16 @@ class ModelReplay:
     def _load(self, dtype: Any, **more: Any) -> None:
         self._slot.load({**self._settings, DTYPE: dtype, **more})
 
-    def _forward(self, feed: outputs.ForwardInputs) -> outputs.Pass:
+    def _forward(self, given: outputs.ForwardInputs) -> outputs.Pass:
         # Nothing but the slot may hold the model, or two would be in memory during a reload.
-        return outputs.forward(self._slot.model, feed)
+        return outputs.forward(self._slot.model, given)
 
     def _report_unloadable(self, failure: Raised, action: str) -> None:
-        self._channel.report(failure.as_finding(Stage.OUTPUTS, action))
+        self._channel.report(failure.as_result(Stage.OUTPUTS, action))
         for stage in {Stage.DEFAULTS, *self._record.probes} & {Stage.DEFAULTS, Stage.GENERATED}:
             self._channel.report(StageResult(stage, StageStatus.NOT_RUN, "the model does not load"))
 
     def _loading_changes(self, now: Defaults) -> list[str]:
-        """Word each change in how the model is loaded."""
         changes = []
         if now.dtype != self._before.dtype and not self._job.reads_saved:
             changes.append(f"dtype {_name_of(self._before.dtype)} -> {_name_of(now.dtype)}")
@@ -134,7 +129,7 @@ class ModelReplay:
         return ", which moves the outputs by no more than rounding" if by_default else ""
 
     def _judge_defaults(self, now: Defaults, effect: str, searches_agree: bool) -> StageResult:
-        """Return the finding for the defaults, with those arguments that were seen to work."""
+        """Return the result for the defaults, with those arguments that were seen to work."""
         loading = self._loading_changes(now)
         lost = self._before.generation_lost_in(now)
         changes = [" and ".join(loading) + effect] if loading else []
@@ -154,7 +149,7 @@ class ModelReplay:
         return StageResult(Stage.DEFAULTS, StageStatus.CHANGED, "; ".join(changes), fixes)
 
     def _judge_half_precision(self) -> StageResult | None:
-        """Return a finding if the passes in the first release's 16-bit dtype do not agree."""
+        """Return a change if the passes in the first release's 16-bit dtype do not agree."""
         exact = {probe.label: probe.seen for probe in self._passes if probe.worked}
         probes = [
             replace(probe, seen=(exact[probe.label], probe.seen))
@@ -166,29 +161,29 @@ class ModelReplay:
         dtype = _name_of(self._before.dtype)
         failure: Raised | None = attempt(self._load, self._before.dtype)
         if failure:
-            return failure.as_finding(Stage.OUTPUTS, f"loading the model in {dtype}")
+            return failure.as_result(Stage.OUTPUTS, f"loading the model in {dtype}")
 
         def differ(recorded: tuple[outputs.Pass, outputs.Pass], after: outputs.Pass) -> str | None:
             return outputs.half_precision_difference(*recorded, after)
 
-        finding = judge(Stage.OUTPUTS, probes, self._forward, differ)
-        if finding.verdict is StageStatus.SAME:
+        result = judge(Stage.OUTPUTS, probes, self._forward, differ)
+        if result.verdict is StageStatus.SAME:
             return None
-        return replace(finding, detail=f"only in {dtype}: {finding.detail}")
+        return replace(result, detail=f"only in {dtype}: {result.detail}")
 
     def _judge_outputs(self) -> StageResult:
         """Compare the passes in float32. For a change, find its module, its cause and a fix."""
         comparer = outputs.Comparer()
-        finding = judge(Stage.OUTPUTS, self._passes, self._forward, comparer)
-        if finding.verdict is not StageStatus.CHANGED:
-            return finding
-        clues = [finding.detail]
+        result = judge(Stage.OUTPUTS, self._passes, self._forward, comparer)
+        if result.verdict is not StageStatus.CHANGED:
+            return result
+        clues = [result.detail]
         if comparer.module:
             clues.append(f"the first module that differs is {comparer.module}")
         dropped = sorted(set(self._slot.not_loaded) - set(self._record.absent))
         if dropped:
             clues.append(f"weights that are no longer loaded: {len(dropped)}, such as {dropped[0]}")
-        finding = replace(finding, detail="; ".join(clues), module=comparer.module)
+        result = replace(result, detail="; ".join(clues), module=comparer.module)
 
         self._channel.send(Event.PROGRESS, "looking for a fix for outputs")
         for arguments, causes in list(self._remedies()):
@@ -197,8 +192,8 @@ class ModelReplay:
                 if causes:
                     clues.append(f"the config is read with {', '.join(map(str, causes))}")
                 fix = Workaround(as_arguments(arguments), _LOADING)
-                return replace(finding, detail="; ".join(clues), fixes=(fix,))
-        return finding
+                return replace(result, detail="; ".join(clues), fixes=(fix,))
+        return result
 
     def _prepare(self, arguments: dict[str, Any]) -> Observe:
         self._load(FULL_PRECISION, **arguments)
@@ -231,17 +226,15 @@ class ModelReplay:
         lost = self._before.generation_lost_in(now)
         generate = partial(generating.generate, self._slot.model)
         differ = partial(generating.difference, scores=not passes_differ)
-        finding = judge(Stage.GENERATED, probes, partial(generate, lost), differ)
-        if finding.verdict is StageStatus.CHANGED and passes_differ:
-            finding = replace(finding, detail=f"as the outputs differ: {finding.detail}")
-        elif finding.verdict is StageStatus.CHANGED:
+        result = judge(Stage.GENERATED, probes, partial(generate, lost), differ)
+        if result.verdict is StageStatus.CHANGED and passes_differ:
+            result = replace(result, detail=f"as the outputs differ: {result.detail}")
+        elif result.verdict is StageStatus.CHANGED:
             uncached = {"use_cache": False}
             if restores(probes, lambda: partial(generate, {**lost, **uncached}), differ):
-                finding = replace(
-                    finding, fixes=(Workaround(as_arguments(uncached), "generate()"),)
-                )
-        self._channel.report(finding)
-        return finding.verdict is StageStatus.SAME
+                result = replace(result, fixes=(Workaround(as_arguments(uncached), "generate()"),))
+        self._channel.report(result)
+        return result.verdict is StageStatus.SAME
 
 
 def _name_of(dtype: Any) -> str:

@@ -1,9 +1,4 @@
-"""Defines the `outputs` stage: forward passes on the inputs that the first release prepared.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
-and what was seen. If a `required` one fails, its stage counts as not compared.
-"""
+"""Defines the `outputs` stage: forward passes on the inputs that the first release prepared."""
 
 from __future__ import annotations
 
@@ -28,7 +23,7 @@ _HALF_PRECISION_FACTOR = 5
 
 @dataclass(frozen=True)
 class ForwardInputs:
-    """A feed has the arguments of one forward pass, and says what to keep of its result."""
+    """The arguments of one forward pass, and what to keep of its result."""
 
     arguments: dict[str, Any]
     only: str = ""  # the start of the names of the outputs to keep
@@ -37,7 +32,7 @@ class ForwardInputs:
 
 @dataclass(frozen=True)
 class Pass:
-    """This is what one forward pass gave."""
+    """What one forward pass gave."""
 
     outputs: dict[str, Values]
     calls: list[tracing.ModuleCall]
@@ -108,19 +103,19 @@ def for_model(model: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def forward(model: Any, feed: ForwardInputs) -> Pass:
+def forward(model: Any, given: ForwardInputs) -> Pass:
     """Run the model once."""
-    without_padding = partial(_without_padding, feed.arguments.get("attention_mask"))
+    without_padding = partial(_without_padding, given.arguments.get("attention_mask"))
     torch.manual_seed(0)  # a few models mask their input at random
     with torch.no_grad(), tracing.tracing(model, without_padding) as calls:
-        result = model(**for_model(model, feed.arguments))
-    tensors = {name: tensor for name, tensor in _tensors_in(result) if feed.only in name}
+        result = model(**for_model(model, given.arguments))
+    tensors = {name: tensor for name, tensor in _tensors_in(result) if given.only in name}
     if not tensors:
-        raise NoEvidenceError(f"the model returns no {feed.only or 'tensor'}")
+        raise NoEvidenceError(f"the model returns no {given.only or 'tensor'}")
     outputs = {}
     for name, tensor in tensors.items():
         tensor = without_padding(tensor)
-        outputs[name] = Values.of(tensor, feed.most)
+        outputs[name] = Values.of(tensor, given.most)
         if outputs[name].not_finite and bool(tensor.isnan().all()):
             raise NoEvidenceError(f"{name} is all NaN")
     return Pass(outputs, calls)
@@ -149,7 +144,7 @@ def _tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 class Comparer:
-    """This words the difference between two passes, and remembers where the first one started."""
+    """A comparison of passes that remembers the module in which the first difference started."""
 
     def __init__(self) -> None:
         self.module: str | None = None

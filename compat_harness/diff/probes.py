@@ -1,8 +1,6 @@
-"""Records and replays probes, which every stage is made of.
+"""Records the calls of a stage under the first release, and replays them under the second.
 
-A *probe* is one call: what it was given, and what was seen under the first release. A stage
-supplies a function that observes, and one that words the difference between two observations.
-A *stage* is one part of a model's pipeline that `compat diff` compares, such as tokenizing.
+A stage supplies a function that observes, and one that words how two observations differ.
 """
 
 from __future__ import annotations
@@ -54,13 +52,13 @@ class NoEvidenceError(Exception):
 
 @dataclass(frozen=True)
 class Raised:
-    """A failure stands for an exception that a call raised."""
+    """An exception that a call raised, in place of its result."""
 
     message: str
     is_ours: bool = False  # this machine or the harness is at fault, and not the release
 
-    def as_finding(self, stage: Stage, action: str) -> StageResult:
-        """Return the finding for an action that worked when it was recorded."""
+    def as_result(self, stage: Stage, action: str) -> StageResult:
+        """Return the result for an action that worked when it was recorded."""
         if self.is_ours:
             return StageResult(stage, StageStatus.NOT_RUN, self.message)
         return StageResult(stage, StageStatus.CHANGED, f"{action} raises {self.message}")
@@ -68,13 +66,13 @@ class Raised:
 
 @dataclass(frozen=True)
 class Probe:
-    """A probe is one call of a stage."""
+    """One call of a stage: what it was given, and what was seen under the first release."""
 
     label: str
     given: Any
     # Whether the stage is incomplete without it. A model need not accept every sample that we ship.
     required: bool = False
-    seen: Any = None  # the recorded observation, or a `Failure`
+    seen: Any = None  # the recorded observation, or a `Raised`
     source: str = ""  # the label of the sample, if the processor made the model's inputs from it
 
     @property
@@ -84,7 +82,7 @@ class Probe:
 
 
 def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Return what the function returns, or else a `Failure`."""
+    """Return what the function returns, or else a `Raised`."""
     try:
         return function(*arguments)
     except NoEvidenceError as error:
@@ -98,7 +96,6 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _missing_package(error: Exception) -> str | None:
-    """Return the optional package whose absence the error complains of."""
     message = f"{error} {error.__cause__ or ''}"
     if not isinstance(error, ImportError) and "install" not in message:
         return None
@@ -115,7 +112,7 @@ def record(probes: Sequence[Probe], observe: Observe) -> list[Probe]:
 
 
 def judge(stage: Stage, probes: Sequence[Probe], observe: Observe, differ: Differ) -> StageResult:
-    """Replay the probes, and return the stage's finding."""
+    """Replay the probes, and return the stage's result."""
     usable = [probe for probe in probes if probe.worked]
     gaps = [
         f"{probe.label} gave nothing to compare with: {probe.seen.message}"

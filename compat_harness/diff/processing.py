@@ -1,8 +1,4 @@
-"""Defines the `processor` stage, which turns pictures and sounds into a model's inputs.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on.
-"""
+"""Defines the `processor` stage, which turns pictures and sounds into a model's inputs."""
 
 from __future__ import annotations
 

@@ -1,8 +1,4 @@
-"""Defines what compat and a diffing process say to each other: a job in, and events out.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on.
-"""
+"""Defines what compat and a diffing process say to each other: a job in, and events out."""
 
 from __future__ import annotations
 
@@ -14,7 +10,7 @@ TIMEOUT_S = 1800  # for one stage, which for a large model on a CPU can take man
 
 
 class Stage(str, Enum):
-    """A stage is one step from an input to an answer. They are shown in this order."""
+    """One step from an input to an answer. They are shown in this order."""
 
     DEFAULTS = "defaults"
     TOKENS = "tokens"
@@ -27,7 +23,7 @@ class Stage(str, Enum):
 
 
 class StageStatus(str, Enum):
-    """A verdict says what came of comparing one stage."""
+    """What came of comparing one stage."""
 
     SAME = "same"
     CHANGED = "changed"
@@ -37,7 +33,7 @@ class StageStatus(str, Enum):
 
 @dataclass(frozen=True)
 class Workaround:
-    """A fix is code that was tried, and that restored the old behaviour."""
+    """Code that was tried, and that restored the old behaviour."""
 
     code: str
     goes_to: str | None = None  # the call that takes it, if the code is a list of arguments
@@ -45,7 +41,7 @@ class Workaround:
 
 @dataclass(frozen=True)
 class StageResult:
-    """A finding is the result of one stage."""
+    """The result of one stage."""
 
     stage: Stage
     verdict: StageStatus
@@ -56,7 +52,7 @@ class StageResult:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> StageResult:
-        """Rebuild a finding from an event."""
+        """Rebuild a result from an event."""
         return cls(
             stage=Stage(document["stage"]),
             verdict=StageStatus(document["verdict"]),
@@ -69,7 +65,7 @@ class StageResult:
 
 @dataclass(frozen=True)
 class Sample:
-    """A sample is one input. It has text or messages, an image, a sound, or several of those."""
+    """One input: text or messages, an image, a sound, or several of those."""
 
     label: str  # such as "line 3"
     text: str | None = None
@@ -80,7 +76,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class DiffJob:
-    """A job is what one process is to do."""
+    """What one process is to do."""
 
     folder: str  # the model's files
     record: str  # the file to write, or to replay
@@ -108,7 +104,7 @@ class DiffJob:
 
 
 class Event(str, Enum):
-    """An event is one kind of line that a process writes."""
+    """One kind of line that a process writes."""
 
     PROGRESS = "progress"
     FINDING = "finding"
@@ -130,6 +126,6 @@ class Channel:
         """Send one event."""
         self._write({"kind": event, "content": content})
 
-    def report(self, finding: StageResult) -> None:
+    def report(self, result: StageResult) -> None:
         """Send a stage's result."""
-        self.send(Event.FINDING, asdict(finding))
+        self.send(Event.FINDING, asdict(result))

@@ -1,10 +1,4 @@
-"""Records what a model does under the first release, for another process to replay.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
-and what was seen. If a `required` one fails, its stage counts as not compared. A *slot* holds the
-one model that is loaded at a time. A *search* is a call to `generate`.
-"""
+"""Records what a model does under the first release, for another process to replay."""
 
 from __future__ import annotations
 
@@ -16,8 +10,9 @@ from typing import Any, Sequence
 
 import torch
 
+from compat_harness.adapters import settings_of
 from compat_harness.diff import generating, loading, outputs, processing, samples, text
-from compat_harness.diff.defaults import Defaults, generates, settings_of
+from compat_harness.diff.defaults import Defaults, generates
 from compat_harness.diff.loading import DTYPE, FULL_PRECISION, ModelSlot
 from compat_harness.diff.probes import Probe, Raised, StopJob, attempt, record
 from compat_harness.diff.protocol import (
@@ -40,7 +35,7 @@ _ASKS_FOR_TRUST = re.compile("custom code|trust_remote_code")
 
 @dataclass
 class Record:
-    """A record is all that was seen. A stage in neither `probes` nor `gaps` does not apply."""
+    """All that was seen. A stage in neither `probes` nor `gaps` does not apply."""
 
     probes: dict[Stage, list[Probe]] = field(default_factory=dict)
     gaps: dict[Stage, str] = field(default_factory=dict)  # why a stage could not be recorded
@@ -70,7 +65,7 @@ def save_copy(job: DiffJob, model: Any, channel: Channel) -> None:
 
 
 class _StageRecorder:
-    """This goes through the stages in the order in which each feeds the next."""
+    """The recorder of the stages, which runs them in the order in which each feeds the next."""
 
     def __init__(self, job: DiffJob, channel: Channel) -> None:
         self._job = job
@@ -82,7 +77,6 @@ class _StageRecorder:
         self._processor: Any = None
 
     def record_all(self) -> Record:
-        """Record every stage that applies."""
         self._channel.send(Event.PROGRESS, "loading")
         self._load("model", partial(self._slot.load, {}), MODEL_STAGES)
         if self._job.has_tokenizer:

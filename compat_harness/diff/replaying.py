@@ -1,12 +1,7 @@
 """Replays a record under the second release: here the tokenizer and the processor.
 
-When a stage differs, each *remedy* that might restore it is tried. One that does is reported, and
+When a stage differs, each remedy that might restore it is tried. One that does is reported, and
 stays in force for the later stages, so that they do not report the same change again.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
-and what was seen. If a `required` one fails, its stage counts as not compared. A *search* is a call
-to `generate`.
 """
 
 from __future__ import annotations
@@ -18,7 +13,7 @@ from typing import Any, Callable, Mapping, Sequence
 import torch
 
 from compat_harness.diff import processing, text
-from compat_harness.diff.loading import PROCESSOR, TOKENIZER, Way
+from compat_harness.diff.loading import PROCESSOR, TOKENIZER, Usage
 from compat_harness.diff.model_replay import ModelReplay
 from compat_harness.diff.probes import (
     Differ,
@@ -52,32 +47,32 @@ _NO_TOKEN_TYPES = {"model_input_names": ["input_ids", "attention_mask"]}
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 _REMEDIES = {
     Stage.TOKENS: [
-        *(Way("", calling=switch) for switch in _either_way("return_token_type_ids")),
-        Way("", _NO_EXTRA_TOKENS),
-        *(Way("", {"padding_side": side}) for side in ("left", "right")),
-        *(Way("", switch) for switch in _either_way(*_TOKENIZER_SWITCHES)),
-        Way("PreTrainedTokenizerFast"),  # it takes tokenizer.json as it is
-        Way("PreTrainedTokenizerFast", _NO_EXTRA_TOKENS),
-        Way("PreTrainedTokenizerFast", {**_NO_EXTRA_TOKENS, **_NO_TOKEN_TYPES}),
+        *(Usage("", calling=switch) for switch in _either_way("return_token_type_ids")),
+        Usage("", _NO_EXTRA_TOKENS),
+        *(Usage("", {"padding_side": side}) for side in ("left", "right")),
+        *(Usage("", switch) for switch in _either_way(*_TOKENIZER_SWITCHES)),
+        Usage("PreTrainedTokenizerFast"),  # it takes tokenizer.json as it is
+        Usage("PreTrainedTokenizerFast", _NO_EXTRA_TOKENS),
+        Usage("PreTrainedTokenizerFast", {**_NO_EXTRA_TOKENS, **_NO_TOKEN_TYPES}),
     ],
     Stage.DECODED: [
-        *(Way("", calling=switch) for switch in _either_way("clean_up_tokenization_spaces")),
-        *(Way("", calling=switch) for switch in _either_way("spaces_between_special_tokens")),
-        Way("", {"use_fast": False}),
-        Way("", {_CLEAN_UP_BPE: True}),
-        Way("PreTrainedTokenizerFast"),
+        *(Usage("", calling=switch) for switch in _either_way("clean_up_tokenization_spaces")),
+        *(Usage("", calling=switch) for switch in _either_way("spaces_between_special_tokens")),
+        Usage("", {"use_fast": False}),
+        Usage("", {_CLEAN_UP_BPE: True}),
+        Usage("PreTrainedTokenizerFast"),
     ],
     Stage.PROCESSOR: [
-        Way("", {"backend": "pil"}),  # later 5.x releases prefer this to `use_fast`
-        *(Way("", switch) for switch in _either_way("use_fast")),
-        Way("", _NO_EXTRA_TOKENS),
+        Usage("", {"backend": "pil"}),  # later 5.x releases prefer this to `use_fast`
+        *(Usage("", switch) for switch in _either_way("use_fast")),
+        Usage("", _NO_EXTRA_TOKENS),
     ],
 }
 _CALLS = {Stage.TOKENS: "the tokenizer's call", Stage.DECODED: "decode()"}
 
 
 def run(job: DiffJob, channel: Channel) -> None:
-    """Report a finding for each stage that the record has."""
+    """Report a result for each stage that the record has."""
     record: Record = torch.load(job.record, weights_only=False)  # our own file, of this run
     for stage, reason in record.gaps.items():
         channel.report(StageResult(stage, StageStatus.NOT_RUN, reason))
@@ -115,25 +110,27 @@ def _adopt_new_layout(record: Record, processor: Any) -> None:
         if not processing.has_other_layout(made.seen, now):
             continue
         passes, searches = record.probes[Stage.OUTPUTS], record.probes.get(Stage.GENERATED, ())
-        feeds = [probe.given.arguments for probe in passes if probe.source == made.label]
-        feeds += [probe.given[0] for probe in searches if probe.source == made.label]
-        old_names = list(made.seen)  # taken first, as one of the feeds may be this very dict
-        for arguments in feeds:
+        calls = [probe.given.arguments for probe in passes if probe.source == made.label]
+        calls += [probe.given[0] for probe in searches if probe.source == made.label]
+        old_names = list(made.seen)  # taken first, as one of the calls may be this very dict
+        for arguments in calls:
             for name in old_names:
                 arguments.pop(name, None)
             arguments.update(now)
 
 
 class _Preprocessor:
-    """A part is a tokenizer or a processor. It is loaded when its first stage is replayed."""
+    """A tokenizer or a processor, which is loaded when its first stage is replayed."""
 
-    def __init__(self, name: str, way: Way, job: DiffJob, record: Record, channel: Channel) -> None:
+    def __init__(
+        self, name: str, usage: Usage, job: DiffJob, record: Record, channel: Channel
+    ) -> None:
         self._name = name
-        self._way = way
+        self._usage = usage
         self._job = job
         self._record = record
         self._channel = channel
-        self._sound: list[_StageReplay] = []  # the stages that agree, which no remedy may break
+        self._agreeing: list[_StageReplay] = []  # the stages that agree, which no remedy may break
         self.loaded: Any = None
 
     def replay(self, stage: Stage, use: Callable[..., Any], differ: Differ) -> bool:
@@ -146,18 +143,18 @@ class _Preprocessor:
             self._channel.report(StageResult(stage, StageStatus.NOT_RUN, detail))
             return False
         if self.loaded is None:
-            self.loaded = attempt(self._way.load, self._job)
+            self.loaded = attempt(self._usage.load, self._job)
         if isinstance(self.loaded, Raised):
-            finding = self.loaded.as_finding(stage, f"loading the {self._name}")
+            result = self.loaded.as_result(stage, f"loading the {self._name}")
         else:
-            finding = judge(stage, probes, partial(use, self.loaded, {}), differ)
+            result = judge(stage, probes, partial(use, self.loaded, {}), differ)
         check = _StageReplay(probes, use, differ)
-        if finding.verdict is StageStatus.CHANGED:
-            finding = replace(finding, fixes=self._find_fix(stage, check))
-        elif finding.verdict is StageStatus.SAME:
-            self._sound.append(check)
-        self._channel.report(finding)
-        return finding.verdict is StageStatus.CHANGED
+        if result.verdict is StageStatus.CHANGED:
+            result = replace(result, fixes=self._find_fix(stage, check))
+        elif result.verdict is StageStatus.SAME:
+            self._agreeing.append(check)
+        self._channel.report(result)
+        return result.verdict is StageStatus.CHANGED
 
     def _find_fix(self, stage: Stage, check: _StageReplay) -> tuple[Workaround, ...]:
         """Return the first remedy that restores the stage, if one does, and keep it in force."""
@@ -167,21 +164,23 @@ class _Preprocessor:
                 if check.holds(self.loaded, remedy.calling):
                     return (Workaround(as_arguments(remedy.calling), _CALLS[stage]),)
                 continue
-            way = Way(remedy.loader or self._way.loader, {**self._way.loading, **remedy.loading})
+            usage = Usage(
+                remedy.loader or self._usage.loader, {**self._usage.loading, **remedy.loading}
+            )
             try:
-                loaded = way.load(self._job)
+                loaded = usage.load(self._job)
             except Exception:  # most remedies suit only some releases
                 continue
-            if all(wanted.holds(loaded, {}) for wanted in (check, *self._sound)):
-                self._way, self.loaded = way, loaded
-                self._sound.append(check)
-                return (_as_fix(remedy, way),)
+            if all(wanted.holds(loaded, {}) for wanted in (check, *self._agreeing)):
+                self._usage, self.loaded = usage, loaded
+                self._agreeing.append(check)
+                return (_as_fix(remedy, usage),)
         return ()
 
 
 @dataclass(frozen=True)
 class _StageReplay:
-    """This is all that it takes to replay one stage."""
+    """All that it takes to replay one stage."""
 
     probes: Sequence[Probe]
     use: Callable[..., Any]
@@ -192,8 +191,8 @@ class _StageReplay:
         return restores(self.probes, lambda: partial(self.use, part, extra), self.differ)
 
 
-def _as_fix(remedy: Way, way: Way) -> Workaround:
+def _as_fix(remedy: Usage, usage: Usage) -> Workaround:
     if not remedy.loader:
-        return Workaround(as_arguments(remedy.loading), f"{way.loader}.from_pretrained()")
-    arguments = filter(None, ["...", as_arguments(way.loading)])
+        return Workaround(as_arguments(remedy.loading), f"{usage.loader}.from_pretrained()")
+    arguments = filter(None, ["...", as_arguments(usage.loading)])
     return Workaround(f"{remedy.loader}.from_pretrained({', '.join(arguments)})")

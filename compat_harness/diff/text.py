@@ -1,9 +1,4 @@
-"""Defines the stages of a tokenizer: `tokens`, `decoded` and `chat`.
-
-`compat diff` *records* a model under the first release, and *replays* that under the second, one
-*stage* at a time: the tokens, the outputs, and so on. A *probe* is one call, with what it was given
-and what was seen. If a `required` one fails, its stage counts as not compared.
-"""
+"""Defines the stages of a tokenizer: `tokens`, `decoded` and `chat`."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ _MODULE_TOLERANCE = TOLERANCE / 10
 
 @dataclass(frozen=True)
 class ModuleCall:
-    """This is one call of one module."""
+    """One call of one module."""
 
     name: str
     size: int

@@ -1,13 +1,8 @@
 """Builds the module that takes the place of `flash_attn_2_cuda`, flash-attn's compiled kernels.
 
-`setup.py` puts it in `sys.modules`, so that flash-attn's own Python code runs without a GPU. It has
-the real module's functions, and gives results of the same shapes. The plain functions take a batch
-of equal sequences. The `varlen` ones take sequences end to end, with a tensor of where each starts.
-Either way the work is done one sequence at a time, by `kernel.py`, and only for the rows that
-`launch.py` says a GPU would reach. A call that is wrong on a GPU is meant to be wrong here too.
-
-A call's arguments travel as one namespace, `call`. In it `starts_*` is flash-attn's `cu_seqlens_*`,
-`longest_*` is `max_seqlen_*`, and `totals` is the log-sum-exp. `signatures.py` has the rest.
+The plain functions take a batch of equal sequences. The `varlen` ones take sequences end to end,
+with a tensor of where each starts. A call that is wrong on a GPU is meant to be wrong here too.
+A call's arguments travel as one namespace, under the names that `signatures.py` gives them.
 """
 
 from __future__ import annotations
@@ -68,7 +63,6 @@ def not_emulated(what: str, *arguments: Any, **options: Any) -> None:
 
 
 def _call(version: Version, function: str, names: list[str], *values: Any) -> list[Any]:
-    """Serve one call to one of the module's functions."""
     if len(values) != len(names):
         detail = f"flash-attn {version} passes {len(values)} arguments to {function}"
         raise Stop(Status.NOT_RUN, f"{detail}, and {len(names)} are declared")
@@ -103,7 +97,6 @@ class _Sequence:
 
 
 def _sequences(call: SimpleNamespace, window: tuple[int, int], seed: int) -> Iterator[_Sequence]:
-    """Take a call apart into its sequences."""
     query_indices: list[Any] = list(range(len(call.q)))
     key_indices = query_indices
     if call.starts_q is not None:

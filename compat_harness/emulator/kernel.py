@@ -1,8 +1,5 @@
 """Computes, in plain torch, what flash-attn 2's kernels compute for one sequence.
 
-`extension.py` calls this in place of the CUDA code. A *score* is a query's scaled product with a
-key, and a *share* is its softmax: the attention weight.
-
 Queries, keys and values have the shape (position, head, head dim). Keys and values may have fewer
 heads than queries. In the einsum formulas, `q` and `k` are positions, `h` heads and `d` head dim.
 """
@@ -34,8 +31,8 @@ class Options:
 def forward(query: Tensor, key: Tensor, value: Tensor, options: Options) -> tuple[Tensor, Tensor]:
     """Return the output, and the log-sum-exp of the scores as (head, query)."""
     scores = _biased_and_masked(_capped_scores(query, key, options), options)
-    shares = _softmax(scores) * _dropout_factors(scores, options)
-    output = torch.einsum("hqk,khd->qhd", shares, _per_query_head(value, query))
+    weights = _softmax(scores) * _dropout_factors(scores, options)
+    output = torch.einsum("hqk,khd->qhd", weights, _per_query_head(value, query))
     totals = scores.logsumexp(-1)
     # The real kernel marks a query that sees no key with plus infinity.
     return output, totals.masked_fill(totals.isneginf(), math.inf)
@@ -51,18 +48,18 @@ def backward(
     """
     capped = _capped_scores(query, key, options)
     scores = _biased_and_masked(capped, options)
-    shares, kept = _softmax(scores), _dropout_factors(scores, options)
+    weights, kept = _softmax(scores), _dropout_factors(scores, options)
     d_output = d_output.float()
 
-    d_shares = torch.einsum("qhd,khd->hqk", d_output, _per_query_head(value, query)) * kept
-    d_scores = shares * (d_shares - (d_shares * shares).sum(-1, keepdim=True))
+    d_weights = torch.einsum("qhd,khd->hqk", d_output, _per_query_head(value, query)) * kept
+    d_scores = weights * (d_weights - (d_weights * weights).sum(-1, keepdim=True))
     if options.softcap > 0:
         d_scores = d_scores * (1 - (capped / options.softcap) ** 2)  # the slope of tanh
     d_scores = d_scores * options.scale
 
     d_query = torch.einsum("hqk,khd->qhd", d_scores, _per_query_head(key, query))
     d_key = torch.einsum("hqk,qhd->khd", d_scores, query.float())
-    d_value = torch.einsum("hqk,qhd->khd", shares * kept, d_output)
+    d_value = torch.einsum("hqk,qhd->khd", weights * kept, d_output)
     # Each key head served a group of query heads, and gets the sum of their gradients.
     groups = (key.shape[1], query.shape[1] // key.shape[1])
     return d_query, d_key.unflatten(1, groups).sum(2), d_value.unflatten(1, groups).sum(2)
@@ -105,7 +102,7 @@ def _softmax(scores: Tensor) -> Tensor:
 
 
 def _dropout_factors(scores: Tensor, options: Options) -> Tensor | float:
-    """Return 0 for each dropped share, and for the others the factor that keeps their mean."""
+    """Return 0 for each dropped weight, and for the others the factor that keeps their mean."""
     if not options.dropout:
         return 1.0
     draws = torch.rand(scores.shape, generator=torch.Generator().manual_seed(options.seed))

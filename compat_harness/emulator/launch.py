@@ -1,14 +1,10 @@
 """Works out which window flash-attn's CUDA code would apply to a call, and which rows it reaches.
 
-`extension.py`, which stands in for that code on a CPU, asks here so that it goes wrong where a GPU
-would. A *varlen* call has sequences of different lengths, laid end to end, and the real module
-never measures them. It trusts `max_seqlen_q` and `max_seqlen_k`, drops causality and windows by
-them, and *launches* only as many blocks of rows as they ask for. So a value that is too small is
-harmless in some calls, and gives garbage in others.
+The real module never measures the sequences of a varlen call. It trusts `max_seqlen_q` and
+`max_seqlen_k`, drops causality and windows by them, and launches only as many blocks of rows as
+they ask for. So a value that is too small is harmless in some calls, and gives garbage in others.
 
-This follows flash_api.cpp and the launch templates of each release. A call's arguments come as one
-namespace. In it `longest_*` is `max_seqlen_*`, `starts_q` is `cu_seqlens_q`, `left` and `right` are
-the window, and `slopes` is ALiBi's.
+This follows flash_api.cpp and the launch templates of each release.
 """
 
 from __future__ import annotations
@@ -107,7 +103,6 @@ def _block_sizes(blocks: dict[int, tuple[int, ...]], head_dim: int) -> tuple[int
 
 
 def _whole_blocks(rows: int, block: int) -> int:
-    """Round a number of rows up to whole blocks."""
     return math.ceil(rows / block) * block
 
 

@@ -1,11 +1,7 @@
 """Refuses the calls that flash-attn's compiled module refuses.
 
-`extension.py` stands in for that module on a CPU. Plain torch would accept far more, and then a
-call that fails on a GPU would pass. Where users would search for an error's text, the words are the
-real module's.
-
-A call's arguments come as one namespace. In it `slopes` is ALiBi's, and `starts_*` is
-`cu_seqlens_*`, which only a *varlen* call has: one with its sequences laid end to end.
+Plain torch would accept far more, and then a call that fails on a GPU would pass. Where users
+would search for an error's text, the words are the real module's.
 """
 
 from __future__ import annotations
@@ -45,7 +41,6 @@ def _require(holds: Any, message: str) -> None:
 
 
 def _check_tensors(call: SimpleNamespace, version: Version) -> None:
-    """Check the dtypes and shapes of query, key and value."""
     query, key, value = call.q, call.k, call.v
     is_varlen = call.starts_q is not None
     _require(
@@ -83,7 +78,6 @@ def _check_tensors(call: SimpleNamespace, version: Version) -> None:
 
 
 def _check_slopes(call: SimpleNamespace, batch: int) -> None:
-    """Check ALiBi's slopes."""
     slopes, heads = call.slopes, call.q.shape[-2]
     _require(slopes.dtype == torch.float32, "ALiBi slopes must have dtype fp32")
     _require(slopes.stride(-1) == 1, "ALiBi slopes tensor must have contiguous last dimension")
@@ -94,7 +88,6 @@ def _check_slopes(call: SimpleNamespace, batch: int) -> None:
 
 
 def _check_sequence_starts(call: SimpleNamespace) -> None:
-    """Check a varlen call's `cu_seqlens`."""
     starts_q, starts_k = call.starts_q, call.starts_k
     _require(starts_q.dtype == starts_k.dtype == torch.int32, "cu_seqlens must have dtype int32")
     _require(starts_q.is_contiguous(), "cu_seqlens_q must be contiguous")

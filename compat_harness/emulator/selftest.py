@@ -1,11 +1,7 @@
-"""Tests the emulator each time it starts, before any check relies on it.
+"""Holds the emulator against plain attention each time it starts, before any check relies on it.
 
-The *emulator* stands in for flash-attn's CUDA kernels, in plain torch. It is reached through the
-installed release's own Python functions, so this also shows that its arguments are read rightly.
-Outputs and gradients must equal those of plain attention. flash-attn has a function for a batch,
-and a *varlen* one for sequences of different lengths, laid end to end.
-
-Tensors have the shape (position, head, head dim).
+It is called through the installed release's own Python functions, so this also shows that its
+arguments are read rightly. Tensors have the shape (position, head, head dim).
 """
 
 from __future__ import annotations
@@ -49,7 +45,6 @@ def _agrees(flash_attn: ModuleType, options: dict[str, Any]) -> bool:
     generator = torch.Generator().manual_seed(0)
 
     def draw(lengths: list[int], heads: int) -> Tensor:
-        """Draw the values of all three sequences, end to end."""
         shape = (sum(lengths), heads, _HEAD_DIM)
         return torch.randn(shape, generator=generator).half().requires_grad_()
 

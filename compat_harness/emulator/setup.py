@@ -1,8 +1,4 @@
-"""Puts the emulator in place of flash-attn's compiled module, for the rest of this process.
-
-The *emulator* is plain torch that stands in for the CUDA kernels, so that flash-attn's own Python
-code runs without a GPU. `worker.py` calls `install` before it runs any check that needs it.
-"""
+"""Puts the emulator in place of flash-attn's compiled module, for the rest of this process."""
 
 from __future__ import annotations
 
@@ -57,7 +53,6 @@ def _custom_ops_on_any_device() -> ContextManager[Any]:
     register: Any = getattr(torch.library, "custom_op", None)
 
     def register_anywhere(*arguments: Any, device_types: Any = None, **options: Any) -> Any:
-        """Register an op, leaving out the devices that it was meant for."""
         return register(*arguments, **options)
 
     return mock.patch.object(torch.library, "custom_op", register_anywhere, create=True)

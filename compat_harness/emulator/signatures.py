@@ -1,8 +1,7 @@
 """Names the arguments of `flash_attn_2_cuda`'s functions, in each flash-attn release.
 
-That is flash-attn's compiled module, which the emulator replaces with plain torch. flash-attn's
-Python code passes every argument by position, and releases insert new ones in the middle.
-The lists below were read from every release's flash_attn_interface.py. The names are ours:
+flash-attn's Python code passes every argument by position, and releases insert new ones in the
+middle. The lists were read from every release's flash_attn_interface.py. The names are ours:
 
 - `starts_q`, `starts_k` are `cu_seqlens_*`, and `longest_q`, `longest_k` are `max_seqlen_*`;
 - `left`, `right` are the sliding window, `slopes` is ALiBi's, and `totals` is the log-sum-exp;

@@ -1,4 +1,4 @@
-"""The bench is what a check works on: it loads one family's models and knows the right answers.
+"""Loads one family's models for the checks, and holds the right answers.
 
 The right answer is eager attention's, since that is the plainest code. But eager has defects too.
 So where a family has goldens, eager is first held against them, and if it fails they take its
@@ -21,7 +21,7 @@ from compat_harness import stack
 from compat_harness.cells import FLASH_2, Case, Outcome, Status, Stop
 from compat_harness.measure import gradients, loading, tolerance
 from compat_harness.measure.comparison import Distance
-from compat_harness.measure.copying import Mould
+from compat_harness.measure.copying import ModelCopier
 from compat_harness.measure.gradients import Gradients
 from compat_harness.models.families import GOLDENS, Family
 from compat_harness.models.tasks import Task
@@ -75,7 +75,7 @@ class Bench:
         self._eager_calls: dict[tuple[str, str], Tensor | None] = {}  # by a call's label too
         self._eager_gradients: dict[str, Gradients | None] = {}
         # What loading a tiny model gave, by attention path and dtype.
-        self._loaded: dict[tuple[str, str], Mould | Outcome] = {}
+        self._loaded: dict[tuple[str, str], ModelCopier | Outcome] = {}
         self._remembered: dict[Hashable, Any] = {}
 
     @property
@@ -195,25 +195,25 @@ class Bench:
     def _stock_model(self, attention: str, dtype: str) -> Any:
         """Load a tiny model once, and then hand out copies. Real weights are too large to keep."""
         earlier = self._loaded.get((attention, dtype))
-        if isinstance(earlier, Mould):
-            return earlier.cast()
+        if isinstance(earlier, ModelCopier):
+            return earlier.copy()
         if earlier is not None:
             raise Stop(earlier.status, earlier.detail)
-        mould: Mould | None = None
+        copier: ModelCopier | None = None
 
-        def make_mould(model: Any) -> None:  # a pass can add hooks, which cannot be copied
-            nonlocal mould
-            mould = Mould.of(model) if self.family.is_tiny else None
+        def make_copier(model: Any) -> None:  # a pass can add hooks, which cannot be copied
+            nonlocal copier
+            copier = ModelCopier.of(model) if self.family.is_tiny else None
 
         try:
             model = loading.load(
-                self.family, attention, dtype, self.device, before_first_pass=make_mould
+                self.family, attention, dtype, self.device, before_first_pass=make_copier
             )
         except Stop as stop:
             self._loaded[attention, dtype] = stop.outcome
             raise
-        if mould is not None:
-            self._loaded[attention, dtype] = mould
+        if copier is not None:
+            self._loaded[attention, dtype] = copier
         return model
 
     def _outputs_on_eager(self, dtype: str) -> Tensor | None:

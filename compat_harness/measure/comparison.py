@@ -1,8 +1,4 @@
-"""Turns comparisons of numbers into a cell's outcome.
-
-A *cell* is one check on one model. Each comparison has a difference, and the tolerance that
-rounding alone could explain. A check makes several, and `verdict` reports the worst.
-"""
+"""Turns comparisons of numbers into a cell's outcome."""
 
 from __future__ import annotations
 
@@ -23,7 +19,6 @@ class Distance:
 
     @property
     def holds(self) -> bool:
-        """Say whether the two results count as equal."""
         return self.difference <= self.tolerance
 
 

@@ -1,11 +1,7 @@
 """Makes fresh copies of a loaded tiny model, in a twentieth of the time that loading takes.
 
-Every check needs a model that no other check has touched. A `Mould` is made from one that has just
-come out of `from_pretrained`. It keeps the model's structure as a pickle, in memory alone, and its
-tensors beside that.
-
-Pickling is stricter than `copy.deepcopy`, and that is why it is used. It refuses a closure, which
-in a copy would still point to the original. A model that is refused is loaded anew for each check.
+Pickling is used because it is stricter than `copy.deepcopy`. It refuses a closure, which in a copy
+would still point to the original. A model that is refused is loaded anew for each check.
 """
 
 from __future__ import annotations
@@ -18,16 +14,16 @@ import torch
 from torch import Tensor
 
 
-class Mould:
-    """A model as it was loaded, from which any number of copies can be cast."""
+class ModelCopier:
+    """A freshly loaded model, kept in memory as a pickle of its structure and its tensors apart."""
 
     def __init__(self, structure: bytes, tensors: dict[int, Tensor]) -> None:
         self._structure = structure
         self._tensors = tensors
 
     @classmethod
-    def of(cls, model: Any) -> Mould | None:
-        """Return the mould of a model, or None if a copy might not behave as the model does."""
+    def of(cls, model: Any) -> ModelCopier | None:
+        """Return a copier for a model, or None if a copy might not behave as the model does."""
         structure = io.BytesIO()
         pickler = _PicklerWithoutTensors(structure)
         try:
@@ -39,7 +35,7 @@ class Mould:
         tensors = {key: _clone(tensor) for key, tensor in pickler.tensors.items()}
         return cls(structure.getvalue(), tensors)
 
-    def cast(self) -> Any:
+    def copy(self) -> Any:
         """Return a new model that shares nothing with any other."""
         clones = {key: _clone(tensor) for key, tensor in self._tensors.items()}
         return _UnpicklerWithTensors(io.BytesIO(self._structure), clones).load()

@@ -2,9 +2,6 @@
 
 Each of its numbers is a sum of all the outputs under fixed random weights. Such sums keep
 distances: two fingerprints are about as far apart, for their size, as the outputs were.
-
-A *family* is a model with a name; a *tiny* one was made for testing. The *basis* is a hash of its
-weights and inputs, and only fingerprints with the same basis are compared.
 """
 
 from __future__ import annotations
@@ -23,7 +20,7 @@ from compat_harness.noise import noise
 _COUNT = 32
 _BLOCK = 1021  # outputs are folded in blocks of this prime size, so that rows do not line up
 _DIGITS = 7
-# Raise this when the probe or the folding changes, so that old fingerprints are not compared.
+# Raise this when the inputs or the folding change, so that old fingerprints are not compared.
 _METHOD = 1
 # What rounding alone can do. In 16 bits it is counted in the dtype's epsilons.
 _FLOAT32_TINY = 1e-4

@@ -87,7 +87,6 @@ class _StepWatch:
         self.saw_single_token = False
 
     def note(self, module: Any, inputs: Any, output: Any) -> None:
-        """Note one call."""
         # On a GPU `generate` may compile its steps, and this hook with them. If the hook read
         # anything that changes, such as a growing list, each step would be compiled anew.
         if isinstance(output, Tensor) and output.shape[-2:-1] == (1,):
@@ -96,7 +95,6 @@ class _StepWatch:
 
 @contextmanager
 def _watching_steps(model: Any) -> Iterator[_StepWatch]:
-    """Watch the calls to all of the model's embeddings."""
     watch = _StepWatch()
     with ExitStack() as hooks:
         for module in model.modules():

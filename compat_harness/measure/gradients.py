@@ -1,8 +1,4 @@
-"""Runs a backward pass, and compares the gradients of two models parameter by parameter.
-
-The model's *task* supplies its inputs and its loss. *Goldens* are the gradients that were recorded
-for the tiny models that compat ships.
-"""
+"""Runs a backward pass, and compares the gradients of two models parameter by parameter."""
 
 from __future__ import annotations
 
@@ -37,7 +33,6 @@ def measure(task: Task, model: Any, device: str, *, cache: bool = False) -> Grad
 
 
 def _fold(gradient: Tensor) -> Tensor:
-    """Reduce each row to a weighted sum."""
     rows = torch.atleast_1d(gradient).float().cpu()
     rows = rows.reshape(len(rows), -1)
     # Uneven weights, so that every entry counts and errors of opposite sign do not cancel.

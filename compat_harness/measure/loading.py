@@ -3,9 +3,6 @@
 A release may drop a weight, ignore the dtype or fall back to another attention path, all without
 an error. Each `_require_*` function here raises `Stop` to end the cell if that happened, or if the
 release honestly cannot run the case.
-
-A *family* is a model with a name. A *frozen* one is among the tiny models that compat ships, and is
-known to load whole. Its *task* supplies its inputs, and its *feed* any images or sound among them.
 """
 
 from __future__ import annotations
@@ -129,7 +126,7 @@ def _require_all_weights(model: Any, report: dict[str, Any], family: Family, dev
     weights = [parameters[name] for name in missing]
     if missing and (family.is_frozen or _reach_the_outputs(weights, family.task, model, device)):
         raise Stop(Status.MISMATCH, f"{len(missing)} weights were not loaded: {missing[0]}")
-    # Other checkpoints often carry leftovers, such as old mask buffers. Frozen ones have none.
+    # Other checkpoints often carry leftovers, such as old mask buffers. Shipped ones have none.
     unused = sorted(report["unexpected_keys"]) if family.is_frozen else []
     if unused:
         raise Stop(Status.MISMATCH, f"{len(unused)} saved weights were ignored: {unused[0]}")
@@ -161,7 +158,7 @@ def _require_dtype(model: Any, dtype: str) -> None:
 def _require_attention(family: Family, model: Any, attention: str, device: str) -> None:
     """Stop unless the config names the path, and a forward pass really takes it.
 
-    A frozen family is known to have attention on the path, so not to take it is a fault. Another
+    A shipped family is known to have attention on the path, so not to take it is a fault. Another
     model may have none, as ResNet and Mamba have, and then its cell has nothing to test.
     """
     task = family.task

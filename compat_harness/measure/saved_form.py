@@ -1,8 +1,4 @@
-"""Finds what saving and loading changed in a model, apart from its outputs.
-
-There are two models: the *original*, which was loaded from the folder that it came in, and the
-*copy*, which was loaded from the folder that the original was saved to.
-"""
+"""Finds what saving and loading changed in a model, apart from its outputs."""
 
 from __future__ import annotations
 
@@ -15,6 +11,7 @@ from typing import Any, Iterator
 import torch
 from safetensors import safe_open
 
+from compat_harness.adapters import settings_of
 from compat_harness.models.families import CONFIG
 
 # What a config says of where and how it was last saved or loaded, and not of the model.
@@ -34,7 +31,7 @@ def first_change(original: Any, came_in: Path, copy: Any, saved_to: Path) -> str
     changes = [
         *_renamed_tensors(original, came_in, saved_to),
         *_changed_type(came_in, saved_to),
-        *_changed_settings(_settings_of(original), _settings_of(copy)),
+        *_changed_settings(settings_of(original.config), settings_of(copy.config)),
         *_changed_tensors(original, copy),
     ]
     return changes[0] if changes else None
@@ -60,7 +57,6 @@ def _renamed_tensors(model: Any, came_in: Path, saved_to: Path) -> Iterator[str]
 
 
 def _tensor_files(folder: Path) -> dict[str, Path]:
-    """Return the file that holds each tensor of a checkpoint."""
     files = {}
     for file in folder.glob("model*.safetensors"):
         with safe_open(str(file), "pt") as tensors:
@@ -90,11 +86,6 @@ def _changed_type(came_in: Path, saved_to: Path) -> Iterator[str]:
         yield f"the config is saved with another model_type: {before} as {after}"
 
 
-def _settings_of(model: Any) -> dict[str, Any]:
-    """Return the config as JSON would hold it, so that a tuple equals the list that it becomes."""
-    return dict(json.loads(json.dumps(model.config.to_dict(), default=str)))
-
-
 def _changed_settings(before: dict[str, Any], after: dict[str, Any]) -> Iterator[str]:
     """Find the settings that the original has, and that the copy has another value for."""
     for key, value in before.items():
@@ -118,8 +109,8 @@ def _changed_tensors(original: Any, copy: Any) -> Iterator[str]:
             yield f"a tensor comes back with other values: {name}"
 
 
-def _are_equal(one: Any, other: Any) -> bool:
-    return bool(torch.isclose(one, other.to(one.dtype), rtol=0, atol=0, equal_nan=True).all())
+def _are_equal(tensor: Any, other: Any) -> bool:
+    return bool(torch.isclose(tensor, other.to(tensor.dtype), rtol=0, atol=0, equal_nan=True).all())
 
 
 def _ties(model: Any) -> set[tuple[str, ...]]:

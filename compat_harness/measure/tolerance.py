@@ -1,8 +1,4 @@
-"""Measures how far two tensors are apart, and decides how far rounding alone could take them.
-
-*Eager* is transformers' plainest attention code, which the others are compared with. A *tiny* model
-is one of the small checkpoints that compat ships, and a *real* one has a user's own weights.
-"""
+"""Measures how far two tensors are apart, and decides how far rounding alone could take them."""
 
 from __future__ import annotations
 

@@ -33,7 +33,6 @@ def calls_to(*targets: str) -> Iterator[Counter[str]]:
         """Wrap a function. `failures.py` knows the wrapper's name, and never blames it."""
 
         def passing_through(*arguments: Any, **options: Any) -> Any:
-            """Count the call, and hand it on."""
             counts[target] += 1
             return function(*arguments, **options)
 

@@ -1,10 +1,4 @@
-"""Finds model families. A family is a checkpoint that the checks can load, with a name.
-
-There are three kinds. The shipped families, in `checkpoints/`, are tiny and "frozen": beside the
-weights lie goldens, the outputs and gradients that several releases agreed on. A user's real
-weights have no goldens. Nor has a *model type* of transformers, such as "opt", whose tiny
-checkpoint is written from a recipe when it is first needed.
-"""
+"""Finds families: the shipped checkpoints, the model types, and a user's own weights."""
 
 from __future__ import annotations
 
@@ -71,12 +65,11 @@ class Family:
 
     @property
     def folder(self) -> Path:
-        """Return the folder that holds the config and the weights."""
         return self._folder
 
     @property
     def is_frozen(self) -> bool:
-        """Say whether the checkpoint has goldens."""
+        """Say whether the checkpoint has goldens, as the shipped ones do."""
         return (self.folder / GOLDENS).is_file()
 
     @property
@@ -98,12 +91,10 @@ class Family:
 
     @property
     def config(self) -> dict[str, Any]:
-        """Read the checkpoint's config.json."""
         return dict(json.loads((self.folder / CONFIG).read_text(encoding="utf-8-sig")))
 
     @cached_property
     def model_type(self) -> str:
-        """Return the type of the model, such as "llama"."""
         return str(self.config["model_type"])
 
     @cached_property
@@ -132,7 +123,10 @@ class Family:
 
 
 class TypeFamily(Family):
-    """A model type. With no `recipe` it has the shipped one, or else is shrunk on the spot."""
+    """A model type, whose tiny checkpoint is written from a recipe when it is first needed.
+
+    With no `recipe` it has the shipped one, or else is shrunk on the spot.
+    """
 
     def __init__(self, name: str, model_type: str, recipe: Recipe | None = None) -> None:
         self.name = name

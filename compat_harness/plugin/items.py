@@ -1,10 +1,7 @@
 """Makes pytest items of the built-in checks, with ids such as `compat::golden[llama-sdpa-float32]`.
 
-A *case* is one check on one model (a family, attention path and dtype), and `Runner` runs it. The
-items are added by `pytest --compat`, and by a *sweep* (`compat run`) that has a project's tests.
-
-A case that raises or gives wrong numbers (is *red*) fails. If a known upstream defect explains
-that, it is an expected failure. A case that did not run is skipped.
+A red case fails, or is an expected failure if a known defect explains it. A case that did not run
+is skipped.
 """
 
 from __future__ import annotations
@@ -128,7 +125,6 @@ class CheckItem(pytest.Item):
         return self.path, 0, self.name
 
     def _known_defect(self, outcome: Outcome) -> str | None:
-        """Return the reason of the shipped defect that explains this failure, if one does."""
         about_this_cell = [
             entry
             for entry in known.shipped_defects()

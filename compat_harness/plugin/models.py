@@ -1,8 +1,6 @@
 """The models that a pytest run ranges over, for the `compat_model` fixture and the checks alike.
 
-Each is a `Case`: a model family, an attention path and a dtype. In plain pytest the `--compat-*`
-options choose them. In a *sweep*, which is `compat run`, the matrix file does. A *runner* loads
-them, and a project's *wrapper* is its `pytest_compat_wrap_model` hook.
+In plain pytest the `--compat-*` options choose them, and in a sweep the matrix does.
 """
 
 from __future__ import annotations
@@ -96,7 +94,7 @@ def _families_named(name: str) -> list[Family]:
     """Return the shipped families, the model types or the folder that `--compat-family` names."""
     here = Path()
     names = families.names_matching(name, here) if families.is_selection(name, here) else [name]
-    found = [family for family in (families.built_in(one, here) for one in names) if family]
+    found = [family for family in (families.built_in(match, here) for match in names) if family]
     if found:
         return found
     if (Path(name) / CONFIG).is_file():

@@ -1,12 +1,4 @@
-"""Runs compat's checks and a project's own tests in one pytest session, for `compat run`.
-
-`worker.py` comes here, inside the environment under test, when compat.toml has a `[project]`. Its
-*job* lists the *cases* to run. Each test then becomes a *cell*, one result in compat's report, and
-the project's conftest.py can wrap the models of the built-in checks.
-
-A `Recorder` writes what pytest collects and how each test ends to the *journal*, the file through
-which this process reports.
-"""
+"""Runs compat's checks and a project's own tests in one pytest session, for `compat run`."""
 
 from __future__ import annotations
 

@@ -1,12 +1,4 @@
-"""The pytest plugin through which a project's tests become cells.
-
-It chooses which of the collected items this worker runs, and writes to the journal what pytest
-collects and how each item ends.
-
-A *cell* is one result in compat's report, and its `Case` says what was run. The *worker* is this
-process, in the environment under test. The *journal* is the file through which it reports, and
-which outlives a crash. An item is a project's own test, or a `CheckItem`: a built-in check.
-"""
+"""The pytest plugin through which a project's tests become cells."""
 
 from __future__ import annotations
 
@@ -59,10 +51,7 @@ class Recorder:
         """Return the exit codes of pytest that say no more than the cells already do."""
         codes: list[int] = [pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED]
         if self._has_failures:  # with `-x`, the first of them may have stopped the session
-            codes += [
-                pytest.ExitCode.TESTS_FAILED,
-                pytest.ExitCode.INTERRUPTED,
-            ]
+            codes += [pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED]
         return codes
 
     def finish_all(self, outcome: Outcome) -> None:
@@ -122,7 +111,6 @@ class Recorder:
         items[:] = [item for item in items if self._case_of(item) in pending]
 
     def _is_wanted(self, case: Case) -> bool:
-        """Say whether this process is to run a test of the project."""
         if case in self._broken_folders:  # its conftest.py may be what wraps every model
             return True
         takes_model = bool(case.family)
@@ -155,7 +143,6 @@ class Recorder:
         stack.restart_if_device_is_broken(self._device)
 
     def _outcome_of_item(self, item: pytest.Item) -> Outcome:
-        """Return how the item that has just run ended."""
         # A checkout on `sys.path` may have been imported in place of a package under test.
         shadowed = stack.shadowed_package(self._pinned_folders)
         if shadowed:  # a result that is filed under the wrong version is worse than none
@@ -183,7 +170,6 @@ class Recorder:
             self._current_outcome = Outcome(Status.PASS, "the test passed")
 
     def _case_of(self, item: pytest.Item) -> Case:
-        """Return the cell that a pytest item stands for."""
         if isinstance(item, CheckItem):
             return item.case
         name = self._published_id(item.nodeid)

@@ -1,8 +1,8 @@
 """Finds known secrets in text, whole or in pieces, so that the privacy `Filter` can hide them.
 
 pytest shortens a long value to its two ends, wraps it, and compares it line by line. So the text
-is searched for every *window* of a secret, which is any eight characters in a row. A *piece* is a
-run of such windows. Shorter *heads* and *tails*, a secret's ends, count where the text was cut.
+is searched with a sliding window, for any eight characters in a row of a secret. Fewer count only
+at a secret's two ends, where the text was cut.
 
 A password may contain an ordinary word, which must stay readable elsewhere. So a piece that is only
 words counts only if it is long, or stands beside an ellipsis.

@@ -78,7 +78,6 @@ def logins_in_addresses(text: str) -> list[tuple[str, str]]:
 
 
 def _credential_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Yield the start and end of each password or token in an address."""
     for login in _LOGIN.finditer(text):
         # GitHub also takes the token as the user, with a fixed word as the password.
         yield login.span(1 if login[2] == "x-oauth-basic" else 2)

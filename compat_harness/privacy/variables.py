@@ -1,13 +1,8 @@
 """Decides which values of variables are secret, and lists the ways that each may be spelled.
 
-The privacy `Filter` hides what this module returns. There are two sources:
-
-- An environment variable is secret if its name says so, as `HF_TOKEN` does.
-- A *setting*, a variable that the user's compat.toml gives their tests, is secret whatever its
-  name, unless its value is short, plain or a path.
-
-The password or token in an address is secret in both. A *spelling* is a secret as some program
-would print it: quoted for a URL, escaped, or in base64.
+An environment variable is secret if its name says so, as `HF_TOKEN` does. One that compat.toml sets
+for the user's tests is secret whatever its name, unless its value is short, plain or a path. The
+password or token in an address is secret in both.
 """
 
 from __future__ import annotations

@@ -68,7 +68,6 @@ def _flex(problem: Problem) -> Tensor:
     has_softcap = "softcap" in problem.features
 
     def modify(score: Tensor, batch: Tensor, head: Tensor, row: Tensor, column: Tensor) -> Tensor:
-        """Return one score with the softcap and the bias applied."""
         if has_softcap:
             score = SOFTCAP * torch.tanh(score / SOFTCAP)
         return score + bias[head, row, column]

@@ -1,9 +1,5 @@
 """Decides what it means when a worker dies or hangs, and so cannot report an outcome itself.
 
-A *worker* is a process that runs *cells*, which are checks on models or the user's tests. Whoever
-started it calls one of these functions, and records the outcome in the worker's place. `not-run`
-says that nothing was learnt; `error` blames the packages under test.
-
 Each function takes the worker's exit code, which is negative for a signal, and None if the worker
 hung and had to be stopped. Windows ends a process with a status code in place of a signal.
 """

@@ -5,9 +5,6 @@ In a fork that costs only the type's own cells, and no type sees what another le
 in milliseconds where the imports take seconds, and several can run at once.
 
 Each fork writes a journal of its own. The worker copies its outcomes to the session's journal.
-
-The *worker* is the process that has imported torch and transformers. A *case* is one check on one
-model, and a *journal* is the file in which the start and the outcome of each are noted.
 """
 
 from __future__ import annotations
@@ -86,7 +83,7 @@ def exit_code_of(pid: int) -> int | None:
 
 
 def _live_and_exit(action: Callable[[], None], scratch: Path) -> NoReturn:
-    """This is the whole life of a fork. It never returns into its parent's code."""
+    """Run the action in a fork, which must never return into its parent's code."""
     import resource
 
     import torch

@@ -1,9 +1,4 @@
-"""What compat asks one harness process to do. compat writes it as JSON, and the worker reads it.
-
-The *worker* is the process that imports torch and transformers. Its *cases* are checks on model
-families, and it reports how each ended in a file, the *journal*. A *project* is the user's own
-code, whose pytest tests the worker can run too.
-"""
+"""What compat asks one harness process to do. compat writes it as JSON, and the worker reads it."""
 
 from __future__ import annotations
 
@@ -48,12 +43,12 @@ class WorkerJob:
     processes: int = 1  # how many model types may run at once
 
     def to_json(self) -> dict[str, Any]:
-        """Return the content of the job file."""
+        """Return the job as the harness's launcher takes it."""
         return {"task": "worker", **asdict(self)}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> WorkerJob:
-        """Rebuild a job from its file, from which the launcher has taken the `task` key."""
+        """Rebuild a job, from which the launcher has taken the `task` key."""
         project = document["project"]
         if project is not None:
             project = ProjectJob(**{**project, "models": _cases_from(project["models"])})

@@ -1,9 +1,6 @@
 """Checks the ways of decoding that `generate` leaves out: beams, other caches, and further turns.
 
-Each variant is a function of that name in `compat_harness.decoding`, which says what must hold.
-
-The *bench* loads the model as the *case* asks, with its attention path and dtype. The model's
-*task* supplies its inputs and reads its outputs.
+Each variant is the function of that name in `searches.py` or `caches.py`.
 """
 
 from __future__ import annotations

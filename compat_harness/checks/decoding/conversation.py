@@ -1,9 +1,4 @@
-"""Gives the variants of the `decoding` check one view of decoders and of encoder-decoders.
-
-Both kinds take a *prompt* and write an *answer*. For a decoder the prompt is the start of the
-probe, which is two fixed rows of tokens. For an encoder-decoder it is all that the encoder reads.
-The *bench* loads the model as the *case* asks, and compares within its dtype's tolerance.
-"""
+"""Gives the variants of the `decoding` check one view of decoders and of encoder-decoders."""
 
 from __future__ import annotations
 
@@ -24,7 +19,11 @@ from compat_harness.models.tasks.text import LENGTH
 
 
 class Conversation:
-    """A fresh model with a prompt, and an answer that it can be made to give."""
+    """A fresh model with a prompt, and an answer that it can be made to give.
+
+    A decoder's prompt is the start of the fixed tokens. An encoder-decoder's is all that its
+    encoder reads.
+    """
 
     def __init__(self, bench: Bench, case: Case, prompt_length: int, answer_length: int) -> None:
         self.bench, self.case = bench, case

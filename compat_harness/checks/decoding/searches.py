@@ -16,7 +16,7 @@ from compat_harness.checks.decoding.conversation import Conversation
 from compat_harness.measure import generation
 from compat_harness.measure.bench import Bench
 from compat_harness.measure.comparison import verdict
-from compat_harness.models.tasks.text import probe_tokens
+from compat_harness.models.tasks.text import fixed_tokens
 
 _PROMPT_LENGTH = 3
 _STEPS = 4
@@ -53,8 +53,8 @@ def _log_probability(talk: Conversation, answer: Tensor) -> Tensor:
 
 
 def _only_plain_tokens(talk: Conversation) -> transformers.LogitsProcessorList:
-    """Keep the search to the probe's tokens. A pad or an image's token would be read as such."""
-    allowed = probe_tokens(talk.model, talk.bench.device).unique()
+    """Keep the search to the fixed tokens. A pad or an image's token would be read as such."""
+    allowed = fixed_tokens(talk.model, talk.bench.device).unique()
 
     def rule_out_others(input_ids: Tensor, scores: Tensor) -> Tensor:
         penalties = torch.full_like(scores, _NEVER)

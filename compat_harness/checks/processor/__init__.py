@@ -1,7 +1,6 @@
 """Checks the processor that turns pictures and sounds into a model's inputs.
 
-Each variant is a function of that name in `trials.py`. Real weights bring
-their own processor. A model type's is built from the classes that the release names for it.
+Each variant is the function of that name in `trials.py`.
 """
 
 from __future__ import annotations
@@ -31,7 +30,7 @@ def _measure(family: Family, variant: str) -> Outcome:
 
     body = {"state": trials.state, "saving": trials.saving}[variant]
     try:
-        return body(sources.subject_of(family))
+        return body(sources.processor_for(family))
     except Exception as error:
         if not sources.is_for_lack_of_a_package(error):
             raise

@@ -1,8 +1,4 @@
-"""Calls a processor on a picture or a sound, and compares what two calls returned.
-
-A *part* is an image processor or a feature extractor. A *whole* processor has parts and a
-tokenizer, and takes text too.
-"""
+"""Calls a processor on a picture or a sound, and compares what two calls returned."""
 
 from __future__ import annotations
 

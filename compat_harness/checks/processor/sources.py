@@ -1,8 +1,7 @@
 """Finds a family's processor. Real weights have files for it, and a model type's is built here.
 
-A *part* is an image processor or a feature extractor. A *whole* processor has parts and a
-tokenizer. A type's whole processor is given a tiny tokenizer; where it will not work with that,
-its part is checked alone. A cell's detail names the class that was checked.
+A type's processor is given a tiny tokenizer. Where it will not work with that, its image processor
+or feature extractor is checked alone, and the cell's detail names the class that was checked.
 """
 
 from __future__ import annotations
@@ -57,7 +56,7 @@ _WHOLE_SETTINGS = {"patch_size": 14, "chat_template": "{{ messages[0].content }}
 
 
 @dataclass(frozen=True)
-class Subject:
+class LoadedProcessor:
     """A processor that is ready to be checked."""
 
     processor: Any
@@ -66,11 +65,10 @@ class Subject:
 
     @property
     def name(self) -> str:
-        """Return the name of the processor's class."""
         return type(self.processor).__name__
 
 
-def subject_of(family: Family) -> Subject:
+def processor_for(family: Family) -> LoadedProcessor:
     """Return a new processor for the family, or raise `Stop` if there can be none."""
     if isinstance(family, TypeFamily):
         return _built_for(family.model_type, takes_sound=family.task.name == "audio")
@@ -101,7 +99,7 @@ def scaled_sizes(part: Any, divisor: int) -> dict[str, dict[str, int]]:
 
 
 def _load(family: Family, folder: Path) -> Any:
-    """Load a checkpoint's processor. Where its files name no whole one, load the part."""
+    """Load a checkpoint's processor. Failing that, load its part for images or sound."""
     found = transformers.AutoProcessor.from_pretrained(str(folder), trust_remote_code=False)
     if image_part(found) is not None or audio_part(found) is not None:
         return found
@@ -126,7 +124,7 @@ def _require_loadable(folder: Path) -> None:
             raise Stop(Status.NOT_RUN, "its processor is the checkpoint's own code, never run here")
 
 
-def _built_for(model_type: str, *, takes_sound: bool) -> Subject:
+def _built_for(model_type: str, *, takes_sound: bool) -> LoadedProcessor:
     part_name = "feature_extractor" if takes_sound else "image_processor"
     part_class = _part_class(part_name, model_type)
 
@@ -141,16 +139,18 @@ def _built_for(model_type: str, *, takes_sound: bool) -> Subject:
         with suppress(Exception):
             whole_class = getattr(transformers, name)
             processor = _whole(whole_class, {part_name: small_part()})
-            return Subject(processor, call(processor), whole_class.from_pretrained)
+            return LoadedProcessor(processor, call(processor), whole_class.from_pretrained)
     return _first_that_works([small_part, part_class], part_class.from_pretrained)
 
 
-def _first_that_works(makers: list[Callable[[], Any]], load: Callable[[Path], Any]) -> Subject:
+def _first_that_works(
+    makers: list[Callable[[], Any]], load: Callable[[Path], Any]
+) -> LoadedProcessor:
     """Return the first processor that takes our sample. One that does not may need other inputs."""
     for make in makers:
         try:
             processor = make()
-            return Subject(processor, call(processor), load)
+            return LoadedProcessor(processor, call(processor), load)
         except Exception as error:
             if is_for_lack_of_a_package(error):
                 raise
@@ -159,7 +159,7 @@ def _first_that_works(makers: list[Callable[[], Any]], load: Callable[[Path], An
 
 
 def _whole(whole_class: Any, parts: dict[str, Any]) -> Any:
-    """Return a whole processor, made of these parts and a tiny tokenizer."""
+    """Return a processor that takes text too, made of these parts and a tiny tokenizer."""
     parameters = inspect.signature(whole_class.__init__).parameters
     settings = {name: value for name, value in _WHOLE_SETTINGS.items() if name in parameters}
     file = SHIPPED_TOKENIZERS / "llama3" / "tokenizer.json"

@@ -8,7 +8,7 @@ from typing import Any
 
 from compat_harness.cells import Outcome, Status
 from compat_harness.checks.processor.calling import call, first_difference
-from compat_harness.checks.processor.sources import Subject, scaled_sizes
+from compat_harness.checks.processor.sources import LoadedProcessor, scaled_sizes
 from compat_harness.diff.processing import audio_part, image_part
 from compat_harness.failures import as_detail
 from compat_harness.measure.scratch import scratch_folder
@@ -19,35 +19,35 @@ _SOUND_PADDING = {"padding": "max_length", "max_length": 1600, "truncation": Tru
 _TEXT_PADDING = {"padding": "max_length", "max_length": 48, "add_special_tokens": False}
 
 
-def state(subject: Subject) -> Outcome:
+def state(loaded: LoadedProcessor) -> Outcome:
     """Check that calls with another input and other options leave the usual result alone."""
     accepted: list[str] = []
-    for options in _other_options(subject.processor):
+    for options in _other_options(loaded.processor):
         # A processor need not take every option, but one that it refuses must not stick either.
         with suppress(Exception):
-            call(subject.processor, "other", **options)
+            call(loaded.processor, "other", **options)
             accepted += options
-    change = first_difference(call(subject.processor), subject.result)
+    change = first_difference(call(loaded.processor), loaded.result)
     calls = f"calls with {', '.join(dict.fromkeys(accepted)) or 'another input'}"
     if change:
-        return Outcome(Status.MISMATCH, as_detail(f"{subject.name}: {change}, after {calls}"))
-    return Outcome(Status.PASS, f"{subject.name} gives the same after {calls}")
+        return Outcome(Status.MISMATCH, as_detail(f"{loaded.name}: {change}, after {calls}"))
+    return Outcome(Status.PASS, f"{loaded.name} gives the same after {calls}")
 
 
-def saving(subject: Subject) -> Outcome:
+def saving(loaded: LoadedProcessor) -> Outcome:
     """Check that a processor which is saved and loaded again gives the same result."""
     with scratch_folder() as scratch:
-        subject.processor.save_pretrained(scratch)
-        copy = subject.load(Path(scratch))
-    change = first_difference(call(copy), subject.result) or first_difference(
+        loaded.processor.save_pretrained(scratch)
+        copy = loaded.load(Path(scratch))
+    change = first_difference(call(copy), loaded.result) or first_difference(
         getattr(copy, "chat_template", None),
-        getattr(subject.processor, "chat_template", None),
+        getattr(loaded.processor, "chat_template", None),
         "the chat template",
     )
     if change:
-        detail = f"{subject.name}, after saving and loading: {change}"
+        detail = f"{loaded.name}, after saving and loading: {change}"
         return Outcome(Status.MISMATCH, as_detail(detail))
-    return Outcome(Status.PASS, f"{subject.name} gives the same after saving and loading")
+    return Outcome(Status.PASS, f"{loaded.name} gives the same after saving and loading")
 
 
 def _other_options(processor: Any) -> list[dict[str, Any]]:

@@ -1,8 +1,4 @@
-"""Checks a family's tokenizer: its ids, decoding, saving, windows, chat masks and conversion.
-
-Each variant is a function of that name in `compat_harness.tokenizing`, which says what must hold.
-Real weights bring their own tokenizer, and each shipped family has a tiny one.
-"""
+"""Checks a family's tokenizer: its ids, decoding, saving, windows, chat masks and conversion."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Checks the fast tokenizer that a release builds when a checkpoint has no tokenizer.json.
 
-It is built from a *slow* tokenizer's files: a sentencepiece model, or a plain vocabulary. Slow and
-fast tokenizers are known to treat odd spacing differently, so only plain text is compared.
+Its source is a sentencepiece model, or a plain vocabulary. Slow and fast tokenizers are known to
+treat odd spacing differently, so only plain text is compared.
 """
 
 from __future__ import annotations

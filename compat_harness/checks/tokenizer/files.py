@@ -38,7 +38,6 @@ class TokenizerFiles:
 
     @property
     def definition(self) -> dict[str, Any]:
-        """Return what tokenizer.json says, if there is one."""
         return self._read(WHOLE_TOKENIZER)
 
     def load(self) -> Any:

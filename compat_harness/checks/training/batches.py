@@ -1,7 +1,6 @@
 """Makes the micro-batches that the training checks use. Each has two rows, and labels of its own.
 
-A *micro-batch* is what one forward pass gets. The model's *task* supplies its usual batch, which is
-kept whole, since its images may be one list of patches.
+The task's usual batch is kept whole, since its images may be one list of patches.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Runs one function in two processes that are joined in a gloo group, as `torchrun` would.
 
-Each process, or *rank*, is a fork of this one. So it starts at once, and has the project's wrapper
-and the flash-attn emulator just as they are here. The ranks talk over the loopback interface.
+Each is a fork of this one. So it starts at once, and has the project's wrapper and the flash-attn
+emulator just as they are here. They talk over the loopback interface.
 """
 
 from __future__ import annotations
@@ -67,7 +67,6 @@ def _gather(running: dict[int, int], folder: Path) -> list[Tensor] | Outcome:
 
 
 def _be_rank(rank: int, work: Callable[[], Tensor], folder: Path) -> None:
-    """Join the group, do the work, and leave its result or its failure in the folder."""
     torch.save(_result_of_rank(rank, work, folder), folder / str(rank))
 
 

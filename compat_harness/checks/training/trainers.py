@@ -1,9 +1,4 @@
-"""Trains a model with transformers' `Trainer`, on micro-batches that are given whole.
-
-`Trainer` sees a dataset of numbers and a batch size of 1. The collator turns each number into its
-micro-batch, and notes the order in which they were asked for. An *update* is how far training
-moved each weight.
-"""
+"""Trains a model with transformers' `Trainer`, on micro-batches that are given whole."""
 
 from __future__ import annotations
 
@@ -29,7 +24,7 @@ _QUIET = {
 
 
 class Data:
-    """Some micro-batches, as `Trainer` takes them."""
+    """Micro-batches for `Trainer`, which sees a dataset of their numbers, in batches of 1."""
 
     def __init__(self, micro_batches: Sequence[Inputs], *, has_length: bool = True) -> None:
         self.micro_batches = micro_batches

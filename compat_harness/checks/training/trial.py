@@ -1,8 +1,4 @@
-"""Holds `Trainer`'s update against one worked out by hand, for the `step` and `ddp` checks.
-
-An *update* is how far training moved each weight. A *window* is the micro-batches whose gradients
-are accumulated for one step. The *bench* loads the model as the *case* asks.
-"""
+"""Holds `Trainer`'s update against one worked out by hand, for the `step` and `ddp` checks."""
 
 from __future__ import annotations
 
@@ -12,7 +8,7 @@ from typing import Any, Iterator, Sequence
 from torch import Tensor
 
 from compat_harness.cells import Case, Outcome, Status
-from compat_harness.checks.training import batches, steadiness, trainers, updates
+from compat_harness.checks.training import batches, determinism, trainers, updates
 from compat_harness.checks.training.updates import SgdStep
 from compat_harness.measure.bench import Bench
 from compat_harness.measure.comparison import Distance, verdict
@@ -32,7 +28,7 @@ class Trial:
 
     def model(self) -> Any:
         """Return a fresh model, in training mode and with no dropout."""
-        return steadiness.without_dropout(self.bench.load(self.case))
+        return determinism.without_dropout(self.bench.load(self.case))
 
     def by_trainer(self, model: Any, data: trainers.Data, **settings: Any) -> Tensor:
         """Return the update that `Trainer` makes with these further arguments."""
@@ -45,7 +41,7 @@ class Trial:
         outcome = verdict([self._closest(subject, actual, [steps])])
         if outcome.status is Status.PASS:
             return outcome
-        return steadiness.unless_random(outcome, self.bench.task, self.model(), self.bench.device)
+        return determinism.unless_random(outcome, self.bench.task, self.model(), self.bench.device)
 
     def judge_apart_from_accumulation(
         self, subject: str, actual: Tensor, windows: Windows

@@ -1,8 +1,4 @@
-"""Works out an SGD update by hand, and compares two updates.
-
-An *update* is how far training moved each weight. A *window* is the micro-batches whose gradients
-are accumulated for one step of the optimiser.
-"""
+"""Works out an SGD update by hand, and compares two updates."""
 
 from __future__ import annotations
 
@@ -28,7 +24,7 @@ _TOLERANCES = {"float32": 2e-3, "float16": 0.05, "bfloat16": 0.2}
 class SgdStep:
     """One step of SGD."""
 
-    window: Sequence[Inputs]
+    window: Sequence[Inputs]  # the micro-batches whose gradients are accumulated for it
     rate: float
 
 
@@ -47,7 +43,7 @@ def weights_of(model: Any) -> Weights:
 
 
 def since(before: Weights, model: Any) -> Tensor:
-    """Return the update that took the model from those weights to its present ones."""
+    """Return the update: how far each weight has moved since then, as one flat tensor."""
     now = weights_of(model)
     return torch.cat([now[name] - weight for name, weight in before.items()])
 

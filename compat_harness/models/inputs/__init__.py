@@ -20,7 +20,7 @@ from compat_harness.models.inputs.settings import Form, ModelSettings
 from compat_harness.models.tasks.base import Task, output_fields
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
 from compat_harness.models.tasks.feed import Feed, integers, ones
-from compat_harness.models.tasks.text import LENGTH, TextTask, probe_tokens
+from compat_harness.models.tasks.text import LENGTH, TextTask, fixed_tokens
 
 # The outputs that say most about a model, best first.
 _BEST_OUTPUTS = (
@@ -55,7 +55,6 @@ def fed(task: Task, model: Any, device: str) -> Task:
 
 @contextmanager
 def _modules_run() -> Iterator[set[int]]:
-    """Note each module that finishes a forward pass."""
     modules: set[int] = set()
     with torch.nn.modules.module.register_module_forward_hook(
         lambda module, inputs, output: modules.add(id(module))
@@ -64,7 +63,6 @@ def _modules_run() -> Iterator[set[int]]:
 
 
 def _forms_for(task: Task, model: Any) -> Iterator[Form]:
-    """Yield each form in which the model might take its images or sound."""
     settings = ModelSettings.of(model)
     if "image" in task.name:
         yield from images.forms(settings)
@@ -106,7 +104,7 @@ def _side_inputs(task: Task, model: Any) -> dict[str, Any]:
         arguments["bbox"] = integers([boxes, boxes[::-1]])
     has_decoder = "decoder_input_ids" in takes and model.config.is_encoder_decoder
     if has_decoder and not isinstance(task, EncoderDecoder):
-        arguments["decoder_input_ids"] = integers(probe_tokens(model, "cpu").flip(1).tolist())
+        arguments["decoder_input_ids"] = integers(fixed_tokens(model, "cpu").flip(1).tolist())
     return arguments
 
 

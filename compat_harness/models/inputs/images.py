@@ -1,11 +1,6 @@
-"""The forms in which image processors hand images to a model.
+"""Lists the forms in which image processors hand images to a model.
 
 Wherever a form allows it, the two examples get images of different sizes.
-
-A *form* is one way to shape the images or sound of the two test examples; each is tried until the
-model runs. *Settings* are the model's config and the arguments of its `forward`. A *feed* is what
-one model needs besides plain tokens, such as images, and which of its outputs to compare. A
-*signal* is a tensor of that shape, filled with noise.
 """
 
 from __future__ import annotations

@@ -3,10 +3,6 @@
 A language model that reads images replaces a run of placeholder tokens with the image's features,
 and the two counts must agree. A processor knows the count. Without one, this asks the model: it
 runs each example with a single placeholder, and sees how many features were made.
-
-A *form* is one way to shape the images or sound of the two test examples; each is tried until the
-model runs. *Settings* are the model's config and the arguments of its `forward`. A *feed* is what
-one model needs besides plain tokens, such as images, and which of its outputs to compare.
 """
 
 from __future__ import annotations
@@ -20,7 +16,7 @@ import torch
 from compat_harness import adapters
 from compat_harness.models.inputs.settings import Form, ModelSettings
 from compat_harness.models.tasks.feed import Feed
-from compat_harness.models.tasks.text import TextTask, probe_tokens
+from compat_harness.models.tasks.text import TextTask, fixed_tokens
 
 _FILLER = 4  # an ordinary token, which makes the two rows equally long
 _MOST_PLACEHOLDERS = 16_384
@@ -119,7 +115,7 @@ class _Example:
 
     def _tokens(self, count: int) -> Any:
         opening, closing = self._surrounding
-        text = probe_tokens(self._model, self._device)[:1]
+        text = fixed_tokens(self._model, self._device)[:1]
         prefix = [opening, *[self._task.feed.placeholder] * count, closing]
         return torch.cat([text.new_tensor([prefix]), text], dim=1)
 

@@ -1,9 +1,4 @@
-"""Looks up a size in a model's config, wherever among its nested configs it is kept.
-
-A *form* is one way to shape the images or sound of the two test examples; each is tried until the
-model runs. A *feed* is what one model needs besides plain tokens, such as images, and which of its
-outputs to compare.
-"""
+"""Looks up a size in a model's config, wherever among its nested configs it is kept."""
 
 from __future__ import annotations
 

@@ -1,10 +1,4 @@
-"""The forms in which feature extractors hand sound to a model: a waveform, or a spectrogram.
-
-A *form* is one way to shape the images or sound of the two test examples; each is tried until the
-model runs. *Settings* are the model's config and the arguments of its `forward`. A *feed* is what
-one model needs besides plain tokens, such as images, and which of its outputs to compare. A
-*signal* is a tensor of that shape, filled with noise.
-"""
+"""The forms in which feature extractors hand sound to a model: a waveform, or a spectrogram."""
 
 from __future__ import annotations
 

@@ -1,8 +1,7 @@
-"""Recipes for the tiny checkpoint of every model type of transformers.
+"""Reads the recipes from which each model type's tiny checkpoint is written.
 
-A *model type* is the `model_type` of a config, such as "opt". Its *recipe* holds a shrunk config,
-and the name and shape of each tensor as an early release saved them. The weights are drawn from
-those names, so the checkpoint is the same bytes under every release, and none of them writes it.
+A recipe's weights are drawn from their names, so the checkpoint is the same bytes under every
+release, and none of them writes it.
 
 tools/recipes.py makes the two data files beside this one. `index.json` lists the types, and is
 all that planning needs. `recipes.zip` has each type's recipe, and its default config at full size
@@ -45,7 +44,7 @@ class Recipe:
     task: str  # the `key` of a task
     feed: dict[str, Any]  # the fields of that task's `Feed`
     config: dict[str, Any]  # the whole config.json
-    tensors: dict[str, dict[str, Any]]  # see `weights.py`
+    tensors: dict[str, dict[str, Any]]  # as an early release saved them; see `weights.py`
     seed: int = 0  # chosen so that no router or top-k is near a tie
     gain: float = 1.0  # scales the spread of the weights
     # Config keys, as dotted paths, that were given unusual values so that ignoring one shows.

@@ -118,7 +118,6 @@ def _saved_tensors(model: Any) -> dict[str, dict[str, Any]]:
 
 
 def _described(tensor: Any) -> dict[str, Any]:
-    """Return a tensor's entry in a recipe."""
     entry: dict[str, Any] = {"shape": list(tensor.shape)}
     if tensor.is_floating_point() and tensor.numel():
         tensor = tensor.float()

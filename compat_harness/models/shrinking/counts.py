@@ -1,10 +1,4 @@
-"""Shrinks what is neither a width nor a depth: vocabularies, positions, experts and images.
-
-This is one step in turning a model type's default config into a tiny one. A *section* is the config
-or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
-keys new values. A *recipe* is what a type's tiny checkpoint is written from: a config, and its
-tensors' shapes. The *probe* is two fixed rows of 24 tokens.
-"""
+"""Shrinks what is neither a width nor a depth: vocabularies, positions, experts and images."""
 
 from __future__ import annotations
 
@@ -25,7 +19,7 @@ VOCABULARY = 128
 _FIRST_SPECIAL_TOKEN = 80
 _USUAL_TOKENS = {"pad": 0, "bos": 1, "eos": 2}
 _A_TOKEN = re.compile(r"token_(ids?|index)$|_(patch|start|end|placeholder|col)_id$|_token$")
-_FEWEST_POSITIONS = 32  # the probe must fit
+_FEWEST_POSITIONS = 32  # a row of the fixed tokens must fit
 _PATCHES_ON_A_SIDE = 4
 _SIDE_OF_STAGED_IMAGE = 64  # a model with stages halves its image five times
 

@@ -1,19 +1,16 @@
-"""Reads a model type's classes and default config from the installed transformers.
-
-A *task* is a kind of model, such as a causal decoder.
-"""
+"""Reads a model type's classes and default config from the installed transformers."""
 
 from __future__ import annotations
 
 import importlib.util
 import inspect
-import json
 import re
 from typing import Any, Iterator
 
 import transformers
 from transformers.models.auto import modeling_auto
 
+from compat_harness.adapters import settings_of
 from compat_harness.models import tasks
 from compat_harness.models.inputs.images import GRID_ARGUMENTS, PIXEL_ARGUMENTS
 from compat_harness.models.inputs.sounds import SOUND_ARGUMENTS
@@ -115,7 +112,7 @@ def default_configs(model_class: Any, model_type: str) -> Iterator[Config]:
     """
     config_class = model_class.config_class or transformers.CONFIG_MAPPING[model_type]
     config = config_class()
-    stated = _settable(config, _as_data(config))
+    stated = _settable(config, settings_of(config))
     yield stated
     underived = _without_derived(config, stated)
     if underived != stated:
@@ -139,7 +136,7 @@ def _without_derived(config: Any, values: Config) -> Config:
 def full_size_config(model_type: str) -> Config:
     """Return a type's default config, from which the doctor reads what its attention needs."""
     config = transformers.CONFIG_MAPPING[model_type]()
-    values = _as_data(config)
+    values = settings_of(config)
     # Some classes keep a size under a name of their own, and answer to the usual one too.
     for usual_name in ("hidden_size", "num_attention_heads"):
         if config.attribute_map.get(usual_name) in values:
@@ -156,14 +153,9 @@ def _without_tables(values: Config) -> Config:
     }
 
 
-def _as_data(config: Any) -> Config:
-    """Return a config as it would be read back from JSON, with lists for tuples."""
-    return dict(json.loads(json.dumps(config.to_dict(), default=str)))
-
-
 def _settable(config: Any, values: Config) -> Config:
     """Drop the keys that a config works out for itself, and those that every config has."""
-    common = _as_data(transformers.PretrainedConfig())
+    common = settings_of(transformers.PretrainedConfig())
     parameters = {
         name
         for base in type(config).__mro__[:-1]

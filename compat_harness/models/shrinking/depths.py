@@ -3,10 +3,6 @@
 A config tells layers apart in three ways: a list with an entry for each layer (`layer_types`), a
 list of the layers that are special (`global_attn_indexes`), or a rule ("every sixth", "the first
 three"). All three are rewritten together with the number of layers, as one edit.
-
-This is one step in turning a model type's default config into a tiny one. A *section* is the config
-or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
-keys new values.
 """
 
 from __future__ import annotations

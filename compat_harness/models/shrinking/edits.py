@@ -1,8 +1,4 @@
-"""Edits to a config, which the shrinker applies together and takes back one at a time.
-
-A model's config is a tree: a vision-language model has one nested config for each tower, and a
-config may hold plain dictionaries, such as its RoPE parameters. Each dictionary is a *section*.
-"""
+"""Edits to a config, which the shrinker applies together and takes back one at a time."""
 
 from __future__ import annotations
 
@@ -18,7 +14,7 @@ REMOVED = object()  # as a new value, takes the key out so that the config class
 
 @dataclass(frozen=True, eq=False)
 class Edit:
-    """New values for one or more keys of a section, which only make sense together."""
+    """New values for keys of one dictionary in a config, which only make sense together."""
 
     place: Place
     values: dict[str, Any]
@@ -31,7 +27,7 @@ class Edit:
 
 
 def sections(config: Config, place: Place = ()) -> Iterator[tuple[Place, Config]]:
-    """Yield the config and each dictionary inside it, with its place."""
+    """Yield the config and each dictionary inside it, such as a tower's or RoPE's, by place."""
     yield place, config
     for key, value in config.items():
         if isinstance(value, dict) and key not in ("id2label", "label2id"):

@@ -1,13 +1,7 @@
 """Searches for a set of edits under which a shrunk model is built, and runs.
 
 The rules go by the names of keys, so for an unusual model one of them is wrong. The search then
-takes edits back, one at a time, and keeps each retreat that gets the model further than before.
-
-This is one step in turning a model type's default config into a tiny one. A *section* is the config
-or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
-keys new values. A *recipe* is what a type's tiny checkpoint is written from: a config, and its
-tensors' shapes. A *task* is a kind of model, such as a causal decoder. A *feed* is what one model
-needs besides plain tokens, such as images, and which of its outputs to compare.
+undoes edits, one at a time, wherever that gets the model further than before.
 """
 
 from __future__ import annotations
@@ -23,14 +17,14 @@ import torch
 from compat_harness.failures import on_one_line
 from compat_harness.models import inputs
 from compat_harness.models.recipes import weights
-from compat_harness.models.shrinking import counts, depths, mending, traits, widths
+from compat_harness.models.shrinking import completing, counts, depths, traits, widths
 from compat_harness.models.shrinking.edits import Config, Edit, applied, sections
 from compat_harness.models.tasks.base import Task
 
 _MOST_PARAMETERS = 6_000_000
 _DIVISORS = (16, 8, 4, 2, 1)
 _DEPTHS_TO_TRY = (2, 4, 8)
-_MOST_RETREATS = 6
+_MOST_UNDONE = 6
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class ShrinkSearch:
     def __init__(self, model_class: Any, task: Task, default: Config, deadline: float) -> None:
         self._model_class = model_class
         self._task = task
-        self._default = applied(default, mending.edits(default, model_class, task))
+        self._default = applied(default, completing.edits(default, model_class, task))
         self._deadline = deadline
 
     def best(self) -> Attempt:
@@ -68,7 +62,7 @@ class ShrinkSearch:
         return attempt
 
     def _search(self, fewest_layers: int) -> Attempt:
-        """Try each way of shrinking whole, and then retreat from those that got furthest."""
+        """Try each way of shrinking whole, and then undo edits in those that got furthest."""
         failures = []
         for edits in self._plans(fewest_layers):
             attempt = self._try(edits)
@@ -78,7 +72,7 @@ class ShrinkSearch:
         best_other = max(failures[1:], key=lambda attempt: attempt.progress)
         ends = []
         for start in (failures[0], best_other):
-            ends.append(self._retreat_from(start))
+            ends.append(self._undo_edits(start))
             if not ends[-1].error:
                 return ends[-1]
         return max(ends, key=lambda attempt: attempt.progress)
@@ -99,9 +93,9 @@ class ShrinkSearch:
             narrower = [edit for part in shallow for edit in widths.divided(*part, divisor)]
             yield [*shallower, *narrower, *shared]
 
-    def _retreat_from(self, attempt: Attempt) -> Attempt:
+    def _undo_edits(self, attempt: Attempt) -> Attempt:
         """Take back one edit after another, for as long as each gets the model further."""
-        for _ in range(_MOST_RETREATS):
+        for _ in range(_MOST_UNDONE):
             better = self._first_better(attempt)
             if better is None:
                 break
@@ -144,7 +138,8 @@ class ShrinkSearch:
             progress += error.modules_run
             return Attempt(edits, config, progress, error=on_one_line(str(error)))
         except Exception as error:
-            return Attempt(edits, config, progress, error=on_one_line(_in_words(error)))
+            message = f"{type(error).__name__}: {error}"
+            return Attempt(edits, config, progress, error=on_one_line(message))
 
     def _config_object(self, config: Config) -> Any:
         return self._model_class.config_class.from_dict(
@@ -195,7 +190,3 @@ def _module_kinds(model: Any) -> set[str]:
     # Identity and DropPath come and go with a rate of dropping, which does nothing in eval mode.
     names = {type(module).__name__ for module in model.modules()}
     return {name for name in names if not re.search("Identity|Drop", name)}
-
-
-def _in_words(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"

@@ -1,12 +1,8 @@
 """Gives a shrunk model's settings values at which ignoring one of them shows.
 
 With a window of 4,096, an epsilon of 1e-6 or a RoPE base at its default, a release that dropped
-the setting would give the same outputs on a short probe. So each gets an unusual value, and no two
+the setting would give the same outputs on a short input. So each gets an unusual value, and no two
 of a kind get the same one, in case a release reads the wrong key.
-
-This is one step in turning a model type's default config into a tiny one. A *section* is the config
-or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
-keys new values. The *probe* is two fixed rows of 24 tokens.
 """
 
 from __future__ import annotations
@@ -17,7 +13,7 @@ from typing import Any, Iterator
 
 from compat_harness.models.shrinking.edits import Config, Edit, Place, is_count, sections
 
-_WINDOW = 8  # a third of the probe's length
+_WINDOW = 8  # a third of a row of the fixed tokens
 
 # For each kind of setting: the keys that are of that kind, and the values to give them in turn.
 _KINDS: tuple[tuple[str, tuple[float, ...]], ...] = (
@@ -64,7 +60,7 @@ def _of_same_type(new: float, old: float) -> float:
 
 
 def _windows(place: Place, section: Config) -> Iterator[Edit]:
-    """Yield edits that bring each window inside the probe, or inside the small image."""
+    """Yield edits that bring each window inside a row of tokens, or inside the small image."""
     if section.get("use_sliding_window") is False:  # the model's checkpoints have none
         return
     for key, value in section.items():

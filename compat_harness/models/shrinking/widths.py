@@ -3,10 +3,6 @@
 Config keys are told apart by their names, since every model type has its own. There are two ways
 to shrink. Making all widths the same suits transformers. Dividing all by one number suits models
 whose widths must keep their ratios, as those of a Swin or a ResNet do.
-
-This is one step in turning a model type's default config into a tiny one. A *section* is the config
-or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
-keys new values.
 """
 
 from __future__ import annotations
@@ -90,7 +86,6 @@ def _is_width(key: str, value: Any) -> bool:
 
 
 def _mapped(value: Any, change: Any) -> Any:
-    """Change a number, or each number of a list."""
     return [change(number) for number in value] if isinstance(value, list) else change(value)
 
 

@@ -1,9 +1,4 @@
-"""The tasks of models that take sound, alone or with text. Their feed holds the sound.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it. A
-*feed* is what one model needs besides plain tokens, such as images, and which of its outputs to
-compare.
-"""
+"""The tasks of models that take sound, alone or with text. Their feed holds the sound."""
 
 from __future__ import annotations
 

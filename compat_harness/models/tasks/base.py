@@ -1,10 +1,6 @@
 """What a kind of model must provide so that the checks can run it.
 
 The planner imports tasks where torch is not installed, so methods import it when they run.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it. A
-*feed* is what one model needs besides plain tokens, such as images, and which of its outputs to
-compare.
 """
 
 from __future__ import annotations

@@ -1,7 +1,4 @@
-"""The task of models such as Llama, which predict each token from those before it.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it.
-"""
+"""The task of models such as Llama, which predict each token from those before it."""
 
 from __future__ import annotations
 

@@ -1,16 +1,11 @@
-"""The task of models such as T5, which read one sequence and write another.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it. A
-*feed* is what one model needs besides plain tokens, such as images, and which of its outputs to
-compare. The *probe* is two fixed rows of 24 tokens.
-"""
+"""The task of models such as T5, which read one sequence and write another."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
 from compat_harness.models.tasks.base import EquivalentCall, Inputs, Task
-from compat_harness.models.tasks.text import TextTask, probe_tokens
+from compat_harness.models.tasks.text import TextTask, fixed_tokens
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,8 +20,8 @@ class EncoderDecoder(TextTask):
     has_cache = True
 
     def inputs(self, model: Any, device: str) -> Inputs:
-        """Return the encoder's inputs, and the probe reversed for the decoder."""
-        decoder_tokens = probe_tokens(model, device).flip(1)
+        """Return the encoder's inputs, and the fixed tokens reversed for the decoder."""
+        decoder_tokens = fixed_tokens(model, device).flip(1)
         return {**self.encoder_inputs(model, device), "decoder_input_ids": decoder_tokens}
 
     def encoder_inputs(self, model: Any, device: str) -> Inputs:
@@ -49,13 +44,13 @@ class EncoderDecoder(TextTask):
         """Return decoder tokens that `generate` could have written: they open with its start."""
         from compat_harness import adapters
 
-        answer = probe_tokens(model, device).flip(1)
+        answer = fixed_tokens(model, device).flip(1)
         answer[:, 0] = adapters.decoder_start_token(model)
         return answer
 
     def training_batch(self, model: Any) -> Inputs:
         """Return the encoder's inputs and labels. The model makes the decoder's from the labels."""
-        batch = {**self.encoder_inputs(model, "cpu"), "labels": probe_tokens(model, "cpu")}
+        batch = {**self.encoder_inputs(model, "cpu"), "labels": fixed_tokens(model, "cpu")}
         if getattr(model.config, "pad_token_id", None) is None:  # without which it cannot
             batch["decoder_input_ids"] = self.answer(model, "cpu")
         return batch

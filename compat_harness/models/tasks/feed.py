@@ -1,7 +1,7 @@
-"""A feed says what one model needs besides plain tokens: its images or audio, and their form.
+"""Describes, as plain JSON, the images or sound that one model needs besides its tokens.
 
 Models take pixels in many forms, such as whole images, tiles or a flat list of patches. The form
-is found once, by trial (see `inputs`), and kept as a `Feed`, which is plain JSON.
+is found once, by trial, in `models/inputs`.
 """
 
 from __future__ import annotations
@@ -46,7 +46,6 @@ class Feed:
 
     @property
     def prefix_length(self) -> int:
-        """Return how many tokens come before the text."""
         return len(self.prefix[0]) if self.prefix else 0
 
     def tensors(self, dtype: Any, device: str) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 The config names the class that the weights were saved from, which says whether the model
 generates. What it reads is known from the recipe of its type, or else from its nested configs.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it.
 """
 
 from __future__ import annotations

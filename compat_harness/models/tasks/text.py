@@ -1,12 +1,4 @@
-"""What all models that read token ids have in common: the probe tokens, masks and the loss.
-
-The *probe* is two fixed rows of tokens. A model that also takes images or audio gets them through
-its feed, and the tokens that hold their places come before the probe, as a *prefix*.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it. A
-*feed* is what one model needs besides plain tokens, such as images, and which of its outputs to
-compare.
-"""
+"""What all models that read token ids have in common: the fixed tokens, masks and the loss."""
 
 from __future__ import annotations
 
@@ -18,7 +10,7 @@ from compat_harness.models.tasks.base import EquivalentCall, Inputs, Task
 if TYPE_CHECKING:
     from torch import Tensor
 
-LENGTH = 24  # tokens in a row of the probe; three times a tiny checkpoint's sliding window
+LENGTH = 24  # tokens in a row of `fixed_tokens`; three times a tiny checkpoint's sliding window
 PADDING = 7  # how many of them a check pads away in the second row
 _FIRST_TOKEN = 3  # below this are the pad, start and end tokens
 _LAST_TOKEN = 5000  # the high ids of a real vocabulary are often special or untrained
@@ -36,7 +28,7 @@ PER_TOKEN_INPUTS = (
 )  # fmt: skip
 
 
-def probe_tokens(model: Any, device: str) -> Tensor:
+def fixed_tokens(model: Any, device: str) -> Tensor:
     """Return two fixed rows of token ids that are valid for this model."""
     import torch
 
@@ -70,10 +62,10 @@ class TextTask(Task):
     unchanged_by_right_padding: ClassVar[tuple[slice, ...]] = (slice(0, 1),)
 
     def inputs(self, model: Any, device: str) -> Inputs:
-        """Return the probe tokens with a mask of ones, and whatever the feed adds."""
+        """Return the fixed tokens with a mask of ones, and whatever the feed adds."""
         import torch
 
-        tokens = probe_tokens(model, device)
+        tokens = fixed_tokens(model, device)
         if self.feed.last_token is not None:
             tokens[:, -1] = self.feed.last_token
         if self.feed.prefix:
@@ -99,7 +91,7 @@ class TextTask(Task):
         """Return the first four tokens of each row, if tokens are all that the model needs."""
         if self.needs_feed or self.feed.arguments:
             return self.inputs(model, device)
-        return {"input_ids": probe_tokens(model, device)[:, :4]}
+        return {"input_ids": fixed_tokens(model, device)[:, :4]}
 
     def equivalent_calls(self, model: Any, device: str) -> list[EquivalentCall]:
         """Return the usual call with no mask, with a mask of ones, and with padding."""
@@ -129,7 +121,7 @@ class TextTask(Task):
         return torch.nn.functional.cross_entropy(predictions, next_tokens)
 
     def training_batch(self, model: Any) -> Inputs:
-        """Return the usual inputs, with the probe's own tokens as the labels."""
+        """Return the usual inputs, with the fixed tokens as the labels."""
         inputs = self.inputs(model, "cpu")
         labels = inputs["input_ids"].clone()
         labels[:, : self.feed.prefix_length] = IGNORED_LABEL

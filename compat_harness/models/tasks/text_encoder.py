@@ -1,7 +1,4 @@
-"""The tasks of models such as BERT, which read a text in one pass and generate nothing.
-
-A *task* is a kind of model, as the checks see it: what to give it, and what to read from it.
-"""
+"""The tasks of models such as BERT, which read a text in one pass and generate nothing."""
 
 from __future__ import annotations
 

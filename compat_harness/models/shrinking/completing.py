@@ -2,10 +2,6 @@
 
 Defaults are seldom run, so some cannot be: a token id is missing, or a decoder is not marked as
 one. These edits are made before any shrinking, and are never taken back.
-
-This is one step in turning a model type's default config into a tiny one. A *section* is the config
-or a dictionary inside it, a *place* is the keys that lead there, and an *edit* gives some of its
-keys new values. A *task* is a kind of model, such as a causal decoder.
 """
 
 from __future__ import annotations

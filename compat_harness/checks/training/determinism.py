@@ -1,7 +1,4 @@
-"""Takes the chance out of training, so that two runs of it can be compared number for number.
-
-The model's *task* supplies its inputs and reads its outputs.
-"""
+"""Takes the chance out of training, so that two runs of it can be compared number for number."""
 
 from __future__ import annotations
 
@@ -39,6 +36,6 @@ def unless_random(outcome: Outcome, task: Task, model: Any, device: str) -> Outc
     with torch.no_grad():
         first, second = model(**inputs), model(**inputs)
     pairs = zip(output_fields(first).values(), output_fields(second).values())
-    if any(one.isfinite().all() and not one.equal(other) for one, other in pairs):
+    if any(old.isfinite().all() and not old.equal(new) for old, new in pairs):
         return Outcome(Status.UNSUPPORTED, "this model is random in training, even with no dropout")
     return outcome
