@@ -1,9 +1,7 @@
 """A fix as data, and the one place where it becomes a command or a text.
 
-The doctor and `compat explain` both describe what to do as a `Fix`. It says which requirements to
-install, not how to type that, so the same value can be shown to a user or given to a resolver. An
-`Installer` says how one environment installs packages, which decides how the command reads. A
-*snapshot* holds a machine's GPUs and installed packages.
+A `Fix` says what to install, and not how to type that, so the same value can be shown to a user or
+given to a resolver.
 """
 
 import re
@@ -41,7 +39,7 @@ class InstallStyle:
 
     @classmethod
     def of(cls, snapshot: Snapshot, python: str | None = None) -> "InstallStyle":
-        """Return the installer of the environment that a snapshot describes."""
+        """Return the style of the environment that a snapshot describes."""
         # A pasted report seldom lists pip, so only an environment that was read can lack it.
         has_pip = "pip" in snapshot.packages or not snapshot.on_disk
         return cls(python, has_pip, has_uv="uv" in snapshot.packages)
@@ -120,7 +118,6 @@ class Fix:
         return "\n".join(part for part in (self.command(installer), self.words) if part)
 
     def _install_command(self, installer: InstallStyle) -> str:
-        """Return the step that installs the requirements."""
         words = [*self.arguments, *self.requirements]
         if self.arguments == (NO_BUILD_ISOLATION,):
             # This is the order in flash-attn's own instructions, which users will recognise.
@@ -137,7 +134,6 @@ def move_packages(snapshot: Snapshot, moves: Mapping[str, str], *, reinstall: bo
     The snapshot's torch and transformers stay as they are, unless they are among the moves.
     """
     installed = snapshot.packages
-    # `public` drops a build tag such as "+cu126".
     ranges = {name: f"=={public(installed[name])}" for name in _HELD_PACKAGES if name in installed}
     ranges.update(moves)
     return Fix(
@@ -165,7 +161,6 @@ def _torch_build_to_ask_for(snapshot: Snapshot, moves: Mapping[str, str]) -> str
     version = public(torch.version)
     default_build = torch_builds.usual_build(version, snapshot.system, machine=snapshot.machine)
     names_a_build = any("+" in wanted for wanted in moves.values())
-    # `variant` names a build, as in "cu126", and `backend` is uv's name for it.
     if torch.variant == default_build.variant and not names_a_build:
         return None
     return torch.backend

@@ -1,9 +1,7 @@
 """Checks a `Fix` with the resolver, against everything that is installed or stated.
 
-The doctor and `compat explain` both pass their fixes through a `FixChecker` before they show them.
-It may amend a fix, so that it breaks no other package, and it words what the user should know. A
-*snapshot* holds a machine's packages. The work is done by `compat.environments.dry_run`, which is
-imported only when a fix is checked, so a healthy machine pays nothing for it.
+`compat.environments.dry_run` is imported only when a fix is checked, so a healthy machine pays
+nothing for it.
 """
 
 from collections.abc import Collection, Mapping
@@ -79,7 +77,11 @@ class CheckedFix:
         if not self.resolves:
             causes = "; ".join(conflict.text for conflict in self.conflicts)
             return f"This does not resolve: {causes or self.reason.rstrip('.')}."
-        moved = [f"{one.package} to {one.moved_to}" for one in self.conflicts if one.moved_to]
+        moved = [
+            f"{conflict.package} to {conflict.moved_to}"
+            for conflict in self.conflicts
+            if conflict.moved_to
+        ]
         if moved and not self.unread:
             return f"This resolves, but has to move {' and '.join(moved)}."
         if not self.unread:
@@ -114,7 +116,7 @@ class FixChecker:
         self._outage = ""  # why the index cannot be asked, once that has shown
 
     def check(self, fix: Fix) -> CheckedFix:
-        """Return the fix with the resolver's verdict. This never raises."""
+        """Return the fix, amended if it would break a package, with the verdict. Never raise."""
         if not fix.requirements and not fix.removals:
             return CheckedFix(fix, None, reason="it compiles packages" if fix.built_last else "")
         if self._offline or self._outage:

@@ -1,12 +1,4 @@
-"""Defines what a rule is, and the clue that it is given.
-
-A *rule* is a pattern for an error message and a function that diagnoses it. Where the pattern
-matches a log, that function gets a *clue*: the match, with all that is known around it.
-
-A `Frame` is one call in a traceback, and `log.flat` is the log's text on one line. *Remote code* is
-the modelling code that a checkpoint brings along. A `Library` gives access to the source of a
-package's past releases.
-"""
+"""Defines what a rule is, and the clue that it is given."""
 
 import re
 import sys
@@ -65,7 +57,7 @@ class Trail:
 
 @dataclass(frozen=True)
 class Clue:
-    """A place in a log where a rule's pattern matched."""
+    """A match of a rule's pattern in a log, with its traceback and all else that is known."""
 
     match: re.Match[str]  # in `log.flat`
     log: Log
@@ -96,18 +88,15 @@ class Clue:
 
     @property
     def involves_remote_code(self) -> bool:
-        """Say whether the traceback runs through code that came with a model."""
         return any(frame.is_remote_code for frame in self.stack)
 
     @property
     def gpu(self) -> Gpu | None:
-        """Return the GPU that the log names."""
         gpus = self.snapshot.driver.gpus
         return gpus[0] if gpus else None
 
     @property
     def installer(self) -> InstallStyle:
-        """Return how the environment that failed installs packages."""
         return InstallStyle.of(self.snapshot)
 
     def log_mentions(self, pattern: str) -> bool:
@@ -182,15 +171,9 @@ def _only_passes_through(frame: Frame) -> bool:
 
 @dataclass(frozen=True)
 class Rule:
-    """A known error message, and the function that diagnoses it.
+    """A known error message, and the function that diagnoses it."""
 
-    Attributes:
-        pattern: A regular expression. It is matched against the log as one line.
-        diagnose: Returns None if the match turns out not to be this rule's kind of failure.
-        counts_as_warning: In a log that has exceptions, a match usually counts only inside the
-            message of one. With this set, it also counts anywhere else.
-    """
-
-    pattern: str
-    diagnose: Callable[[Clue], Diagnosis | None]
+    pattern: str  # matched against the log as one line
+    diagnose: Callable[[Clue], Diagnosis | None]  # None if it is another kind of failure after all
+    # Without this, a match in a log that has exceptions counts only inside the message of one.
     counts_as_warning: bool = False

@@ -1,8 +1,4 @@
-"""Translates between the name that Python imports and the name that an installer knows.
-
-A traceback shows import names, such as `sklearn` or `flash_attn_2_cuda`. A diagnosis blames the
-*distribution* that provides them, such as `scikit-learn` or `flash-attn`.
-"""
+"""Translates between import names and distributions, such as `sklearn` and `scikit-learn`."""
 
 from packaging.utils import canonicalize_name
 

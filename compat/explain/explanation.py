@@ -42,7 +42,6 @@ class Explanation:
 
     @property
     def exit_code(self) -> ExitCode:
-        """Return the code with which `compat explain` exits."""
         if any(diagnosis.is_incompatibility for diagnosis in self.diagnoses):
             return ExitCode.PROBLEM_FOUND
         if self.is_partial and not self.diagnoses:

@@ -1,9 +1,8 @@
-"""Looks for an error's own words in the releases of the package that raised it.
+"""Diagnoses an error that no rule knows, by finding its words in the releases that raise it.
 
-This is for an error that no rule knows. A *phrase* is a run of the message's words that stands in
-the package's source. Its *window* is the run of releases that have it. A version check around the
-phrase, or a window that has only just opened or soon closed, points at a release. Anything less is
-reported as what was tried, since a message about the user's own mistake comes and goes too.
+A version check around the words points at a release. So does a message that has only just come, or
+soon went. Anything less is only reported as tried, since a message about the user's own mistake
+comes and goes too.
 """
 
 import ast
@@ -39,7 +38,7 @@ def diagnose(clue: Clue) -> Diagnosis | None:
     if frame.line and not re.match(r"raise\b|assert\b|[\"')]|f[\"']", frame.line):
         return None  # Python or compiled code raised it, so the words are not in this source
     words = clue.message.partition(":")[2].split()[:_MOST_WORDS]
-    phrases = library.in_landmarks(lambda judge: _longest_phrase(judge, frame.module, words))
+    phrases = library.find_in_samples(lambda judge: _longest_phrase(judge, frame.module, words))
     if not phrases:
         clue.trail.tried.append(f"Looked for the message in {frame.module}, and did not find it.")
         return None
@@ -62,7 +61,6 @@ def diagnose(clue: Clue) -> Diagnosis | None:
 
 
 def _longest_phrase(judge: Judge, module: str, words: list[str]) -> str | None:
-    """Return the longest run of the words that stands in a module's source."""
 
     def search(source: bytes) -> str:
         text, longest = source.decode(errors="replace"), ""
@@ -101,7 +99,9 @@ def _from_version_test(
     """Diagnose a message that is raised under a test of another package's version."""
     for test in tests:
         named = map(known_distribution, re.findall(r"[A-Za-z]+(?:_attn|_hub)?", test))
-        others = [one for one in named if one and one != library.name and not is_plain_word(one)]
+        others = [
+            name for name in named if name and name != library.name and not is_plain_word(name)
+        ]
         if not others or not _VERSION_NUMBER.search(test):
             continue
         package = others[0]

@@ -1,9 +1,4 @@
-"""Defines the diagnosis: the answer that `compat explain` gives for one failure in a log.
-
-A *rule* in `rules/` makes one when its pattern matches the log. The *release history* is the source
-of a library's past releases. A `Fix` holds packages to install and words of advice, and an
-`Installer` decides whether its command uses pip or uv.
-"""
+"""Defines the answer that `compat explain` gives for one failure in a log."""
 
 from dataclasses import dataclass
 from enum import Enum

@@ -1,9 +1,4 @@
-"""Defines the question that a rule puts to each release of a library.
-
-A `Judge` reads one release without running it. Judging means parsing, which is too slow to do for
-hundreds of releases. So a question also has a *trace*: a pattern for the text on which its answer
-turns. Every release is searched for that, and only those where it changes are judged.
-"""
+"""Defines the question that a rule puts to each release of a library."""
 
 import re
 from collections.abc import Callable
@@ -17,24 +12,21 @@ from compat.wheels.needs import Judge
 class ReleaseQuestion:
     """Something that is true of some releases.
 
-    Attributes:
-        holds: Gives one release's answer.
-        trace: A regular expression. Two releases in which it has the same matches most likely
-            give the same answer. It is searched in each module that an answer was found to rest on.
-        modules: Further modules to search, whose presence counts too.
+    Asking means parsing, which is too slow for hundreds of releases. Two in which `pattern` has the
+    same matches most likely answer alike, so only those at which the matches change are asked.
     """
 
     holds: Callable[[Judge], bool]
-    trace: str
-    modules: tuple[str, ...] = ()
+    pattern: str  # searched in each module that an answer was found to rest on
+    modules: tuple[str, ...] = ()  # further modules to search, whose presence counts too
 
     def negated(self) -> "ReleaseQuestion":
         """Return the question that holds exactly where this one does not."""
         return replace(self, holds=lambda judge: not self.holds(judge))
 
 
-def trace_of_name(name: str) -> str:
-    """Return the trace that tells apart defining a name, quoting it, and merely using it."""
+def pattern_for_name(name: str) -> str:
+    """Return the pattern that tells apart defining a name, quoting it, and merely using it."""
     literal = re.escape(name)
     # Each branch starts with the name itself, which makes the search fast.
     defined = rf"(?<=def {literal})\(|(?<=class {literal})[(:]| = |[\"']"

@@ -1,13 +1,4 @@
-"""Tries every rule on a log, and puts the likeliest diagnosis first.
-
-`explain` is the entry point, for `compat explain` and for the red cells of a sweep. A *failure* is
-one exception in the log, and a *chain* is a group of failures that caused one another. A *rule*
-matches an error message and may return a diagnosis of it.
-
-A *red cell* is a check that failed in a *sweep*, which is a run of compat's checks. A rule gets a
-*clue*: its match, with the traceback and the *snapshot*, which holds the versions and the GPU that
-the log states. `Libraries` downloads past releases for the rules that read their source.
-"""
+"""Tries every rule on a log, and puts the likeliest diagnosis first."""
 
 import re
 from collections.abc import Mapping
@@ -71,7 +62,6 @@ class _Findings:
     trail: Trail = field(default_factory=Trail)
 
     def explains(self, failure: Failure) -> bool:
-        """Say whether some rule has diagnosed this failure."""
         return any(candidate.failure == failure for candidate in self.candidates)
 
 
@@ -143,7 +133,6 @@ def _rules() -> list[Rule]:
 
 
 def _try_rules(log: Log, snapshot: Snapshot, libraries: Libraries) -> _Findings:
-    """Offer every rule its matches, and gather the diagnoses."""
     findings = _Findings()
     for rule in _rules():
         for match in _matches(rule, log):
@@ -163,7 +152,7 @@ def _try_last_resorts(
     if not with_frames:
         return
     # A launcher's own traceback often comes last, and is shallower than the one that matters.
-    failure = max(reversed(with_frames), key=lambda each: _depth_in_packages(log, each.start))
+    failure = max(reversed(with_frames), key=lambda failure: _depth_in_packages(log, failure.start))
     match = _WHOLE_FAILURE.match(log.flat, failure.start, failure.end)
     assert match is not None
     clue = Clue(match, log, snapshot, libraries, findings.trail)
@@ -185,7 +174,6 @@ def _depth_in_packages(log: Log, offset: int) -> int:
 
 
 def _try_rule(rule: Rule, clue: Clue, findings: _Findings) -> None:
-    """Add a rule's diagnosis of one match to the findings, if the match counts."""
     failure = clue.log.failure_at(clue.match.start())
     if failure and findings.explains(failure):
         return
@@ -214,12 +202,12 @@ def _matches(rule: Rule, log: Log) -> list[re.Match[str]]:
     def worth(match: re.Match[str]) -> tuple[bool, bool, int, int]:
         """Prefer an exception, then one with frames, then the richer traceback, then the first."""
         at = match.start()
-        is_raised = log.setting_at(at) is Surroundings.EXCEPTION
+        is_raised = log.surroundings_at(at) is Surroundings.EXCEPTION
         return is_raised, bool(log.stack_at(at)), _depth_in_packages(log, at), -at
 
     by_message: dict[str, re.Match[str]] = {}
     for match in reversed(matches):
-        if log.setting_at(match.start()) is not Surroundings.SOURCE:
+        if log.surroundings_at(match.start()) is not Surroundings.SOURCE:
             by_message[match[0]] = max(by_message.get(match[0], match), match, key=worth)
     # The sort is stable, so among equals the last in the log stays first.
     best = sorted(by_message.values(), key=lambda match: worth(match)[:2], reverse=True)
@@ -227,7 +215,6 @@ def _matches(rule: Rule, log: Log) -> list[re.Match[str]]:
 
 
 def _rank(candidate: _RankedDiagnosis) -> tuple[int, ...]:
-    """Return a sort key that puts the likeliest candidate first."""
     doubt = _SUREST_FIRST.index(candidate.diagnosis.confidence)
     failure = candidate.failure
     if failure is None:
@@ -260,7 +247,6 @@ def _was_handled(failure: Failure, log: Log, findings: _Findings) -> bool:
 
 
 def _notes_on_python(log: Log, snapshot: Snapshot) -> list[str]:
-    """Warn if the traceback comes from another Python than the one that the log states."""
     python_that_ran = stated.other_python_that_ran(log, snapshot)
     if python_that_ran is None:
         return []

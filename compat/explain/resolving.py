@@ -64,7 +64,9 @@ def _oldest_to_try(library: Library, wanted: SpecifierSet) -> str | None:
     if last_day is None:
         return None
     first_day = last_day - _FURTHEST_BACK
-    return next(one for one in admitted if (library.published(one) or last_day) >= first_day)
+    return next(
+        version for version in admitted if (library.published(version) or last_day) >= first_day
+    )
 
 
 def _noted(checked: CheckedFix) -> Fix:

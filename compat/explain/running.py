@@ -41,7 +41,7 @@ def run(command: Sequence[str]) -> Finished:
         raise InputError(f"{command[0]}: cannot be run: {error.strerror}") from None
     kept: list[deque[bytes]] = [deque(maxlen=_MOST_CHUNKS), deque(maxlen=_MOST_CHUNKS)]
     streams = zip((process.stdout, process.stderr), (sys.stdout, sys.stderr), kept, strict=True)
-    copiers = [threading.Thread(target=_copy, args=each, daemon=True) for each in streams]
+    copiers = [threading.Thread(target=_copy, args=stream, daemon=True) for stream in streams]
     for copier in copiers:
         copier.start()
     while process.returncode is None:

@@ -1,12 +1,11 @@
 """Finds the answer of every release of a library to one question, while judging few of them.
 
-A few releases are *judged* first, which shows the modules that the answer rests on. Those modules
-are then *surveyed*: searched in every release for the question's trace (see `questions`). The
-releases on both sides of each change in the trace are judged, and so is the middle of any stretch
-whose ends disagree. That finds a name which one patch release dropped and the next restored.
+A few releases are judged first, which shows the modules that the answer rests on. Those modules are
+then searched in every release for the question's pattern. The releases on both sides of each change
+in its matches are judged, and so is the middle of any stretch whose ends disagree. That finds a
+name which one patch release dropped and the next restored.
 
-The *recent* releases are those since about July 2023. Older ones are read, one for each minor, only
-if all the recent ones agree. The *stated* release is the one that the log says is installed.
+Releases before `Library.recent` are read, one for each minor, only if all the recent ones agree.
 """
 
 from collections.abc import Hashable, Sequence
@@ -32,9 +31,9 @@ _MOST_CHANGES_JUDGED = 12
 
 @dataclass(frozen=True)
 class Answers:
-    """What a search found."""
+    """The answers of the releases that a search judged."""
 
-    by_release: dict[str, bool]  # of the releases that were judged, oldest first
+    by_release: dict[str, bool]  # oldest first
     unread: int  # how many recent releases were neither judged nor surveyed
 
 
@@ -61,7 +60,7 @@ class ReleaseSearch:
         self._stated = stated
         self._answers: dict[str, bool] = {}
         self._surveyed: set[str] = set()
-        self._with_trace: set[str] = set()  # the modules on which some answer rested
+        self._matching: set[str] = set()  # the modules on which some answer rested
         self._consulted: set[str] = set()
 
     def run(self) -> Answers:
@@ -86,14 +85,14 @@ class ReleaseSearch:
         failures = self._judge([*spread(versions, _FIRST_JUDGED), *first])
         if failures and len(failures) >= len(self._answers) and not is_optional:
             raise UnavailableError(failures[-1])
-        traces = self._survey(self._nearest_to_stated(versions))
-        changes = [pair for pair in pairwise(traces) if traces[pair[0]] != traces[pair[1]]]
+        matches = self._survey(self._nearest_to_stated(versions))
+        changes = [pair for pair in pairwise(matches) if matches[pair[0]] != matches[pair[1]]]
         if len(changes) <= _MOST_CHANGES_JUDGED:
-            self._surveyed.update(traces)
-        # A trace that is always changing shows little. Its changes are then only good samples.
+            self._surveyed.update(matches)
+        # Matches that are always changing show little. The changes are then only good samples.
         step = len(changes) // (_MOST_CHANGES_JUDGED + 1) + 1
         self._judge([version for pair in changes[::step] for version in pair])
-        if len(traces) < len(versions) / 2:
+        if len(matches) < len(versions) / 2:
             self._judge(spread(versions, _JUDGED_WITHOUT_SURVEY))
 
     def _nearest_to_stated(self, versions: list[str]) -> list[str]:
@@ -102,19 +101,20 @@ class ReleaseSearch:
         return versions[max(end - _MOST_SURVEYED, 0) : end]
 
     def _survey(self, versions: list[str]) -> dict[str, Hashable]:
-        """Return the trace of each release that can be read cheaply, oldest first."""
+        """Return the pattern's matches in each release that is cheap to read, oldest first."""
         question = self._question
-        # If no release has shown the trace yet, it may be in any module that was looked at.
-        found = sorted(self._with_trace or self._consulted, key=lambda name: (-len(name), name))
+        # If no release has had a match yet, one may be in any module that was looked at.
+        found = sorted(self._matching or self._consulted, key=lambda name: (-len(name), name))
         watched = list(dict.fromkeys([*question.modules, *found]))[:_MOST_WATCHED_MODULES]
 
-        def trace(archive: Archive) -> Hashable:
+        def matches_in(archive: Archive) -> Hashable:
             return tuple(
-                (archive.has(module), archive.matches(module, question.trace)) for module in watched
+                (archive.has(module), archive.matches(module, question.pattern))
+                for module in watched
             )
 
-        traces = self._history.survey(versions, f"{watched} {question.trace}", trace)
-        return {version: traces[version] for version in versions if version in traces}
+        matches = self._history.survey(versions, f"{watched} {question.pattern}", matches_in)
+        return {version: matches[version] for version in versions if version in matches}
 
     def _judge(self, versions: list[str]) -> list[str]:
         """Record these releases' answers. Return why any could not be had, and forget those."""
@@ -135,8 +135,8 @@ class ReleaseSearch:
         answer = self._question.holds(Judge(archive))
         consulted = [module for module in archive.consulted if archive.has(module)]
         self._consulted.update(consulted)
-        trace = self._question.trace
-        self._with_trace.update([name for name in consulted if archive.matches(name, trace)])
+        pattern = self._question.pattern
+        self._matching.update([name for name in consulted if archive.matches(name, pattern)])
         return answer
 
     def _bisect(self) -> None:

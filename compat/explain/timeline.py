@@ -1,11 +1,4 @@
-"""Gives rules the release history of any library, as timelines.
-
-A rule asks a *question* of a library, such as "does it define this name?". `Library.timeline`
-returns the *windows*: the runs of releases that answer yes, exact to the patch release. A window
-runs from `first` to `last`; `before` and `after` are the releases beside it, or None at an end of
-the history. The *stated* release is the one that the log says is installed. A `Judge` reads one
-release without running it.
-"""
+"""Finds the runs of a library's releases in which something holds, exact to the patch release."""
 
 import platform
 from collections.abc import Callable, Iterable, Mapping
@@ -32,7 +25,7 @@ from compat.wheels.library import Connection, History
 from compat.wheels.needs import Judge
 from compat_harness.versions import minor, public, release
 
-_SPREAD_LANDMARKS = 3
+_OLDER_SAMPLES = 3
 _ANCIENT = timedelta(days=5 * 365)
 _MOST_READ_FOR_REQUIREMENTS = 60  # releases, counted from the newest
 
@@ -41,8 +34,8 @@ _MOST_READ_FOR_REQUIREMENTS = 60  # releases, counted from the newest
 class ReleaseAnswers:
     """The answers to one question over a library's releases."""
 
-    windows: tuple[Window, ...]  # oldest first
-    stated: str | None
+    windows: tuple[Window, ...]  # the runs of releases that answer yes, oldest first
+    stated: str | None  # the version that the log says is installed
     holds_in_stated: bool  # also False if that exact release was not read
     oldest: str  # the oldest release that was read
     unread: int = 0  # how many recent releases were taken to answer as their neighbours do
@@ -103,7 +96,6 @@ class Library:
 
     @property
     def newest(self) -> str:
-        """Return the newest release."""
         return self.releases[-1]
 
     @cached_property
@@ -130,42 +122,39 @@ class Library:
 
     @property
     def is_stated_yanked(self) -> bool:
-        """Say whether the authors withdrew the stated release."""
-        return any(str(entry.version) == self.stated and entry.yanked for entry in self._listing)
+        listing = self._history.releases
+        return any(str(entry.version) == self.stated and entry.yanked for entry in listing)
 
     def published(self, version: str) -> date | None:
         """Return the day of a release, if the index gives it."""
-        days = (entry.published for entry in self._listing if str(entry.version) == version)
+        listing = self._history.releases
+        days = (entry.published for entry in listing if str(entry.version) == version)
         return next(days, None)
-
-    @property
-    def _listing(self) -> list[selection.Release]:
-        return self._history.releases
 
     def at(self, version: str) -> Judge:
         """Return the judge of one release, whose modules are fetched as they are read."""
         return Judge(self._history.open(version))
 
     @property
-    def landmarks(self) -> list[str]:
+    def samples(self) -> list[str]:
         """Return a few releases that between them have most of what the library ever had.
 
         The stated release comes first, then the newest, then an even spread going back.
         """
-        older = spread(self.recent, _SPREAD_LANDMARKS)[::-1]
+        older = spread(self.recent, _OLDER_SAMPLES)[::-1]
         return list(dict.fromkeys([self.stated or self.newest, self.newest, *older]))
 
-    def in_landmarks(self, read: Callable[[Judge], str | None]) -> list[str]:
-        """Return the distinct things that `read` finds in the landmarks, in their order."""
-        landmarks = self.landmarks
-        found, failures = self._history.read_each(landmarks, lambda archive: read(Judge(archive)))
+    def find_in_samples(self, read: Callable[[Judge], str | None]) -> list[str]:
+        """Return the distinct things that `read` finds in the samples, in their order."""
+        samples = self.samples
+        found, failures = self._history.read_each(samples, lambda archive: read(Judge(archive)))
         if not found:
             raise UnavailableError(next(iter(failures.values())))
-        return list(dict.fromkeys(filter(None, map(found.get, landmarks))))
+        return list(dict.fromkeys(filter(None, map(found.get, samples))))
 
-    def holds_in_a_landmark(self, question: ReleaseQuestion) -> bool:
-        """Say whether any landmark answers yes. This is much cheaper than a timeline."""
-        return bool(self.in_landmarks(lambda judge: "yes" if question.holds(judge) else None))
+    def holds_in_a_sample(self, question: ReleaseQuestion) -> bool:
+        """Say whether any sample release answers yes. This is much cheaper than a timeline."""
+        return bool(self.find_in_samples(lambda judge: "yes" if question.holds(judge) else None))
 
     def timeline(self, question: ReleaseQuestion) -> ReleaseAnswers:
         """Find the windows in which `question` holds.
@@ -179,7 +168,7 @@ class Library:
         holding = {version for version in judged if answers.by_release[version]}
         windows = ranges.windows(holding, judged)
         if not self.stated_text and len(windows) > 1:
-            windows = [one for one in windows if not self._is_ancient(one.last)] or windows
+            windows = [window for window in windows if not self._is_ancient(window.last)] or windows
         return ReleaseAnswers(
             windows=tuple(windows),
             stated=self.stated or self.stated_text,
@@ -198,7 +187,7 @@ class Library:
         return _ranges_by_name(self._history.open(version).requirements)
 
     def optional_requirements(self, version: str) -> dict[str, SpecifierSet]:
-        """Return the same, and also the range of each package that one of its extras needs."""
+        """Return the range of each package that a release or one of its extras requires."""
         lines = self._history.open(version).requirements
         of_extras = [line.partition(";")[0] for line in lines if "extra" in line.partition(";")[2]]
         # Extras may disagree, so the first one that names a package stands for them all.

@@ -1,11 +1,4 @@
-"""Groups the breaks of all releases into findings, and gives each finding a hint.
-
-One finding is one break, with all the places that it hits in exactly the same releases.
-
-A *need* is one thing that the scanned code relies on in a library, and a *place* is a line that has
-that need. A *break* is one way in which a release fails it: a name is missing, or a call is
-refused, for the reason in its `rejection`. A *successor* is what took the place of a removed name.
-"""
+"""Groups the breaks of all releases into findings, and gives each finding a hint."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +18,7 @@ from compat.wheels.needs import Break, UseKind
 
 @dataclass(frozen=True)
 class _Unhinted:
-    """A finding that has no hint yet."""
+    """One break, with the places that it hits in exactly the same releases."""
 
     broken: Break
     versions: tuple[str, ...]
@@ -84,7 +77,6 @@ def _was_only_added_later(group: _Unhinted, examined: Sequence[str]) -> bool:
 
 
 def _argument_at_fault(broken: Break) -> str | None:
-    """Return the name of the refused or required argument, if the break has one."""
     if broken.rejection is None or broken.rejection.kind == "too-many":  # a count, not a name
         return None
     return broken.rejection.argument

@@ -1,13 +1,4 @@
-"""Holds a code base's needs against many releases, and drops the breaks that have no witness.
-
-A *need* is one thing that the code relies on in a library: a name, a call, or a method that it
-overrides. A *break* is one way in which a release fails a need. `History` downloads the releases,
-and a `Judge` reads one of them without running it.
-
-A *witness* of a break is a release that has the name and is free of that break. If every release
-seems to lack a member or a patched name, the code must provide it in some way that its source does
-not show, and nothing is reported.
-"""
+"""Holds a code base's needs against many releases, and drops the breaks that none confirms."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,10 +12,10 @@ from compat.wheels.library import History
 from compat.wheels.needs import Break, Judge, Need, NeedResult
 
 _MOST_WORKERS = 4
-# Outside the examined releases, a witness is sought in every fourth minor, to save downloads.
-_WITNESS_STEP = 4
+# Outside the examined releases, only every fourth minor is asked to confirm, to save downloads.
+_SAMPLE_STEP = 4
 
-_Suspect = tuple[Need, Break]  # a break that needs a witness, with the need that it fails
+_Suspect = tuple[Need, Break]  # a break that needs confirming, with the need that it fails
 _Outcomes = Mapping[Need, NeedResult]  # of one release
 
 
@@ -41,18 +32,20 @@ def judge_releases(history: History, versions: Sequence[str], needs: Sequence[Ne
     outcomes, unreadable = _judge_in_parallel(history, versions, needs)
     breaks = {version: _breaks_in(of_release) for version, of_release in outcomes.items()}
 
-    # Only a class's member or a patched name needs a witness. Any other break stands as it is.
     suspects = {
-        (need, broken) for found in breaks.values() for need, broken in found if need.needs_witness
+        (need, broken)
+        for found in breaks.values()
+        for need, broken in found
+        if need.needs_confirming
     }
-    unwitnessed = _without_witness(suspects, outcomes.values())
-    if unwitnessed:
-        # A narrow range may lie wholly after a removal, so the witness may be outside it.
-        further = _judge_other_releases(history, unwitnessed, already_judged=set(outcomes))
-        unwitnessed = _without_witness(unwitnessed, further)
+    unconfirmed = _unconfirmed(suspects, outcomes.values())
+    if unconfirmed:
+        # A narrow range may lie wholly after a removal, so only a release outside it can confirm.
+        further = _judge_other_releases(history, unconfirmed, already_judged=set(outcomes))
+        unconfirmed = _unconfirmed(unconfirmed, further)
 
     confirmed = {
-        version: [suspect for suspect in found if suspect not in unwitnessed]
+        version: [suspect for suspect in found if suspect not in unconfirmed]
         for version, found in breaks.items()
     }
     return Judgement(confirmed, unreadable)
@@ -62,11 +55,10 @@ def _breaks_in(outcomes: _Outcomes) -> list[tuple[Need, Break]]:
     return [(need, broken) for need, outcome in outcomes.items() for broken in outcome.breaks]
 
 
-def _without_witness(suspects: set[_Suspect], releases: Iterable[_Outcomes]) -> set[_Suspect]:
-    """Return the suspects for which none of these releases is a witness."""
+def _unconfirmed(suspects: set[_Suspect], releases: Iterable[_Outcomes]) -> set[_Suspect]:
     for outcomes in releases:
         suspects = {
-            (need, broken) for need, broken in suspects if not outcomes[need].is_witness_for(broken)
+            (need, broken) for need, broken in suspects if not outcomes[need].confirms(broken)
         }
     return suspects
 
@@ -76,7 +68,7 @@ def _judge_other_releases(
 ) -> Iterable[_Outcomes]:
     """Hold the suspects' needs against a sample of the recent releases, downloading those."""
     recent = history.minors()
-    sample = dict.fromkeys([*recent[::_WITNESS_STEP], recent[-1]])
+    sample = dict.fromkeys([*recent[::_SAMPLE_STEP], recent[-1]])
     others = [version for version in sample if version not in already_judged]
     failures = history.fetch(others)
     downloaded = [version for version in others if version not in failures]

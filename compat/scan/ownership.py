@@ -1,16 +1,8 @@
 """Tells the scanned code's own names from the library's, and makes a `Need` of each of the latter.
 
 `self.use_apex` in a subclass of `Trainer` needs the library only if the project does not set that
-attribute itself. To tell, names are followed through the project's own modules and classes.
-
-A *target* is a module and a path inside it, such as `transformers:Trainer`. A *lineage* is a class
-followed by its ancestors. Here only the project's classes are `Found` in one: it ends in an
-`Unknown` wherever it leaves the project.
-
-A `Need` is one thing that the code relies on in the library: its kind, then either a target, or a
-member's name with the classes that should provide it. A `Reference` is a variable for a module,
-class or function, and an `Instance` is one for an object. A `Call` is the arguments that are
-passed.
+attribute itself. To tell, names are followed through the project's own modules and classes. An
+ancestor from outside the project is an `Unknown`.
 """
 
 import ast
@@ -135,7 +127,6 @@ class Ownership:
         target = self._library_target(used.target)
         if target is None:
             return self._need_for_construction(used.target, call) if call else None
-        # The start of the target that an import statement gave, and that is judged there.
         imported = self._library_target(used.imported) or ""
         return Need(kind, target, imported=imported, call=call, signature=signature)
 
@@ -156,14 +147,14 @@ class Ownership:
         if own_fields:
             # A dataclass adds parameters, so only the remaining keywords are the library's.
             keywords = tuple(keyword for keyword in call.keywords if keyword not in own_fields)
-            call = Call(keywords=keywords, more=True)  # `more`: the other arguments are not known
+            call = Call(keywords=keywords, more=True)
         return Need(UseKind.CALL, "__init__", bases, call=call)
 
     def need_for_member(self, instance: Instance, name: str, call: Call | None) -> Need | None:
         """Return the need of `instance.name`, which is called if `call` is given."""
         if name in self._attributes_set or name.startswith("__"):
             return None
-        if instance.is_self:  # the `self` in a method of one of the project's classes
+        if instance.is_self:
             if name in self._provided_by_subclasses.get(instance.target, ()):
                 return None
             return self._need_for_inherited(self._own_classes[instance.target].lineage, name, call)
@@ -180,7 +171,6 @@ class Ownership:
 
     def _need_for_inherited(self, lineage: Lineage, name: str, call: Call | None) -> Need | None:
         """Return the need of an attribute that none of the project's classes in a lineage has."""
-        # An `open` class has a `__getattr__` or a metaclass, and so may have any attribute.
         if any(own.open or own.has(name) for own in _definitions(lineage)):
             return None
         bases = self._outside_bases(lineage)
@@ -192,7 +182,6 @@ class Ownership:
         own_classes = _definitions(registered.lineage)
         signature = own_classes[0].members.get(method)
         bases = self._outside_bases(registered.lineage)
-        # `wrappers` are decorators that may change which arguments the method takes.
         if not bases or not isinstance(signature, Signature) or signature.wrappers:
             return None
         # The library's version of an overridden method runs only if `super()` reaches it.

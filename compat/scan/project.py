@@ -1,9 +1,4 @@
-"""Lists and parses the files of the code base that is being scanned.
-
-A `Project` is also a `resolve.Source`, so names can be followed through its own modules in the same
-way as through a release of a library. `has`, `module`, `exporters` and `tops` (the top-level import
-names) are that interface. A file's *summary* is a `Module`: the names that it defines and imports.
-"""
+"""Lists and parses the files of the code base that is being scanned."""
 
 import ast
 import os
@@ -26,7 +21,7 @@ _UNREAD_MODULE = Module(open=True)  # it may have any attribute
 
 @dataclass(frozen=True)
 class SourceFile:
-    """One Python file of the project."""
+    """One Python file or notebook of the project."""
 
     path: Path
     shown: str  # its path as the output gives it
@@ -35,12 +30,10 @@ class SourceFile:
 
     @property
     def is_package(self) -> bool:
-        """Say whether this is an `__init__.py`."""
         return self.path.stem == "__init__"
 
     @property
     def is_notebook(self) -> bool:
-        """Say whether this is a Jupyter notebook."""
         return self.path.suffix.lower() == ".ipynb"
 
     @property
@@ -62,7 +55,6 @@ def python_files(path: Path) -> list[SourceFile]:
 
 
 def _describe_file(path: Path, scanned_folder: Path) -> SourceFile:
-    """Work out the names of one file."""
     relative = path.relative_to(scanned_folder)
     # Dots and colons separate the parts of a name, so a part must hold neither.
     # A notebook keeps its suffix, since a module beside it may have the same name.
@@ -88,8 +80,8 @@ def _module_name(parts: list[str]) -> str:
 class Project:
     """The files of a code base, and what each of them defines once it has been read.
 
-    `library_names` are the library's import names. They never mean a file of the project, even
-    if it has a `transformers.py` of its own.
+    It is a `resolve.Source`, so names can be followed through it as through a release. The import
+    names in `library_names` never mean one of its files, even if it has a `transformers.py`.
     """
 
     def __init__(self, files: list[SourceFile], library_names: frozenset[str]) -> None:

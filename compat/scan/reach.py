@@ -1,9 +1,4 @@
-"""Says how much of a project a break takes down, which is its *reach*.
-
-A *use* is a line that relies on the library. It has the reach `import` if it runs when the
-project's package is imported, `tests` if it lies in a test, and `function` otherwise: it then
-matters only to those who call that function, or run that one module or script.
-"""
+"""Says how much of a project a break takes down: its import, one function, or only its tests."""
 
 from collections.abc import Iterator, Mapping, Set
 from enum import Enum
@@ -19,8 +14,8 @@ _TOOL_SCRIPTS = {"setup.py", "noxfile.py"}
 class Reach(str, Enum):
     """What a break takes down, the worst first. The values appear in the output."""
 
-    IMPORT = "import"
-    FUNCTION = "function"
+    IMPORT = "import"  # the use runs when the project's package is imported
+    FUNCTION = "function"  # it matters only to those who call one function, or run one script
     TESTS = "tests"
 
     @property

@@ -1,12 +1,4 @@
-"""Holds the result of a scan, and the conclusions that follow from it.
-
-A release is *examined* if the code was held against it, and then it is either *clean* or *broken*.
-It is *admitted* if it lies in the range that the project declares, or if none is declared.
-
-A *scan* compares what a code base uses of a library with the source of that library's releases. A
-*break* is a name that a release lacks, or a call that it would refuse. A *guard* is a `try` or a
-version test that protects a use.
-"""
+"""Holds the result of a scan, and the conclusions that follow from it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -86,7 +78,6 @@ class Scan:
 
     @property
     def clean(self) -> tuple[str, ...]:
-        """Return the releases in which nothing is missing."""
         return tuple(clean_releases(self.examined, self.findings, Reach.TESTS))
 
     @property
@@ -115,19 +106,16 @@ class Scan:
 
     @property
     def admitted_and_broken(self) -> list[str]:
-        """Return the broken releases that the project allows to be installed."""
         broken = (version for version in self.examined if version not in self.clean)
         return [version for version in broken if self.admits(version)]
 
     @property
     def findings_in_range(self) -> list[BrokenUse]:
-        """Return the findings that break an admitted release."""
         admitted = set(self.admitted_and_broken)
         return [finding for finding in self.findings if admitted.intersection(finding.broken_in)]
 
     @property
     def findings_outside_range(self) -> list[BrokenUse]:
-        """Return the findings that break only releases which the project rules out."""
         admitted = set(self.admitted_and_broken)
         return [finding for finding in self.findings if admitted.isdisjoint(finding.broken_in)]
 

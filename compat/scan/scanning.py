@@ -1,12 +1,4 @@
-"""Runs a scan: chooses releases, surveys the code base, and holds its needs against each release.
-
-A *minor* is the first two numbers of a version. One release, the newest patch, stands for each.
-
-A *need* is one thing that the code relies on in the library, such as a name or a call. A release
-that fails a need has a *break*, and one with no breaks is *clean*. `History` lists and downloads
-the releases; its *recent* minors are those since about July 2023. The *declared* range is the one
-in the project's own requirements.
-"""
+"""Runs a scan: chooses releases, surveys the code base, and holds its needs against each."""
 
 import os
 from collections.abc import Sequence

@@ -1,10 +1,4 @@
-"""Works out what the variables of scanned code stand for.
-
-A `Scope` maps each variable to a `Reference` (a module, class or function), to an `Instance` of a
-class, or to None if we cannot tell. Keys such as "self.model" stand for attributes. A *target* is a
-module and a path inside it, such as `transformers:Trainer`. A *patch* is a function that the code
-assigns to a class, in place of one of its methods.
-"""
+"""Works out what the variables of scanned code stand for."""
 
 import ast
 import re
@@ -39,11 +33,12 @@ class Instance:
 
 
 Meaning = DottedName | Instance | None
+# None means that we cannot tell. A key such as "self.model" stands for an attribute.
 Scope = dict[str, Meaning]
 
 
 def reference(node: ast.AST, scope: Scope) -> DottedName | None:
-    """Return what a dotted name refers to, if it starts with a variable that is a reference."""
+    """Return what a dotted name refers to, if it starts at a module, class or function."""
     parts = dotted_parts(node)
     start = scope.get(parts[0]) if parts else None
     if not isinstance(start, DottedName):
@@ -110,7 +105,6 @@ def _unknown_variables(tree: ast.AST) -> list[tuple[str, None]]:
 
 
 def _assigned_by(node: ast.stmt, scope: Scope) -> Iterator[tuple[str, Meaning]]:
-    """Yield each variable that an assignment sets, with what it then stands for."""
     for left_side, value in syntax.assignments(node):
         if syntax.is_none(value):
             continue  # `X = None` is the usual fallback of an optional import

@@ -1,11 +1,7 @@
 """Gathers all that a code base needs of one library, and the places that need it.
 
-The files are read twice. The first pass learns what any file may rely on in another: flags that
-hold a version test, and attributes that the project sets. The second finds the uses in each file.
-Last, those uses are dropped that a *guard*, such as a version test, protects from a distance.
-
-A *need* is one thing that the code relies on in the library, such as a name or a call, and a *use*
-is one line that has a need. `Ownership` tells the library's names from the project's own.
+The files are read twice, because one may rely on another for a flag that holds a version test, or
+for an attribute that the project sets.
 """
 
 import ast
@@ -57,7 +53,6 @@ class _SharedNames:
     imported_or_read: set[str] = field(default_factory=set)  # in an import, or after a dot
 
     def add_from(self, tree: ast.Module) -> None:
-        """Add the names of one file."""
         for node in ast.walk(tree):
             if isinstance(node, ast.alias):
                 self.imported_or_read.add(node.name)
@@ -109,7 +104,6 @@ def _unguarded_uses(
     found_by_file: Mapping[SourceFile, FileUses], shared_names: _SharedNames
 ) -> Iterator[tuple[SourceFile, Use]]:
     """Yield the uses that are not protected by a guard somewhere else in the project."""
-    # The names that a guarded patch sets. The code supplies them where the library does not.
     supplied = {symbol_of(target) for found in found_by_file.values() for target in found.supplied}
     for file, found in found_by_file.items():
         if _is_imported_only_under_guard(file, found_by_file):
@@ -117,7 +111,6 @@ def _unguarded_uses(
         for use in found.uses:
             # A function or class that only guarded code calls is guarded too, if no other file
             # can be using it.
-            # The `holder` is the top-level function or class in which the use lies.
             is_local = use.holder not in shared_names.imported_or_read
             if is_local and found.reaches_only_under_guard(use.holder):
                 continue
@@ -128,9 +121,7 @@ def _unguarded_uses(
 def _is_imported_only_under_guard(
     file: SourceFile, found_by_file: Mapping[SourceFile, FileUses]
 ) -> bool:
-    """Say whether the project imports a file, and does so nowhere but under a version test."""
     was_guarded: set[bool] = set()
     for importer in found_by_file.values():
-        # For each import of the file, `reached` has whether it was under a guard.
         was_guarded.update(importer.reached.get(file.module, ()))
     return was_guarded == {True}

@@ -1,14 +1,4 @@
-"""Walks one scanned file, and records each use of the library that no guard protects.
-
-A *guard* is a `try` that catches a break's error, or a test of the library's version or features;
-`guards` recognises them. `scopes` says what each variable stands for, and `Ownership` turns a use
-into a `Need` if it depends on the library. This module keeps track of where in the file we are.
-
-A `Need` is one thing that the code relies on in the library, and a *break* is a release's failure
-to meet it. A *target* is a module and a path inside it, such as `transformers:Trainer.train`. A
-variable stands for a `Reference` (a module, class or function) or an `Instance` of a class. A
-*patch* replaces one of the library's names.
-"""
+"""Walks one scanned file, and records each use of the library that no guard protects."""
 
 import ast
 import builtins
@@ -114,7 +104,6 @@ class _Walker(ast.NodeVisitor):
         self._tried: list[Need] = []  # the needs that a `try` has protected, in the order found
 
     def walk(self, tree: ast.Module) -> None:
-        """Visit the whole file."""
         file = self._file
         self._scope = scopes.of_module(tree, file.module, file.package)
         # `from __future__ import annotations` binds this name.

@@ -26,7 +26,7 @@ def as_folder(path: Path) -> Iterator[Path]:
 def _unpack(path: Path, folder: Path) -> None:
     try:
         with zipfile.ZipFile(path) as wheel:
-            members = [each for each in wheel.infolist() if _is_wanted(each.filename)]
+            members = [member for member in wheel.infolist() if _is_wanted(member.filename)]
             if not any(member.filename.endswith(".py") for member in members):
                 raise InputError(f"{path}: no Python files in this wheel")
             if sum(member.file_size for member in members) > _LARGEST_SOURCE_MB * 2**20:

@@ -1,11 +1,7 @@
 """Opens one release, and answers what its modules hold.
 
-A module is parsed into its *summary* (a `model.Module`) only when that is asked for. Questions
-about the whole release search its text, since parsing all of transformers would take far longer.
-Every answer is kept on disk by a `Memo`. A summary says which names the module defines and imports.
-
-The release's files come from a `Store`, which may fetch each one only when it is read. A *stub* is
-a `.pyi` file, which declares what a compiled module holds.
+A module is parsed only when it is asked for. Questions about the whole release search its text,
+since parsing all of transformers would take far longer. Every answer is kept on disk.
 """
 
 import re
@@ -33,7 +29,7 @@ T = TypeVar("T")
 
 
 def stub_of(module: str) -> str:
-    """Return the name under which `source`, `mentions` and `matches` find a module's stub."""
+    """Return the name under which `source`, `mentions` and `matches` find a module's `.pyi`."""
     return module + _STUB
 
 
@@ -80,7 +76,7 @@ class Archive:
 
     @cached_property
     def _stamps(self) -> dict[str, str]:
-        """Return each module's *stamp*, "FILENAME CHECKSUM-SIZE", which identifies its source.
+        """Return "FILENAME CHECKSUM-SIZE" for each module, which identifies its source.
 
         A compiled module, and a folder with no `__init__.py`, have no source and an empty stamp.
         Stubs and the metadata are here too, under keys with a space in them.
@@ -88,7 +84,6 @@ class Archive:
         return self._memo.for_release("files", self._list_stamps)
 
     def _list_stamps(self) -> dict[str, str]:
-        """Work out the stamps from the table of contents."""
         stamps: dict[str, str] = {}
         for path, checksum, size in self._store.entries():
             stamp = f"{path} {checksum:x}-{size}"
@@ -140,7 +135,7 @@ class Archive:
         return self._memo.for_content(full_key, lambda: compute(self.source(module)))
 
     def module(self, name: str) -> Module:
-        """Return the summary of a module that the release has."""
+        """Return what a module of the release defines and imports."""
         self.consulted.add(name)
         if name not in self._summaries:
             key = f"{name} {self._stamps[name]}"
@@ -148,7 +143,7 @@ class Archive:
         return self._summaries[name]
 
     def _summarise(self, module: str) -> Module:
-        """Parse a module. One that cannot be read is *open*: it may have any attribute."""
+        """Parse a module. One that cannot be read may have any attribute."""
         # Imported late, because a run that finds everything in the memo needs neither.
         from compat.wheels import summary, syntax
 
@@ -220,7 +215,6 @@ class Archive:
         return self._memo.for_release("exports", self._index_exports)
 
     def _index_exports(self) -> dict[str, str]:
-        """Search every module for its exports."""
         exporters: dict[str, str] = {}
         for module, source in _all_sources(self).items():
             if _may_export(module):

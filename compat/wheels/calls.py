@@ -1,11 +1,6 @@
 """Finds how a library calls its own methods, since an override or a patch must accept those calls.
 
-There are three sources: calls on `self`, calls of one layer of a model by another, and the call of
-`forward` by `generate`. The first half of this module reads them from source, for a summary. The
-second half gathers them from the summaries of a class and its ancestors.
-
-A *summary* is a `Class`: the cached record of what one class's body defines and calls. A *target*
-says where something is defined, as in `transformers.trainer:Trainer`.
+They are calls on `self`, calls of one layer by another, and the call of `forward` by `generate`.
 """
 
 import ast
@@ -215,6 +210,5 @@ def _call_by_generate(ancestors: Sequence[tuple[str, Class]]) -> Call | None:
             if path_of(target) not in nearby_names:
                 return None
             keywords = sorted(ancestor.generation_inputs.intersection(forward.keywords))
-            # `more` says that `generate` may pass further arguments, which are not known.
             return Call(keywords=tuple(keywords), more=True)
     return None

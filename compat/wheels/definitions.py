@@ -1,10 +1,4 @@
-"""Reads the source of one function into a `Signature`, and of one class into a `Class`.
-
-Those two are the records that compat keeps of a release, to judge later whether a name exists or a
-call fits. `model.py` explains each of their fields. A *target* says where something is defined, as
-in `transformers.trainer:Trainer`. A definition of None means that the name exists, and no more is
-known. A statement is *conditional* if it may not run, as in an `if`.
-"""
+"""Reads the source of one function into a `Signature`, and of one class into a `Class`."""
 
 import ast
 import re
@@ -62,7 +56,6 @@ def read_function(node: Function, module: str) -> Signature | None:
         any_keyword=parameters.kwarg is not None or drops_unknown_keywords,
         binding=_binding(set(decorators)),
         wrappers=tuple(_decorator_target(wrapper, module) for wrapper in wrappers),
-        # Each string may be a further keyword, as in `@deprecate_kwarg("tokenizer")`.
         words=frozenset(text for wrapper in wrappers for text in syntax.strings_in(wrapper)),
     )
 
@@ -72,7 +65,6 @@ def _names(*parameters: ast.arg) -> tuple[str, ...]:
 
 
 def _required(parameters: ast.arguments) -> tuple[str, ...]:
-    """Return the names of the parameters that have no default."""
     positional = [*parameters.posonlyargs, *parameters.args]
     # The defaults belong to the last of the positional parameters.
     required = positional[: len(positional) - len(parameters.defaults)]
@@ -113,17 +105,16 @@ def read_class(node: ast.ClassDef, module: str) -> Class:
         members=members,
         instance_attributes=frozenset(instance_attributes),
         dataclass_fields=fields if is_dataclass else None,
-        self_calls=calls.self_calls(functions),  # the calls that an override must accept
+        self_calls=calls.self_calls(functions),
         generation_inputs=calls.generation_inputs(methods),  # what `generate` passes to `forward`
         made_up_suffixes=_made_up_suffixes(methods),
-        open=_has_metaclass(node) or "__getattr__" in methods,  # it may have any attribute
+        open=_has_metaclass(node) or "__getattr__" in methods,
         stores_any_keyword=any(map(_stores_any_keyword, methods.values())),
         has_opaque_constructor="__new__" in members or _may_rewrite_constructor(node, methods),
     )
 
 
 def _members(body: list[tuple[ast.stmt, bool]], module: str) -> dict[str, Definition]:
-    """Return the names that the statements of a class body bind."""
     members: dict[str, Definition] = {}
     for node, conditional in body:
         if isinstance(node, Function):

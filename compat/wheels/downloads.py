@@ -1,8 +1,7 @@
 """Brings a release into the cache by the cheapest way that the index allows.
 
-A wheel is read *in place*, by range requests, so that only its table of contents and the wanted
-files are transferred. Where that cannot be done, a wheel or an sdist is downloaded whole, but none
-that is larger than `LARGEST_DOWNLOAD_MB`.
+Range requests transfer only a wheel's table of contents and the wanted files. Without them, a wheel
+or an sdist is downloaded whole, up to `LARGEST_DOWNLOAD_MB`.
 """
 
 from __future__ import annotations

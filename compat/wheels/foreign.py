@@ -1,8 +1,7 @@
 """Knows the attributes of the common base classes that lie outside the package being read.
 
-Nearly every model inherits from `torch.nn.Module`, whose source we do not have. Without a list of
-its attributes, no attribute of a model could ever be called missing. compat/facts/bases.toml has
-those lists. A *target* names a class as "module:path".
+Nearly every model inherits from `torch.nn.Module`, whose source we do not have. Without the list in
+compat/facts/bases.toml, no attribute of a model could ever be called missing.
 """
 
 import abc

@@ -161,7 +161,6 @@ class GuardDetector:
         self._flags -= flags
 
     def _flags_set_by(self, node: ast.stmt) -> list[str]:
-        """Return the flags that one statement defines."""
         if isinstance(node, Function):
             return [node.name] if self._is_predicate(node) else []
         if self._tries_import(node) or (isinstance(node, ast.If) and self.is_guard(node.test)):

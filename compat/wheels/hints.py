@@ -1,10 +1,4 @@
-"""Says where a missing name went or what took its place, and puts a refused call into words.
-
-A *target* is a module and a path inside it, such as `transformers:Trainer.train`. An `Archive` is
-one downloaded release, and a `Resolver` looks targets up in it. A `Rejection` is one reason why
-Python would refuse a call: its kind, and the argument at fault. A *lineage* is a class followed by
-its ancestors.
-"""
+"""Says where a missing name went or what took its place, and puts a refused call into words."""
 
 from difflib import get_close_matches
 
@@ -116,7 +110,6 @@ def _is_of_another_model(module: str, old_module: str) -> bool:
 
 
 def _keywords_of(resolver: NameResolver, target: str) -> list[str]:
-    """Return the keywords that a function, or the constructor of a class, takes."""
     answer = resolver.find(target)
     if not isinstance(answer, Found):
         return []
@@ -127,7 +120,6 @@ def _keywords_of(resolver: NameResolver, target: str) -> list[str]:
 
 
 def _names_in(resolver: NameResolver, target: str) -> list[str]:
-    """Return the names that a module defines, or that a class defines or inherits."""
     owner = resolver.find(target)
     if not isinstance(owner, Found):
         return []

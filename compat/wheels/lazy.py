@@ -1,12 +1,7 @@
 """Recognises the ways in which a module gives names that it does not plainly define.
 
-A *lazy* module imports a name only when it is first asked for. It lists its names in a table, and
-then either defines `__getattr__` or puts a *stand-in* object in its own place in `sys.modules`.
-A *target* is a module and a path inside it, such as `transformers.trainer:Trainer`.
-
-The result is a `Module`. Its `definitions` are the names made in it, with None where no more is
-known, and its `references` map imported names to their targets. It is *open* if it may have any
-attribute.
+A lazy module lists its names in a table, and then either defines `__getattr__` or puts a stand-in
+object in its own place in `sys.modules`.
 """
 
 import ast
@@ -91,7 +86,6 @@ def _gathers_exports(stand_in: ast.Call, body: Sequence[ast.stmt]) -> bool:
 
 
 def _listed_in_tables(body: Sequence[ast.stmt], package: str) -> dict[str, str]:
-    """Return the names in a module's table of lazy imports, each with its target."""
     targets: dict[str, str] = {}
     for node in body:
         for submodule, names in _table_rows(node):

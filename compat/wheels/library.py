@@ -1,8 +1,6 @@
 """Lists a package's releases, fetches them on demand, and keeps them in the cache.
 
-A *minor* is the first two numbers of a version. Callers mostly look at one release for each minor:
-its newest patch. Without the index, whatever is in the cache is used. *The index* is the package
-index that pip or uv is set to use.
+Without the package index, whatever is in the cache is used.
 """
 
 from __future__ import annotations
@@ -65,7 +63,7 @@ def prune() -> None:
 
 
 class Connection:
-    """The way to the index. It is made when first needed, and several histories may share it."""
+    """A connection to the package index, made when first needed. Histories may share one."""
 
     def __init__(self, *, offline: bool = False) -> None:
         self.is_offline = offline
@@ -86,7 +84,6 @@ class Connection:
 
     @property
     def bytes_received(self) -> int:
-        """Return how much has been downloaded."""
         return self._index.bytes_received if self._index else 0
 
 
@@ -139,15 +136,14 @@ class History:
         return releases
 
     def minors(self, wanted: SpecifierSet | None = None) -> list[str]:
-        """Return the newest patch of each minor in a range, or else of each recent minor."""
+        """Return the newest patch of each minor in a range, or else of each since July 2023."""
         if wanted is None:
             return self._recent_minors()
         chosen = selection.newest_patches(wanted, self.releases)
         if not chosen:
             # As for an installer, a yanked release or a pre-release counts when nothing else fits.
-            chosen = [release for release in self.releases if admits(wanted, str(release.version))][
-                -1:
-            ]
+            fitting = [release for release in self.releases if admits(wanted, str(release.version))]
+            chosen = fitting[-1:]
         return [str(release.version) for release in chosen]
 
     def _recent_minors(self) -> list[str]:
@@ -345,7 +341,6 @@ def _load_listing(file: Path) -> _SavedListing:
 
 
 def _save_listing(file: Path, releases: Sequence[Release]) -> None:
-    """Save a listing for later runs, if the cache can be written."""
     rows = []
     for release in releases:
         day = str(release.published) if release.published else None

@@ -45,7 +45,6 @@ class Memo:
         return f"{self._release_file.name} {self._release_file.stat().st_mtime_ns}"
 
     def _stored(self, key: str, compute: Callable[[], T]) -> T:
-        """Load the value with this key, or else compute and store it."""
         digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:24]
         file = self._folder / digest
         with _LOCKS.setdefault(digest, threading.Lock()):

@@ -1,8 +1,7 @@
 """Describes what a module defines, as far as its source tells.
 
-A *target* names something by its module and its path inside that module, as in
-`transformers.cache_utils:Cache.update`. The target of a module has an empty path: `transformers:`.
-A *symbol* is the same name as a user would write it, with dots only.
+A `target` has the format "module:path", as in `transformers.cache_utils:Cache.update`. The path of
+a module is empty: `transformers:`.
 
 These objects are pickled into the cache. If you change one, raise `READER_VERSION` in `memo.py`.
 """
@@ -123,7 +122,7 @@ class Signature:
 
 @dataclass(frozen=True, slots=True)
 class Class:
-    """What the body of one class defines. What it inherits is found by `resolve.Resolver`."""
+    """What the body of one class defines. What it inherits is found by `NameResolver`."""
 
     # The targets of its bases; None for a base that is computed.
     bases: tuple[str | None, ...] = ()

@@ -1,14 +1,4 @@
-"""Describes what a code base needs of a library, and judges whether one release meets that.
-
-A `Need` is one thing that the code relies on: a name, a call, or a method that it overrides. A
-`Judge` holds it against one release, and returns an `Outcome` with each `Break`. A *target* is a
-module and a path inside it, such as `transformers:Trainer.train`. A *lineage* is a class followed
-by its ancestors.
-
-An `Archive` is the downloaded release. Looking a name up in it gives `Found`, whose `thing` is a
-`Module`, a `Class`, a function's `Signature` or None; `Missing`; or `Unknown`, if the source leaves
-a doubt. A call is *bound* if Python adds `self` or `cls` to its arguments.
-"""
+"""Describes what a code base needs of a library, and judges whether one release meets that."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -62,8 +52,8 @@ class Need:
     subclassed: bool = False  # the object may be of a subclass of its owner
 
     @property
-    def needs_witness(self) -> bool:
-        """Say whether a break counts only if some release, its *witness*, is free of it.
+    def needs_confirming(self) -> bool:
+        """Say whether a break counts only if some release has the name and is free of it.
 
         A member or a patched name that every release lacks was never the library's: the code
         provides it in some way that its source does not show.
@@ -81,7 +71,6 @@ class Break:
 
     @property
     def symbol(self) -> str:
-        """Return the target as a dotted name."""
         return symbol_of(self.target)
 
 
@@ -92,7 +81,7 @@ class NeedResult:
     breaks: tuple[Break, ...] = ()
     found: bool = False  # the name is known to be there, whatever its signature
 
-    def is_witness_for(self, suspected: Break) -> bool:
+    def confirms(self, suspected: Break) -> bool:
         """Say whether this release has the name, and is free of a break that another one has."""
         return self.found and suspected not in self.breaks
 
@@ -102,7 +91,7 @@ _MET = NeedResult(found=True)
 
 
 class Judge:
-    """Holds needs against one release."""
+    """Reads one release without running it, and holds needs against it."""
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
@@ -140,7 +129,6 @@ class Judge:
         owner = resolver.find(owner_of(need.name))
         if need.signature and isinstance(owner, Found) and isinstance(owner.thing, Class):
             ancestors = list(classes(resolver.lineage(owner)))
-            # `as_layer` adds the calls that a model's other layers make to the patched class.
             calls = calls_of_method(name_of(need.name), ancestors, as_layer=True)
             return _judge_replacement(UseKind.PATCH, need.name, need.signature, calls)
         if isinstance(answer.thing, Class):
@@ -190,7 +178,6 @@ class Judge:
         self, target: str, callee: object, call: Call | None, *, bound: bool
     ) -> NeedResult:
         """Judge the code's call, if it makes one, of something that the release has."""
-        # This adds the keywords that its decorators take, and gives None if one cannot be read.
         signature = self.resolver.unwrapped(callee) if isinstance(callee, Signature) else None
         if signature is None or call is None:
             return _MET

@@ -1,15 +1,7 @@
 """Follows a name through imports, lazy tables and base classes, to what defines it.
 
-A *target* is a module and a path inside it, such as `transformers:Trainer.train`. Looking one up
-gives `Found`, `Missing` or `Unknown`. Only `Missing` ever becomes a finding, so wherever the source
-leaves any doubt the answer is `Unknown`.
-
-A *lineage* is a class followed by its ancestors, in the order in which Python searches them. An
-ancestor from another package is an `Unknown` in it.
-
-A *summary* is a `Module`: its `definitions`, and its `references`, which map imported names to
-targets. An *open* module or class may have any attribute. A *lazy* module imports names on demand,
-often through a `stand_in` object that takes its place in `sys.modules`.
+Only `Missing` ever becomes a finding, so wherever the source leaves any doubt the answer is
+`Unknown`.
 """
 
 from __future__ import annotations
@@ -42,7 +34,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class Found:
-    """The name exists."""
+    """A name that exists."""
 
     target: str  # where it is defined, after following every import
     thing: Module | Class | Signature | None  # None if no more is known than that it exists
@@ -50,19 +42,20 @@ class Found:
 
 @dataclass(frozen=True)
 class Missing:
-    """The name is certainly not there."""
+    """A name that is certainly not there."""
 
     target: str  # cut off after the first name that is not there
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """The source does not tell whether the name exists."""
+    """A name of which the source does not tell whether it exists."""
 
     target: str | None = None  # given if the name leads into another package
 
 
 Answer: TypeAlias = Found | Missing | Unknown
+# A class and its ancestors, in Python's order of search. One from another package is `Unknown`.
 Lineage: TypeAlias = list[Found | Unknown]
 
 
@@ -91,7 +84,6 @@ class NameResolver:
         return self._answers[target]
 
     def _follow_path(self, target: str) -> Answer:
-        """Find the module of a target, and then each name of its path in turn."""
         module = module_of(target)
         answer = self._find_module(module)
         if isinstance(answer, Missing):
@@ -133,7 +125,6 @@ class NameResolver:
         return Unknown()
 
     def _find_in_module(self, module: str, summary: Module, name: str) -> Answer:
-        """Look a name up among those that a module defines, imports or gathers."""
         target = f"{module}:{name}"
         if name in summary.definitions:
             return Found(target, summary.definitions[name])
@@ -225,8 +216,7 @@ class NameResolver:
                 if name in ancestor.thing.members:
                     return Found(extended(ancestor.target, name), ancestor.thing.members[name])
                 continue
-            # Another package's class. Only a few, such as `nn.Module`, have their attributes
-            # listed.
+            # Of other packages' classes, only a few such as `nn.Module` have listed attributes.
             attributes = foreign.attributes_of(ancestor.target)
             if attributes is None:
                 return Unknown()
@@ -259,7 +249,6 @@ class NameResolver:
 
     def unwrapped(self, signature: Signature) -> Signature | None:
         """Add the keywords that a function's decorators may take; None if one cannot be read."""
-        # `wrappers` are the decorators' targets, and `words` are the strings that they are given.
         words = set(signature.words)
         for wrapper in signature.wrappers:
             decorator = self.find(wrapper)

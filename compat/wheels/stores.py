@@ -1,9 +1,4 @@
-"""Holds the files of one release on this machine: as a whole zip file, or in parts.
-
-A release that is read *in parts* has only its table of contents in the cache at first. Each file is
-fetched from the wheel when it is asked for, and kept under its checksum, so that the releases which
-did not change it share one copy. `Archive` reads either kind through the protocol `Store`.
-"""
+"""Holds the files of one release on this machine: as a whole zip file, or in parts."""
 
 import json
 import threading
@@ -69,7 +64,8 @@ class WholeFile:
 class Parts:
     """A release of which only the files that were asked for are here.
 
-    Without `open_wheel`, no further file can be fetched.
+    Each file is kept under its checksum, so that the releases which did not change it share one
+    copy. Without `open_wheel`, no further file can be fetched.
     """
 
     def __init__(self, path: Path, open_wheel: OpenWheel | None = None) -> None:

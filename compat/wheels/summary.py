@@ -1,12 +1,4 @@
-"""Reads the source of a module into its *summary*: a `Module`, which says what names it gives.
-
-The top-level statements are read in order, as Python would run them. A name ends up either as a
-*definition*, which is made here, or as a *reference* to a target such as `package.module:Class`.
-A statement is *conditional* if it lies in an `if` or a `try`, so that it may not run.
-
-A definition of None means that the name exists, and no more is known. A module is *open* if it may
-have names that its source does not show. `lazy` adds the names that are imported on demand.
-"""
+"""Reads the source of a module into a `Module`, statement by statement as Python would run it."""
 
 import ast
 from dataclasses import replace
@@ -18,7 +10,7 @@ from compat.wheels.syntax import Function, dotted_parts
 
 
 def summarise(tree: ast.Module, name: str, package: str) -> Module:
-    """Return the summary of the module `name`, whose relative imports start at `package`."""
+    """Return what the module `name` defines. Its relative imports start at `package`."""
     namespace = _Namespace(name, package)
     for node, conditional in syntax.statements(tree.body):
         namespace.read(node, conditional)

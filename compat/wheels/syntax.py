@@ -1,7 +1,4 @@
-"""Answers small questions about Python syntax trees, for `compat.wheels` and `compat.scan`.
-
-A *target* is a module and a path inside it, such as `transformers:Trainer.train`.
-"""
+"""Answers small questions about Python syntax trees."""
 
 import ast
 import threading

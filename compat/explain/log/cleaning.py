@@ -1,8 +1,4 @@
-"""Removes from a log what terminals, launchers and loggers have added to it.
-
-The input is any text that a user pasted or piped. The output is the lines as Python printed them:
-with no colour codes, timestamps, rank prefixes or boxes, so that later patterns need not know them.
-"""
+"""Removes the colour codes, timestamps, prefixes and boxes that hide what Python printed."""
 
 import re
 from collections.abc import Iterator

@@ -1,9 +1,4 @@
-"""Locates the exceptions and stack frames in a log.
-
-A *failure* is one exception that the log reports, such as "KeyError: 'label'". Everything is
-located by its offset in the cleaned text. Rules search that text for their patterns, and then ask
-the `Log` which failure and which frames belong to the place that matched.
-"""
+"""Locates the exceptions and stack frames in a log, by their offsets in the cleaned text."""
 
 import re
 from bisect import bisect_right
@@ -119,7 +114,7 @@ class Log:
                 return failure
         return None
 
-    def setting_at(self, offset: int) -> Surroundings:
+    def surroundings_at(self, offset: int) -> Surroundings:
         """Return the kind of text that surrounds an offset."""
         if self.failure_at(offset):
             return Surroundings.EXCEPTION

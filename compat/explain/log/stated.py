@@ -1,11 +1,7 @@
 """Reads the versions and the GPU that a log states, and returns them as a snapshot.
 
-A *snapshot* is the doctor's description of a machine. A bug report may state its parts in a
-*listing*, such as the output of `pip list` or `nvidia-smi`, which the doctor's own parser reads. Or
-it may *mention* them in passing, as in "torch 2.1 on a 4090". A listing is trusted over a mention.
-A GPU's *capability* is its architecture, such as "8.6". `log.flat` is the log on one line.
-`log.without_headlines` leaves out each error's first line, which often names a version that is
-wanted and not the one that is installed.
+A listing, such as that of `pip list` or `nvidia-smi`, is trusted over a mention in passing, such as
+"torch 2.1 on a 4090".
 """
 
 import re
@@ -100,7 +96,6 @@ def snapshot_of(log: Log) -> Snapshot:
 
 
 def _read_listings(log: Log) -> Snapshot:
-    """Return what the log's listings state, or an empty snapshot if it has none."""
     # Cleaning took the left edge of nvidia-smi's table for a prefix, so it is put back.
     lines = [f"| {line}" if line.endswith("|") else line for line in log.lines]
     lines = [line for line in lines if not _ERROR_LINE.match(line)]  # it may name what is wanted
@@ -134,7 +129,6 @@ def _mentioned_versions(log: Log) -> dict[str, str]:
 
 
 def _gpu_that_ran(log: Log, listed: Snapshot) -> tuple[Gpu, ...]:
-    """Return the one GPU that the log most likely ran on, or none."""
     candidates = [gpu for gpu in (*listed.driver.gpus, *_mentioned_gpus(log)) if gpu.capability]
     mention = _CAPABILITY_MENTION.search(log.flat)
     if mention is None:

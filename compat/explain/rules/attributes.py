@@ -1,15 +1,8 @@
 """Diagnoses "'X' object has no attribute 'y'" from the release history of X's library.
 
-If a library defines X, that library is X's *home*, and its releases are asked whether X has y.
-Otherwise X is *foreign*: a subclass in the user's code, or *remote code*, which a model brings
-along from the Hub. Then either the library has begun to read an attribute that X never had, or X
-relies on an attribute of a base class, which is guessed from X's name.
-
-A `Judge` reads one release. A *timeline* gives the *windows* of releases where an answer is yes. A
-timeline *varies* if some releases say no; a window's `before` and `after` are the releases beside
-it, or None at an end of the history. *Landmarks* are a few releases that are cheap to ask first. A
-*target* is a place in a library, as "module:Name". A *clue* is the error's match in the log, with
-its traceback.
+If no library defines X, it is a subclass in the user's code or in a model's remote code. Then
+either the library has begun to read an attribute that X never had, or X relies on an attribute of a
+base class, which is guessed from X's name.
 """
 
 import re
@@ -18,11 +11,12 @@ from functools import partial
 from compat.advice.fix import Fix
 from compat.explain.clues import Clue, Rule
 from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.questions import ReleaseQuestion, trace_of_name
+from compat.explain.questions import ReleaseQuestion, pattern_for_name
 from compat.explain.rules import drift, owners
 from compat.explain.rules.owners import Home
 from compat.explain.timeline import ReleaseAnswers
 from compat.wheels.archive import whole_word
+from compat.wheels.model import module_of
 from compat.wheels.needs import Judge
 from compat.wheels.resolve import Found, classes
 
@@ -34,7 +28,6 @@ _ATTENTION_SUPPORT_FLAG = re.compile("_supports_(sdpa|flash|flex)")
 
 
 def _diagnose_missing_attribute(clue: Clue) -> Diagnosis | None:
-    """Diagnose an attribute that a class, or an instance of it, lacks."""
     class_name = clue.match["quoted_class"] or clue.match["bare_class"]
     attribute = clue.match["attribute"]
     looks_like_class = class_name.lstrip("_")[:1].isupper()
@@ -61,11 +54,10 @@ def _diagnose_missing_attribute(clue: Clue) -> Diagnosis | None:
 
 def _has(home: Home, attribute: str) -> ReleaseQuestion:
     """Return the question whether instances of a library's class have an attribute."""
-    return ReleaseQuestion(partial(_has_attribute, home, attribute), trace_of_name(attribute))
+    return ReleaseQuestion(partial(_has_attribute, home, attribute), pattern_for_name(attribute))
 
 
 def _has_attribute(home: Home, attribute: str, judge: Judge, *, on_instance: bool = True) -> bool:
-    """Say whether one release's class has the attribute."""
     found_class = home.class_in(judge)
     if found_class is None:
         return False
@@ -77,15 +69,12 @@ def _has_attribute(home: Home, attribute: str, judge: Judge, *, on_instance: boo
 def _served_dynamically(found_class: Found, attribute: str, judge: Judge) -> bool:
     """Say whether the class or a base has `__getattr__`, and its module lists the attribute."""
     for target, definition in classes(judge.resolver.lineage(found_class)):
-        module = target.partition(":")[0]
-        # `open` marks a class with a `__getattr__` or a metaclass.
-        if definition.open and judge.archive.mentions(module, f'"{attribute}"'):
+        if definition.open and judge.archive.mentions(module_of(target), f'"{attribute}"'):
             return True
     return False
 
 
 def _diagnose_missing_head(class_name: str) -> Diagnosis:
-    """Diagnose a call of `generate` on a base model, which no release allows."""
     return Diagnosis(
         code="no-head",
         culprit=NOBODY,
@@ -110,14 +99,14 @@ def _diagnose_from_home(
 
 
 def _diagnose_from_guessed_base(clue: Clue, class_name: str, attribute: str) -> Diagnosis | None:
-    """Diagnose a foreign class by the first likely base whose releases differ in the attribute."""
+    """Diagnose a subclass by the first likely base whose releases differ in the attribute."""
     transformers = clue.library("transformers")
     if transformers is None:
         return None
     for target in owners.likely_bases(class_name):
         base = Home(transformers, [target])
         has_attribute = _has(base, attribute)
-        if not transformers.holds_in_a_landmark(has_attribute):
+        if not transformers.holds_in_a_sample(has_attribute):
             continue
         timeline = transformers.timeline(has_attribute)
         if not timeline.varies:
@@ -134,7 +123,6 @@ def _diagnose_from_guessed_base(clue: Clue, class_name: str, attribute: str) -> 
 def _diagnose_added_or_removed(
     clue: Clue, home: Home, timeline: ReleaseAnswers, class_name: str, attribute: str
 ) -> Diagnosis | None:
-    """Diagnose an attribute that the class gained or lost in some release."""
     usage = drift.Usage(f"{home.name}.{attribute}", target=f"{home.targets[0]}.{attribute}")
     diagnosis = drift.diagnose_missing_symbol(clue, home.library, timeline, usage)
     return owners.hedge_if_ambiguous(diagnosis, clue, home.library, timeline, class_name)
@@ -158,7 +146,7 @@ def _diagnose_skipped_initialiser(
 
 def _came_with_the_class(home: Home, timeline: ReleaseAnswers) -> bool:
     """Say whether the library's class has had the attribute for as long as it has existed."""
-    window = timeline.nearest  # the one that the failing code was most likely written for
+    window = timeline.nearest
     if window.before is None or window.after is not None:
         return False
     return home.class_in(home.library.at(window.before)) is None
@@ -186,9 +174,9 @@ def _diagnose_outdated_remote_code(
 
 
 def _diagnose_newly_read_attribute(clue: Clue, class_name: str, attribute: str) -> Diagnosis | None:
-    """Diagnose a library that reads an attribute of a foreign class, if older releases did not."""
+    """Diagnose a library that reads an attribute of another's class, if older releases did not."""
     reader = clue.innermost_caller
-    library = clue.library(reader.module) if reader else None
+    library = clue.library_of(reader)
     if reader is None or library is None:
         return None
 
@@ -218,7 +206,7 @@ def _diagnose_newly_read_attribute(clue: Clue, class_name: str, attribute: str) 
 
 
 def _way_to_provide(class_name: str, attribute: str) -> str:
-    """Say how to give a foreign class the attribute, or how to avoid the code that reads it."""
+    """Say how to give the class the attribute, or how to avoid the code that reads it."""
     code_edit = f"give {class_name} that attribute"
     if "tied_weights" in attribute:
         code_edit = f"have {class_name}.__init__ end with self.post_init()"

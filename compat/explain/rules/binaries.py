@@ -1,13 +1,4 @@
-"""Diagnoses a compiled module that will not load, or that does not fit the code which calls it.
-
-Most of these messages come from the dynamic loader: an undefined symbol, a library that is absent,
-or one that is too old. The usual cause is an *extension*, such as flash-attn, that was built for
-another torch than the installed one. What concerns NVIDIA's libraries goes to `cuda_libraries`.
-
-A *clue* is a pattern's match in a log, with the traceback (`stack`, innermost frame last) and the
-versions that the log states. A `Diagnosis` takes a code, the package to blame, a confidence, the
-cause and the remedy. A rule that `counts_as_warning` may also match outside an exception's message.
-"""
+"""Diagnoses a compiled module that will not load, or that does not fit the code which calls it."""
 
 import re
 from dataclasses import replace
@@ -26,7 +17,6 @@ _FLASH_KERNEL_CALL = re.compile(r"\.(?:varlen_)?[fb]wd\w*\(")
 
 
 def _diagnose_undefined_symbol(clue: Clue) -> Diagnosis:
-    """Diagnose a binary that needs a symbol which the loaded libraries do not have."""
     symbol = clue.match["symbol"]
     if symbol.startswith("iJIT_"):
         cause = "This conda build of torch needs a symbol that MKL 2024.1 removed."
@@ -34,12 +24,11 @@ def _diagnose_undefined_symbol(clue: Clue) -> Diagnosis:
         return Diagnosis("abi-mismatch", "mkl", "high", cause, remedy)
 
     package = extensions.failing_package(clue, _path_before_match(clue))
-    if package == "torch" or cuda_libraries.is_cuda_symbol(symbol):
+    is_cuda_symbol = cuda_libraries.is_cuda_symbol(symbol)
+    if package == "torch" or is_cuda_symbol:
         mixed = cuda_libraries.diagnose_mixed_libraries(clue, symbol)
         # For any other symbol, torch may have been no more than a guess.
-        return (
-            mixed if cuda_libraries.is_cuda_symbol(symbol) else replace(mixed, confidence="medium")
-        )
+        return mixed if is_cuda_symbol else replace(mixed, confidence="medium")
     torch = clue.stated_version("torch") or "the installed one"
     cause = f"{package} was built against another torch than {torch}{_abi_difference(symbol)}."
     return Diagnosis("abi-mismatch", package, "high", cause, extensions.rebuild(clue, package))
@@ -76,7 +65,6 @@ def _diagnose_dll_failure(clue: Clue) -> Diagnosis:
 
 
 def _diagnose_old_system_library(clue: Clue) -> Diagnosis:
-    """Diagnose a binary that was built against a newer glibc or libstdc++ than the system's."""
     package = extensions.failing_package(clue, clue.match["path"] or "")
     needed = clue.match["needed"]
     if needed.startswith("GLIBC_"):

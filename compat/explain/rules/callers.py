@@ -1,12 +1,4 @@
-"""Looks at the other side of a break: the package that calls the library.
-
-When a caller and a library do not fit, either can move. This module finds which releases of the
-caller do without what the library lacks, and what the caller declares that it needs. It then puts
-the smaller of the two moves first.
-
-A *timeline* gives the *windows* of releases in which something holds. The *stated* version of a
-package is the one that the log says is installed.
-"""
+"""Finds the releases of a calling package that fit its library, since either of them can move."""
 
 from dataclasses import dataclass
 
@@ -24,12 +16,10 @@ from compat.facts import table
 from compat.facts.ranges import Window, written
 from compat_harness.versions import admits, within
 
-# Moving one of these replaces gigabytes, and breaks whatever was compiled for it.
-
 
 @dataclass(frozen=True)
-class WayOut:
-    """One way out: a package, and the releases of it that fit the other side."""
+class Move:
+    """An upgrade or a downgrade of one package, to the releases that fit the other."""
 
     library: Library
     specifier: str
@@ -56,21 +46,22 @@ class WayOut:
 
 
 @dataclass(frozen=True)
-class CallersSide:
+class CallerHistory:
     """What the history of the calling package shows."""
 
     sentences: tuple[str, ...] = ()
-    move: WayOut | None = None  # to releases of the caller that do without it
+    move: Move | None = None  # to releases of the caller that do without it
     declared: SpecifierSet | None = None  # the range of the library that the caller requires
     is_violated: bool = False  # the stated library lies outside that range
 
 
-def smaller_first(library_move: WayOut, callers_move: WayOut, *, is_violated: bool) -> bool:
-    """Say whether moving the library is the smaller move.
+def is_library_move_smaller(library_move: Move, callers_move: Move, *, is_violated: bool) -> bool:
+    """Say whether to move the library, and not its caller.
 
     A move that leaves torch alone is smaller than one that does not. Next, a library that is out of
     its caller's declared range should go back into it. Then the nearer release wins.
     """
+    # Moving one of these replaces gigabytes, and breaks whatever was compiled for it.
     is_heavy = [
         move.library.name in table("libraries")["tied_to_torch"]
         for move in (library_move, callers_move)
@@ -84,11 +75,11 @@ def smaller_first(library_move: WayOut, callers_move: WayOut, *, is_violated: bo
 
 def examine_caller(
     clue: Clue, frame: Frame | None, library: Library, reliance: Reliance | None, *, newer: bool
-) -> CallersSide:
+) -> CallerHistory:
     """Read the caller's history. With `newer`, the library is too new for it, and else too old."""
     caller = clue.library_of(frame)
     if frame is None or caller is None or caller.name == library.name:
-        return CallersSide()
+        return CallerHistory()
     try:
         relying = caller.timeline(reliance.question(frame.module)) if reliance else None
         window = _window_that_ran(relying) if relying else None
@@ -96,7 +87,7 @@ def examine_caller(
         declared = caller.optional_requirements(release).get(library.name) or None
     except UnavailableError as error:
         clue.trail.unavailable(error)
-        return CallersSide()
+        return CallerHistory()
 
     sentences = []
     installed = library.stated_text
@@ -108,11 +99,11 @@ def examine_caller(
     if window is None:
         # Where its source does not show the use, one can only hope that it has caught up.
         may_have_caught_up = newer and caller.stated != caller.newest
-        move = WayOut(caller, "", is_upgrade=True) if may_have_caught_up else None
+        move = Move(caller, "", is_upgrade=True) if may_have_caught_up else None
     else:
         sentences.append(_relies_in_words(caller, window))
         move = _move_out_of(caller, window, newer=newer)
-    return CallersSide(tuple(sentences), move, declared, is_violated)
+    return CallerHistory(tuple(sentences), move, declared, is_violated)
 
 
 def _window_that_ran(relying: ReleaseAnswers) -> Window | None:
@@ -139,11 +130,11 @@ def _relies_in_words(caller: Library, window: Window) -> str:
     return f"{caller.name} uses it {fixes.in_words(window)}{still}."
 
 
-def _move_out_of(caller: Library, window: Window, *, newer: bool) -> WayOut | None:
+def _move_out_of(caller: Library, window: Window, *, newer: bool) -> Move | None:
     """Return the move to the caller's releases just after, or just before, a window."""
     if newer:
-        return WayOut(caller, f">={window.after}", is_upgrade=True) if window.after else None
-    return WayOut(caller, f"<{window.since}", is_upgrade=False) if window.before else None
+        return Move(caller, f">={window.after}", is_upgrade=True) if window.after else None
+    return Move(caller, f"<{window.since}", is_upgrade=False) if window.before else None
 
 
 def fitting_range(library: Library, timeline: ReleaseAnswers, declared: SpecifierSet | None) -> str:
@@ -160,7 +151,7 @@ def fitting_range(library: Library, timeline: ReleaseAnswers, declared: Specifie
     return timeline.nearest.specifier
 
 
-def move_to_accept(caller: Library, package: str, version: str) -> WayOut | None:
+def move_to_accept(caller: Library, package: str, version: str) -> Move | None:
     """Return the move to the caller's releases that declare a range with this version in it."""
     declared = caller.requirement_by_release(package)
     accepting = [
@@ -169,4 +160,4 @@ def move_to_accept(caller: Library, package: str, version: str) -> WayOut | None
     if not accepting:
         return None
     is_upgrade = not caller.stated or Version(accepting[-1]) > Version(caller.stated)
-    return WayOut(caller, fixes.specifier_of(accepting, caller.releases), is_upgrade)
+    return Move(caller, fixes.specifier_of(accepting, caller.releases), is_upgrade)

@@ -1,18 +1,8 @@
-"""Diagnoses a `TypeError` about a call's arguments, from the release history of a library.
-
-There are three kinds of such failure:
+"""Diagnoses a `TypeError` about a call's arguments, which is one of three kinds of failure.
 
 - Someone calls a library's function in a way that only some of its releases accept.
 - A library calls someone's override or patch with an argument that it has newly added.
 - The caller and the function are both outside the libraries, so no release is to blame.
-
-The *home* of a class or function is the library that defines that name, and a *target* is its
-place there. A *timeline* gives the releases in which a question is answered yes. A library's
-*landmarks* are a few of its releases, which are cheap to ask first.
-
-A timeline's *windows* are its stretches of yes. It *varies* if some release also says no, and *has
-ended* if a no follows the window that the failing code was written for. A *clue* is the error's
-match in the log, with its traceback. A question is put to a `judge`, which reads one release.
 """
 
 import re
@@ -25,7 +15,7 @@ from compat.explain.log.frames import Frame
 from compat.explain.model import NOBODY, Confidence, Diagnosis
 from compat.explain.questions import ReleaseQuestion, has_word
 from compat.explain.rules import drift, names, owners, signatures
-from compat.explain.rules.callers import WayOut
+from compat.explain.rules.callers import Move
 from compat.explain.rules.owners import Home
 from compat.explain.rules.signatures import RefusedCall
 from compat.explain.timeline import Library, ReleaseAnswers
@@ -40,7 +30,6 @@ _OVERRIDDEN_LIBRARIES = ("transformers", "diffusers", "peft", "trl", "accelerate
 
 
 def _diagnose_refused_call(clue: Clue) -> Diagnosis | None:
-    """Decide which kind of failure a refused call is, and diagnose it."""
     call = RefusedCall.from_clue(clue)
     name = call.class_name or call.function
     if _TORCH_CALLEES.match(name):
@@ -94,7 +83,6 @@ def _diagnose_library_call(clue: Clue, call: RefusedCall, home: Home) -> Diagnos
 def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[ReleaseQuestion]:
     """Return the questions that may tell the releases apart, the most direct first."""
     questions: list[ReleaseQuestion] = []
-    # `declares` goes by the named parameters alone. `accepts` also counts `*args` and `**kwargs`.
     declares = _ask(signatures.declares, call, home.targets)
     # A `**kwargs` that swallows a keyword which no release names has not "added" it.
     if home.library.timeline(declares).windows:
@@ -107,8 +95,7 @@ def _ways_to_accept(clue: Clue, call: RefusedCall, home: Home) -> list[ReleaseQu
 def _ask(
     fits: Callable[[RefusedCall, list[str], Judge], bool], call: RefusedCall, targets: list[str]
 ) -> ReleaseQuestion:
-    """Return the question whether a release's function at one of the targets fits the call."""
-    return ReleaseQuestion(partial(fits, call, targets), call.trace)
+    return ReleaseQuestion(partial(fits, call, targets), call.pattern)
 
 
 def _consumed_on_the_way(clue: Clue, keyword: str, library: Library) -> ReleaseQuestion:
@@ -128,8 +115,7 @@ def _diagnose_override(
 
     `namesake` is a library's class or function with the same name as the one that refused.
     """
-    caller = clue.innermost_caller
-    calling_library = clue.library(caller.module) if caller else None
+    calling_library = clue.library_of(clue.innermost_caller)
     # Whoever makes the call, the classes that get overridden are mostly those of transformers.
     for library in dict.fromkeys(filter(None, [calling_library, clue.library("transformers")])):
         if diagnosis := _diagnose_override_of(clue, call, library, namesake):
@@ -140,14 +126,13 @@ def _diagnose_override(
 def _diagnose_override_of(
     clue: Clue, call: RefusedCall, library: Library, namesake: Home | None
 ) -> Diagnosis | None:
-    """Diagnose an override or a patch of a method of this library."""
     caller = clue.innermost_caller
     frames = _frames_in(clue, library)
     library_made_the_call = caller in frames
 
     for targets in _likely_originals(library, call, frames, namesake):
         declares = _ask(signatures.declares, call, targets)
-        if not library.holds_in_a_landmark(declares):
+        if not library.holds_in_a_sample(declares):
             continue
         if call.is_constructor and not library_made_the_call:
             # The subclass inherits the parameter, or hands it on to its base.
@@ -165,14 +150,14 @@ def _diagnose_override_of(
     return None
 
 
-def _move_of_owner(call: RefusedCall, library: Library, owner: Home | None) -> WayOut | None:
+def _move_of_owner(call: RefusedCall, library: Library, owner: Home | None) -> Move | None:
     """Return the move to the releases in which the package with the override has caught up."""
     if owner is None or owner.library.name == library.name:
         return None
     windows = owner.library.timeline(_ask(signatures.accepts, call, owner.targets)).windows
     if not windows or windows[-1].before is None:
         return None
-    return WayOut(owner.library, windows[-1].specifier, is_upgrade=True)
+    return Move(owner.library, windows[-1].specifier, is_upgrade=True)
 
 
 def _likely_originals(
@@ -189,9 +174,8 @@ def _likely_originals(
 
 
 def _classes_with_method(library: Library, module: str, method: str) -> list[str]:
-    """Return the targets of a module's classes that have a method in some landmark."""
     targets = []
-    for version in library.landmarks:
+    for version in library.samples:
         archive = library.at(version).archive
         if not archive.has(module):
             continue
@@ -222,9 +206,8 @@ def _blame_override(
     library: Library,
     timeline: ReleaseAnswers,
     confidence: Confidence,
-    owners_move: WayOut | None = None,
+    owners_move: Move | None = None,
 ) -> Diagnosis:
-    """Say how the library's call changed, and how the override would have to follow."""
     if call.missing:
         change = f"no longer passes {call.missing} to {call.callee}, which requires it"
         code_edit = f"give {call.missing} a default"
@@ -286,17 +269,16 @@ def _diagnose_fault_in_project(clue: Clue, call: RefusedCall) -> Diagnosis | Non
 
 
 def _involves_ml_packages(clue: Clue) -> bool:
-    """Say whether the log names a machine-learning package, which a user might suspect."""
     in_traceback = [frame.import_name for frame in clue.stack]
     return any(is_ml(name) for name in [*clue.snapshot.packages, *in_traceback])
 
 
 def _transformers_may_know(clue: Clue, keyword: str) -> bool:
-    """Say whether the keyword occurs in transformers, by the two likeliest of its landmarks."""
+    """Say whether the keyword occurs in the two likeliest releases of transformers."""
     transformers = clue.library("transformers")
     if transformers is None:
         return True
-    releases = transformers.landmarks[:2]
+    releases = transformers.samples[:2]
     return any(transformers.at(version).archive.mentioning(keyword) for version in releases)
 
 

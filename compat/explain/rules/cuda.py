@@ -1,14 +1,4 @@
-"""Diagnoses the errors that CUDA code raises when the GPU, its driver or torch does not fit.
-
-A *kernel* is code that was compiled for certain GPUs. torch has its own, and so does an
-*extension*, such as xformers. What a GPU can do is asked of its `Vendor`, and a build of torch
-that would work is found by the doctor's rules.
-
-A *clue* is a pattern's match in a log, with its traceback and a *snapshot*: the versions and the
-GPU that the log states. A GPU's *capability* is its architecture, such as "8.6". A `Diagnosis`
-takes a code, what to blame, a confidence, the cause and the remedy. A rule that `counts_as_warning`
-may also match outside an exception's message.
-"""
+"""Diagnoses the errors that CUDA code raises when the GPU, its driver or torch does not fit."""
 
 import re
 from dataclasses import replace
@@ -55,7 +45,6 @@ def _failing_extension(clue: Clue) -> str | None:
 
 
 def _torch_is_known_to_fit(clue: Clue) -> bool:
-    """Say whether the log shows a build of torch that has kernels for the log's GPU."""
     gpu, torch = clue.gpu, clue.snapshot.torch
     # An `assumption` means that the build was guessed, which proves nothing.
     if gpu is None or not gpu.capability or torch is None or torch.assumption:
@@ -82,7 +71,6 @@ def _diagnose_extension_without_kernels(clue: Clue, extension: str | None) -> Di
 
 
 def _diagnose_cpu_only_torch(clue: Clue) -> Diagnosis:
-    """Diagnose code that asks for CUDA from a build of torch that has none."""
     snapshot = clue.snapshot
     if snapshot.system == "darwin" or clue.log_mentions(_SIGNS_OF_MACOS):
         cause = "The code asks for CUDA, and torch for macOS has none."
@@ -91,7 +79,6 @@ def _diagnose_cpu_only_torch(clue: Clue) -> Diagnosis:
 
     cause = "The installed torch is a CPU-only build"
     if snapshot.system == "windows":
-        # With no packages, this gives the bare command, such as "pip install".
         cause += f", which is what a plain {clue.installer.install([])} gives on Windows"
     # Users often quote just this part of nvidia-smi's table, and it limits the choice of build.
     driver_cuda = _CUDA_OF_NVIDIA_SMI.search(clue.log.flat)
@@ -105,7 +92,6 @@ def _diagnose_cpu_only_torch(clue: Clue) -> Diagnosis:
 
 
 def _diagnose_old_driver(clue: Clue) -> Diagnosis:
-    """Diagnose a driver that cannot run torch's CUDA, and offer to move either of them."""
     snapshot, vendor = clue.snapshot, gpus.vendor_of(clue.gpu)
     cause = f"The {vendor.brand} driver is too old for the CUDA that this torch was built with"
     driver_cuda = _newest_cuda_of_driver(clue)
@@ -182,7 +168,6 @@ def _do_without_flash_attn(clue: Clue) -> Fix:
 
 
 def _diagnose_no_bfloat16(clue: Clue) -> Diagnosis:
-    """Diagnose a GPU that is too old for bfloat16."""
     gpu = clue.gpu
     if gpu and gpus.vendor_of(gpu).has_bfloat16(gpu.capability):
         gpu = None  # the GPU that the log names cannot be the one that failed

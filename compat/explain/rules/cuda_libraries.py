@@ -1,11 +1,7 @@
 """Diagnoses one of NVIDIA's shared libraries that is absent, or is not the expected copy.
 
-`binaries` matches the dynamic loader's messages, and hands over those that concern CUDA. torch's
-wheels bring their own CUDA libraries, as `nvidia-*` packages, and other compiled packages rely on
-those. Only `libcuda` and `libnvidia-ml` come with the driver.
-
-A *clue* is the message's match in a log, with its traceback and the versions that the log states
-(`snapshot`). A `Diagnosis` takes a code, what to blame, a confidence, the cause and the remedy.
+torch's wheels bring their own CUDA libraries, as `nvidia-*` packages, and other compiled packages
+rely on those. Only `libcuda` and `libnvidia-ml` come with the driver.
 """
 
 import re
@@ -111,7 +107,6 @@ def _diagnose_other_cuda(clue: Clue, library: str, package: str) -> Diagnosis:
 
 
 def _diagnose_unnamed_package(library: str) -> Diagnosis:
-    """Diagnose an absent CUDA library, when the log does not show who needs it."""
     cause = f"A compiled package needs {library}, which the installed torch does not bring."
     runtime = _RUNTIME_LIBRARY.match(library)
     if runtime:
@@ -121,7 +116,6 @@ def _diagnose_unnamed_package(library: str) -> Diagnosis:
 
 
 def _why_extension_lacks(clue: Clue, library: str, package: str) -> str:
-    """Say which CUDA the package is built for and, if the log tells, which one torch is for."""
     not_in_torch = f"the installed torch brings no {library}: it is for another CUDA, or for none"
     numbered = _LIBRARY_NUMBERED_LIKE_CUDA.match(library)
     if numbered is None:

@@ -1,10 +1,7 @@
 """Makes a rule of each error message that a traced defect of transformers raises.
 
-A *defect* is a row of `compat/facts/defects.toml`. Its `detail` is a glob for the message, and many
-are too common to tell alone. So the log must also fit the row's releases, models and path.
-
-A *rule* is a pattern, with a function that diagnoses a match. That function gets a *clue*: the
-match, with its traceback and the versions that the log states.
+Many of those messages are too common to tell alone, so the log must also fit the defect's releases,
+models and attention path.
 """
 
 import re
@@ -25,7 +22,7 @@ _MODEL_FOLDER = re.compile(r"transformers\.models\.(?:deprecated\.)?(\w+)")
 
 
 def rules() -> list[Rule]:
-    """Return a rule for each message of each defect that raises."""
+    """Return a rule for each message of each defect that raises. Its `detail` holds globs."""
     return [
         Rule(_GAP.join(map(re.escape, glob.strip("*").split("*"))), partial(_diagnose, defect))
         for defect in all_defects()

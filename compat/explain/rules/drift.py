@@ -1,15 +1,4 @@
-"""Words the diagnosis of a library that changed between releases.
-
-The rules for names, attributes and calls end here, once they have a *timeline*: the *windows* of
-a library's releases in which the failing code would have worked. This module says what changed
-and when, and offers both ways out: moving the library into the nearest window, and moving its
-caller (see `sides`). The *stated* version is the one that the log says is installed.
-
-The *nearest* window is the one that the code was most likely written for. A window runs from
-`first` to `last`; `before` and `after` are the releases beside it, or None at an end of the
-history. `holds_in_stated` says that the code would have worked in the stated version. A *clue* is
-the error's match in the log, with its traceback, whose `callers` run from the innermost frame out.
-"""
+"""Words the diagnosis of a library that changed, with two fixes: to move it, or its caller."""
 
 import re
 from contextlib import suppress
@@ -21,7 +10,7 @@ from compat.explain.clues import REMOTE_CODE, Clue, caller_in_words
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.reliance import Reliance
 from compat.explain.rules import callers, fixes
-from compat.explain.rules.callers import WayOut
+from compat.explain.rules.callers import Move
 from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
 from compat.facts.public_names import well_known
@@ -62,7 +51,7 @@ def diagnose_stale_override(
     change: str,
     code_edit: str,
     confidence: Confidence,
-    owners_move: WayOut | None = None,
+    owners_move: Move | None = None,
 ) -> Diagnosis:
     """Diagnose someone else's subclass or patch, which has fallen behind the library.
 
@@ -77,23 +66,25 @@ def diagnose_stale_override(
         cause += f" {fixes.contradiction(library.name, timeline.stated)}"
         confidence = "medium"
     if owners_move:
-        library_move = WayOut(library, window.specifier, is_upgrade=window.after is None)
+        library_move = Move(library, window.specifier, is_upgrade=window.after is None)
         diagnosis = Diagnosis("override-drift", library.name, confidence, cause, library_move.fix())
-        return with_other_way(diagnosis, library_move, owners_move)
+        return with_alternative(diagnosis, library_move, owners_move)
     owner = REMOTE_CODE if clue.involves_remote_code else "the package that has this class"
     advice = f"Or {code_edit}; a newer version of {owner} may do that already."
     remedy = fixes.move_into(library.name, window.specifier, advice)
     return Diagnosis("override-drift", library.name, confidence, cause, remedy)
 
 
-def with_other_way(
-    diagnosis: Diagnosis, library_move: WayOut, other: WayOut | None, *, is_violated: bool = False
+def with_alternative(
+    diagnosis: Diagnosis, library_move: Move, other: Move | None, *, is_violated: bool = False
 ) -> Diagnosis:
     """Add the move of the other side to a diagnosis whose remedy is the library's move."""
     if other is None:
         return diagnosis
     # A bare upgrade is only a hope, so it never comes first.
-    if not other.specifier or callers.smaller_first(library_move, other, is_violated=is_violated):
+    if not other.specifier or callers.is_library_move_smaller(
+        library_move, other, is_violated=is_violated
+    ):
         return replace(diagnosis, alternative=other.fix())
     return replace(diagnosis, remedy=other.fix(), alternative=diagnosis.remedy)
 
@@ -105,9 +96,9 @@ def diagnose_missing_symbol(
     frame = clue.caller_outside(library.import_name)
     caller = caller_in_words(frame)
     is_removed = _is_removed(timeline)
-    side = callers.examine_caller(clue, frame, library, usage.reliance, newer=is_removed)
-    specifier = callers.fitting_range(library, timeline, side.declared)
-    library_move = WayOut(library, specifier, is_upgrade=not is_removed)
+    history = callers.examine_caller(clue, frame, library, usage.reliance, newer=is_removed)
+    specifier = callers.fitting_range(library, timeline, history.declared)
+    library_move = Move(library, specifier, is_upgrade=not is_removed)
     advice = _advice(library, timeline, usage, caller)
     remedy = library_move.fix(advice)
     if _is_on_either_side(timeline):  # so it is not known which way the move goes
@@ -117,8 +108,8 @@ def diagnose_missing_symbol(
     diagnosis = Diagnosis(
         code=f"{kind}-removed" if is_removed else f"{kind}-too-new",
         culprit=library.name,
-        confidence="high" if _is_borne_out(timeline, side) else "medium",
-        cause=" ".join([*_cause(library, timeline, usage, caller), *side.sentences]),
+        confidence="high" if _is_borne_out(timeline, history) else "medium",
+        cause=" ".join([*_cause(library, timeline, usage, caller), *history.sentences]),
         remedy=remedy,
     )
     if not is_removed and re.search(r"\._\w+$", path_of(usage.target)):
@@ -129,29 +120,31 @@ def diagnose_missing_symbol(
             f"Not read: {timeline.unread} of the releases of {library.name}. Each is taken to be "
             "like its neighbours."
         )
-    if side.move and not is_removed and _doctor_would_move(caller, keeping=library.name):
-        first, second = side.move.fix(), diagnosis.remedy
+    if history.move and not is_removed and _doctor_would_move(caller, keeping=library.name):
+        first, second = history.move.fix(), diagnosis.remedy
         return replace(diagnosis, culprit=caller, remedy=first, alternative=second)
-    return with_other_way(diagnosis, library_move, side.move, is_violated=side.is_violated)
+    return with_alternative(diagnosis, library_move, history.move, is_violated=history.is_violated)
 
 
-def diagnose_from_callers_side(clue: Clue, library: Library, usage: Usage) -> Diagnosis | None:
+def diagnose_from_caller(clue: Clue, library: Library, usage: Usage) -> Diagnosis | None:
     """Diagnose a name that the library's source says nothing of, and that its caller gave up."""
     frame = clue.caller_outside(library.import_name)
-    side = callers.examine_caller(clue, frame, library, usage.reliance, newer=True)
-    if side.move is None or not side.move.specifier:
+    history = callers.examine_caller(clue, frame, library, usage.reliance, newer=True)
+    if history.move is None or not history.move.specifier:
         return None
-    cause = f"The installed {library.name} lacks {usage.description}. {' '.join(side.sentences)}"
+    cause = f"The installed {library.name} lacks {usage.description}. {' '.join(history.sentences)}"
     going_back = Fix(words=f"Go back to the {library.name} of that time.")
-    return Diagnosis("symbol-removed", library.name, "medium", cause, side.move.fix(), going_back)
+    return Diagnosis(
+        "symbol-removed", library.name, "medium", cause, history.move.fix(), going_back
+    )
 
 
-def _is_borne_out(timeline: ReleaseAnswers, side: callers.CallersSide) -> bool:
-    """Say whether the stated version, or else the history alone, leaves one reading."""
+def _is_borne_out(timeline: ReleaseAnswers, history: callers.CallerHistory) -> bool:
+    """Say whether the stated version, or else the release history alone, leaves one reading."""
     if timeline.stated:
         return not timeline.holds_in_stated
     is_only_added = len(timeline.windows) == 1 and timeline.nearest.after is None
-    return is_only_added or (bool(side.sentences) and not _is_on_either_side(timeline))
+    return is_only_added or (bool(history.sentences) and not _is_on_either_side(timeline))
 
 
 def _is_on_either_side(timeline: ReleaseAnswers) -> bool:
@@ -170,7 +163,6 @@ def _is_removed(timeline: ReleaseAnswers) -> bool:
 
 
 def _cause(library: Library, timeline: ReleaseAnswers, usage: Usage, caller: str) -> list[str]:
-    """Say who uses the symbol, which releases have it, and how the installed one relates."""
     # A distribution's name keeps its case at the start of a sentence.
     subject = caller.capitalize() if caller.startswith("the ") else caller
     sentences = [f"{subject} uses {usage.description}, which {library.name} {_change(timeline)}."]

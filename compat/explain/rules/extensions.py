@@ -1,8 +1,6 @@
 """Works out whose compiled module failed to load, and how to rebuild it.
 
-An *extension* is a package with compiled code that links against torch, such as flash-attn. It
-works only with the torch that it was built for. The rules in `binaries` and `cuda_libraries` share
-this module. A *clue* is an error's match in a log, with its traceback and the log's versions.
+Compiled code that links against torch works only with the torch that it was built for.
 """
 
 import re
@@ -42,7 +40,7 @@ def _package_of_path(path: str) -> str | None:
 
 def _package_in_traceback(clue: Clue) -> str | None:
     """Return the innermost installed package, or flash-attn if that package was importing it."""
-    for frame in clue.callers:  # the innermost first
+    for frame in clue.callers:
         if frame.import_name:  # only an installed package's frame has one
             return "flash-attn" if _IMPORTS_FLASH_ATTN.search(frame.code) else frame.distribution
     return None

@@ -1,9 +1,4 @@
-"""Judges an error that no rule knows by who was involved in it, and not by what it says.
-
-The packages in the traceback may have versions that one of them declares wrong. Or the failing
-code came with a model, and was written for one release of transformers. The *stated* version of a
-package is the one that the log says is installed.
-"""
+"""Judges an error that no rule knows by who was involved in it, and not by what it says."""
 
 import re
 
@@ -11,7 +6,7 @@ from compat.advice.fix import Fix
 from compat.explain.clues import Clue
 from compat.explain.model import Diagnosis
 from compat.explain.rules import callers, drift, fixes
-from compat.explain.rules.callers import WayOut
+from compat.explain.rules.callers import Move
 from compat.explain.timeline import Library
 from compat.facts.ranges import written
 from compat_harness.versions import admits
@@ -57,9 +52,9 @@ def _blame_violation(clue: Clue, holder: Library, package: str, wanted: str) -> 
     library = clue.library_named(package)
     if library is None:
         return diagnosis
-    own = WayOut(library, wanted, is_upgrade="<" not in wanted)
+    own = Move(library, wanted, is_upgrade="<" not in wanted)
     other = callers.move_to_accept(holder, package, installed)
-    return drift.with_other_way(diagnosis, own, other, is_violated=True)
+    return drift.with_alternative(diagnosis, own, other, is_violated=True)
 
 
 def diagnose_remote_code(clue: Clue) -> Diagnosis | None:

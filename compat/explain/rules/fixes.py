@@ -1,9 +1,4 @@
-"""Makes the fixes that move one package, and words the runs of releases that they move into.
-
-A *window* is a run of releases from `first` to `last`. `before` and `after` are the releases beside
-it, or None at an end of the history. The *stated* version is the one that the log says is
-installed.
-"""
+"""Makes the fixes that move one package, and words the runs of releases that they move into."""
 
 from collections.abc import Sequence
 

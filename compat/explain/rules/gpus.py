@@ -1,10 +1,4 @@
-"""Describes the GPU that a log names, and finds a build of torch that suits it.
-
-The rules in `cuda`, `skew` and `messages` share this module. A *snapshot* holds the versions and
-the GPU that the log states. A GPU's *capability* is its vendor's name for its architecture, and
-only that `Vendor` knows what a capability allows. A `Diagnosis` takes a code, what to blame, a
-confidence, the cause and the remedy.
-"""
+"""Describes the GPU that a log names, and finds a build of torch that suits it."""
 
 from dataclasses import replace
 

@@ -1,11 +1,4 @@
-"""Makes a rule of each row in `compat/facts/messages.toml`.
-
-A row is an error message whose cause and fix need no reasoning: the row's texts are filled in with
-what its pattern matched. The top of that file describes the keys.
-
-A *rule* is a pattern, with a function that diagnoses a match. That function gets a *clue*: the
-match, with the rest of the log and the GPU that it names.
-"""
+"""Makes a rule of each row in `compat/facts/messages.toml`, whose header describes the keys."""
 
 import re
 from collections.abc import Mapping
@@ -36,7 +29,7 @@ def rules() -> list[Rule]:
 
 
 def _diagnose(row: Row, clue: Clue) -> Diagnosis | None:
-    if "beside" in row and not clue.log_mentions(row["beside"]):  # a second pattern to find
+    if "beside" in row and not clue.log_mentions(row["beside"]):
         return None
     diagnosis = fill_in(row, _placeholders(clue))
     is_doubtful = diagnosis.confidence == "high" and not _is_borne_out(diagnosis, clue)
@@ -56,7 +49,6 @@ def _is_borne_out(diagnosis: Diagnosis, clue: Clue) -> bool:
 
 
 def _placeholders(clue: Clue) -> dict[str, str]:
-    """Return the values that a row's texts may use."""
     values = clue.match.groupdict(default="")
     if "package" in values:
         values["package"] = distribution_of(values["package"])

@@ -1,12 +1,6 @@
 """Diagnoses a model that the installed transformers does not know, or will not load as asked.
 
-A *model type* is the `model_type` of a config, such as "llama". An *attention path* is a value of
-`attn_implementation`, which a model's class allows by a *flag*: "sdpa", "flash" or "flex". The
-shipped table `model_support` has the types and flags of every release, so nothing is downloaded.
-
-A *clue* is a pattern's match in a log, with its traceback (`stack`) and the versions that the log
-*states*. A `Diagnosis` takes a code, the package to blame, a confidence, the cause and the remedy.
-`moves.move_into` makes the remedy that installs a package within a range.
+The shipped table `model_support` covers every release, so nothing is downloaded.
 """
 
 import re
@@ -23,6 +17,7 @@ from compat_harness.versions import minor, release
 _CLASS_ROLE = re.compile(
     r"(vision|text|audio)?(model|for\w+|pretrainedmodel|lmheadmodel|encoder|decoder|transformer)"
 )
+# The flags by which `model_support` says that a model allows an attention path.
 _PATH_OF_FLAG = {"flash": "flash_attention_2", "flex": "flex_attention", "sdpa": "sdpa"}
 _CLASS_ATTRIBUTE_OF_FLAG = {
     "flash": "_supports_flash_attn (_supports_flash_attn_2 before 4.54)",
@@ -52,7 +47,6 @@ def _diagnose_key_error(clue: Clue) -> Diagnosis | None:
 
 
 def _diagnose_unknown_type(clue: Clue) -> Diagnosis:
-    """Diagnose a checkpoint whose model type the installed transformers does not have."""
     model_type = clue.match["type"]
     having = _releases_with(model_type)
     if not having:
@@ -105,7 +99,6 @@ def _diagnose_type_registered_twice(clue: Clue) -> Diagnosis | None:
 
 
 def _diagnose_refused_path(clue: Clue) -> Diagnosis:
-    """Diagnose a model class that does not allow the attention path which was asked for."""
     class_name, flag = clue.match["model"], _flag_named_in(clue.match["path"])
     model_type = _model_type_of(class_name)
     if model_type is None:
@@ -156,7 +149,6 @@ def _would_upgrade_help(clue: Clue, flag: str, first_allowing: str) -> bool:
 def _diagnose_path_added_later(
     clue: Clue, class_name: str, flag: str, first_allowing: str
 ) -> Diagnosis:
-    """Diagnose a model that got the path only in a later release."""
     path = _PATH_OF_FLAG[flag]
     cause = f"transformers gives {class_name} the {path} path only from {minor(first_allowing)}."
     advice = f"Or {_USE_EAGER}."
@@ -183,7 +175,6 @@ def _diagnose_wrapper(clue: Clue, class_name: str, flag: str) -> Diagnosis:
 
 
 def _diagnose_new_rope_scaling(clue: Clue) -> Diagnosis:
-    """Diagnose a config whose `rope_scaling` is of a kind that this transformers cannot read."""
     since_by_kind: dict[str, str] = table("models")["rope_types"]
     named = [since for kind, since in since_by_kind.items() if clue.log_mentions(f"'{kind}'")]
     since = named[0] if named else min(since_by_kind.values(), key=release)

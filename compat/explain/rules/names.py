@@ -1,14 +1,7 @@
 """Diagnoses a module, or a name in a module, that cannot be imported.
 
-The answer comes from a *timeline*: the *windows* of a library's releases that have the name. Where
-the history cannot be had, or does not show what compiled code defines, it comes from the table
-`present_in` in `compat/facts/libraries.toml`. A misspelling is ruled out as well, and `shadows`
-rules out a file or folder of the user's that hides the library.
-
-A *clue* is the error's match in a log, with its traceback (`stack`). A *target* is a place in a
-library, as "module:name", and its *symbol* is the same with dots only. A `judge` reads one release
-without running it. A `Diagnosis` takes a code, the package to blame, a confidence, the cause and
-the remedy.
+Where the release history cannot be had, or does not show what compiled code defines, the answer
+comes from `present_in` in `compat/facts/libraries.toml`.
 """
 
 import re
@@ -21,7 +14,7 @@ from compat.errors import UnavailableError
 from compat.explain.clues import OWN_CODE, Clue, Rule, caller_in_words
 from compat.explain.distributions import distribution_of
 from compat.explain.model import NOBODY, Diagnosis
-from compat.explain.questions import ReleaseQuestion, has_text, trace_of_name
+from compat.explain.questions import ReleaseQuestion, has_text, pattern_for_name
 from compat.explain.rules import drift, fixes, owners, shadows
 from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
@@ -34,7 +27,7 @@ from compat_harness.versions import public, within
 
 _MISSPELLING_SIMILARITY = 0.93  # about one wrong letter in a long name
 _DIGITS = re.compile(r"\d+")
-_NOTHING = "(?!)"  # the trace of a module, whose presence alone counts
+_NOTHING = "(?!)"  # the pattern for a module, whose presence alone counts
 
 
 def _diagnose_missing_name(clue: Clue) -> Diagnosis | None:
@@ -60,12 +53,12 @@ def _diagnose_missing_name(clue: Clue) -> Diagnosis | None:
     usage = drift.Usage(symbol, f"{module}:{name}")
     if _is_imported_by_its_own_package(clue, library) and timeline.windows:
         return _diagnose_mixed_install(clue, library, timeline, symbol)
-    if timeline.varies:  # some releases have it, and others do not
+    if timeline.varies:
         if timeline.holds_in_stated and (hidden := shadows.diagnose_folder(clue, import_name)):
             return hidden
         if timeline.holds_in_stated and timeline.nearest.after is None:
             # The source may name it under a condition, and then the caller's history says more.
-            by_caller = drift.diagnose_from_callers_side(clue, library, usage)
+            by_caller = drift.diagnose_from_caller(clue, library, usage)
             return by_caller or drift.diagnose_missing_symbol(clue, library, timeline, usage)
         return drift.diagnose_missing_symbol(clue, library, timeline, usage)
     if from_table:
@@ -73,7 +66,7 @@ def _diagnose_missing_name(clue: Clue) -> Diagnosis | None:
     owners.record_no_change(clue, library, timeline, symbol)
     if timeline.windows:  # all of them have it, or may have it
         hidden = shadows.diagnose_folder(clue, import_name)
-        return hidden or drift.diagnose_from_callers_side(clue, library, usage)
+        return hidden or drift.diagnose_from_caller(clue, library, usage)
     correction = _suggest_correction(library, module, name)
     if correction:
         cause = f"No release of {library.name} from {timeline.oldest} on has {symbol}."
@@ -88,8 +81,8 @@ def _timeline_of(library: Library, module: str, name: str) -> ReleaseAnswers:
     some release lacks this one, so next only a name that is written down counts.
     """
     target = f"{module}:{name}"
-    trace = trace_of_name(name) if name else _NOTHING
-    timeline = library.timeline(ReleaseQuestion(partial(_may_have, target), trace, (module,)))
+    pattern = pattern_for_name(name) if name else _NOTHING
+    timeline = library.timeline(ReleaseQuestion(partial(_may_have, target), pattern, (module,)))
     if not timeline.windows or not name:
         return timeline
     if timeline.varies and _is_written_down(library.at(timeline.windows[-1].last), module, name):
@@ -97,10 +90,10 @@ def _timeline_of(library: Library, module: str, name: str) -> ReleaseAnswers:
     stubs = (stub_of(module), stub_of(f"{module}._C"), stub_of(f"{module}._C._VariableFunctions"))
     declared = rf"\n(?:def |class )?{re.escape(name)}\b"
     for question in (
-        ReleaseQuestion(partial(_binds, module, name), trace, (module,)),
+        ReleaseQuestion(partial(_binds, module, name), pattern, (module,)),
         has_text(declared, *stubs),
     ):
-        if library.holds_in_a_landmark(question):
+        if library.holds_in_a_sample(question):
             stricter = library.timeline(question)
             if stricter.varies and not stricter.holds_in_stated:
                 return stricter
@@ -163,7 +156,6 @@ def _diagnose_mixed_install(
 
 
 def _diagnose_unknown_symbol(library: Library, timeline: ReleaseAnswers, symbol: str) -> Diagnosis:
-    """Diagnose a name that no release has, and that is no misspelling of one."""
     return Diagnosis(
         code="symbol-unknown",
         culprit=library.name,
@@ -202,7 +194,6 @@ def _existing_names(library: Library, module: str, name: str) -> list[str]:
     if not name:
         return list(archive.modules)
     content = archive.module(module) if archive.has(module) else Module()
-    # What the module defines, what it imports, and what any module of the release exports.
     return [
         *content.definitions,
         *content.references,
@@ -211,7 +202,6 @@ def _existing_names(library: Library, module: str, name: str) -> list[str]:
 
 
 def _lead_without_history(clue: Clue, module: str, description: str) -> Diagnosis | None:
-    """Give a lead for a name that is missing from a package whose history may not be read."""
     package = distribution_of(module)
     caller = caller_in_words(clue.caller_outside(module.partition(".")[0]))
     # In the user's own code it is as likely a slip of the pen.

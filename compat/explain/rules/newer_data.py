@@ -1,8 +1,7 @@
 """Diagnoses a value that the installed release does not know, and that another release does.
 
 Data, configs and checkpoints name their parts, such as a feature's type. A file that a newer
-release wrote then fails with that name in quotes. The *stated* version is the one that the log says
-is installed, and a *timeline* gives the *windows* of releases in which something holds.
+release wrote then fails with that name in quotes.
 """
 
 import re
@@ -23,11 +22,10 @@ _MOST_MODULES = 2  # of the traceback's innermost
 def _diagnose_unknown_value(clue: Clue) -> Diagnosis | None:
     """Diagnose a name that the raising modules have only in later releases."""
     quoted = _QUOTED_NAME.search(clue.message)
-    frame = clue.innermost_caller
-    library = clue.library_of(frame)
+    library = clue.library_of(clue.innermost_caller)
     if quoted is None or library is None:
         return None
-    own = [each.module for each in clue.callers if each.import_name == library.import_name]
+    own = [caller.module for caller in clue.callers if caller.import_name == library.import_name]
     value = re.escape(quoted[1])
     modules = list(dict.fromkeys(own))[:_MOST_MODULES]
     question = has_text(rf"""["']{value}["']|class {value}\b""", *modules)

@@ -1,12 +1,6 @@
 """Works out which library defines a class or a function that a message names.
 
-Python says "'Trainer' object has no attribute ...", and leaves out the module. The rules for
-attributes and calls ask here where such a name lives, before they read its history.
-
-A *target* is a place in a library, written "module:Name". A `Judge` reads one release, and a
-library's *landmarks* are a few releases spread over its history. A *clue* is the error's match in a
-log, with its traceback. A *timeline* gives the releases in which the failing code would have
-worked.
+Python says "'Trainer' object has no attribute ...", and leaves out the module.
 """
 
 import re
@@ -20,7 +14,7 @@ from compat.explain.model import Diagnosis
 from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
 from compat.machine.packages import is_ml
-from compat.wheels.model import Class, module_of
+from compat.wheels.model import Class, module_of, path_of
 from compat.wheels.needs import Judge
 from compat.wheels.resolve import Found
 
@@ -53,8 +47,7 @@ class Home:
 
     @property
     def name(self) -> str:
-        """Return the name of the class or function."""
-        return self.targets[0].partition(":")[2]
+        return path_of(self.targets[0])
 
     def class_in(self, judge: Judge) -> Found | None:
         """Return the class as one release defines it, or None if that release has none."""
@@ -88,7 +81,6 @@ def locate(clue: Clue, name: str) -> Home | None:
 
 
 def _likely_libraries(clue: Clue, name: str) -> list[Library]:
-    """Return the libraries that may define a name, the likeliest first."""
     in_traceback = list(dict.fromkeys(frame.import_name for frame in clue.callers if frame.module))
     modules = {frame.import_name: frame.module for frame in clue.callers}
     innermost = [modules[top] for top in in_traceback[:_MOST_FROM_TRACEBACK]]
@@ -121,12 +113,12 @@ def _imported_by_caller(clue: Clue, name: str) -> list[str]:
             return None
         return module_of(judge.archive.module(frame.module).references.get(first_name, ""))
 
-    return caller.in_landmarks(origin)
+    return caller.find_in_samples(origin)
 
 
 def _exported_targets(clue: Clue, library: Library, name: str) -> list[str]:
-    """Return the target, if some landmark offers the name at the top of the package."""
-    return library.in_landmarks(partial(_target_in, [library.import_name], name))
+    """Return the target, if some sample release offers the name at the top of the package."""
+    return library.find_in_samples(partial(_target_in, [library.import_name], name))
 
 
 def _targets_near_traceback(clue: Clue, library: Library, name: str) -> list[str]:
@@ -134,14 +126,14 @@ def _targets_near_traceback(clue: Clue, library: Library, name: str) -> list[str
     shown = [frame.module for frame in clue.callers][:_MOST_FROM_TRACEBACK]
     modules = [*_imported_by_caller(clue, name), *shown]
     own = [module for module in modules if module.partition(".")[0] == library.import_name]
-    return library.in_landmarks(partial(_target_in, own, name)) if own else []
+    return library.find_in_samples(partial(_target_in, own, name)) if own else []
 
 
 def _internal_targets(clue: Clue, library: Library, name: str) -> list[str]:
-    """Search all of a library's source. In a large one, the first landmark to have it will do."""
+    """Search all of a library's source. In a large one, the first sample to have it will do."""
     targets = []
     searched_bytes = 0
-    for version in library.landmarks:
+    for version in library.samples:
         judge = library.at(version)
         searched_bytes += judge.archive.source_bytes
         if target := _internal_target(judge, name):

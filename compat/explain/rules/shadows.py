@@ -1,8 +1,7 @@
 """Diagnoses a file or a folder of the user's that is imported in place of a library.
 
-The folder of the script comes first on Python's import path, so a `transformers.py` or a
-`datasets/` there hides the installed package. No release is to blame. A *clue* is the import
-error's match in a log, with its traceback (`stack`).
+The script's folder comes first on the import path, so a `transformers.py` or a `datasets/` there
+hides the installed package. No release is to blame.
 """
 
 import re

@@ -1,16 +1,10 @@
-"""Reads a call that Python refused, and says whether a given release would have accepted it.
-
-The input is a `TypeError` about arguments. The rules in `calls` use this module to find the
-releases of a library in which the call works. A `Judge` reads one release without running it, and
-a *target* is a place in a library, written "module:Name". A *clue* is a pattern's match in a log,
-with the traceback that led to it.
-"""
+"""Reads a call that Python refused, and says whether a given release would have accepted it."""
 
 import re
 from dataclasses import dataclass
 
 from compat.explain.clues import Clue
-from compat.explain.questions import trace_of_name
+from compat.explain.questions import pattern_for_name
 from compat.wheels.model import Call, Class, Rejection, Signature
 from compat.wheels.needs import Judge
 from compat.wheels.resolve import Found
@@ -54,12 +48,10 @@ class RefusedCall:
 
     @property
     def is_constructor(self) -> bool:
-        """Say whether the call makes an instance of a class."""
         return self.function == "__init__"
 
     @property
     def is_method(self) -> bool:
-        """Say whether the call is to a method of a known class, other than its constructor."""
         return bool(self.class_name) and not self.is_constructor
 
     @property
@@ -86,19 +78,17 @@ class RefusedCall:
         return called
 
     @property
-    def trace(self) -> str:
+    def pattern(self) -> str:
         """Return the pattern for the text in a library's source that decides about this call."""
         if self.keyword:
-            return trace_of_name(self.keyword)
+            return pattern_for_name(self.keyword)
+        if self.has_commonplace_name:
+            return pattern_for_name(self.missing or self.class_name)
         # The parameters, up to the colon that ends a line.
-        header = rf"def {re.escape(self.function)}\((?s:.{{0,3000}}?):\n"
-        return (
-            trace_of_name(self.missing or self.class_name) if self.has_commonplace_name else header
-        )
+        return rf"def {re.escape(self.function)}\((?s:.{{0,3000}}?):\n"
 
     @property
     def rejection(self) -> Rejection:
-        """Return the refused argument in the form that `compat.wheels` uses."""
         if self.keyword:
             return Rejection("keyword", self.keyword)
         return Rejection("required", self.missing)
@@ -148,11 +138,7 @@ def _fits_named_parameters(call: RefusedCall, signature: Signature, judge: Judge
 
 
 def _known_keywords(call: RefusedCall, signature: Signature, judge: Judge) -> set[str]:
-    """Return the function's keywords, with the old ones that it or its decorators still handle.
-
-    A signature's `words` are the strings given to its decorators, as in `@deprecate_kwarg("x")`.
-    `unwrapped` adds the keywords in the decorators' own source, or is None if one cannot be read.
-    """
+    """Return the function's keywords, with the old ones that it or its decorators still handle."""
     unwrapped = judge.resolver.unwrapped(signature)
     # Nearly every `forward` has the same decorators, so their words say nothing about this one.
     if unwrapped is None or call.function == "forward":

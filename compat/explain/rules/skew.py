@@ -1,14 +1,4 @@
-"""Diagnoses *skew*: versions that install side by side, and then do not work together.
-
-Two kinds of skew have error messages of their own, and so have rules here: a torchvision for
-another torch, and a torch that is too old for transformers. For a log in which no rule matches,
-`diagnose_stated_versions` asks the doctor about the *snapshot*: the versions and the GPU that the
-log states.
-
-The *doctor* checks versions against compat's tables, and returns *findings*; a finding's `moves`
-are the ranges to move packages into. A *clue* is a pattern's match in a log, with its traceback. A
-`Diagnosis` takes a code, the package to blame, a confidence, the cause and the remedy.
-"""
+"""Diagnoses versions that install side by side, and then do not work together."""
 
 from dataclasses import replace
 
@@ -99,7 +89,6 @@ def _torch_faults(snapshot: Snapshot) -> list[Finding]:
 
 
 def _diagnose_torch_error(snapshot: Snapshot, error: Finding) -> Diagnosis:
-    """Turn the doctor's finding about torch, the GPU or the driver into a diagnosis."""
     if error.code in ("gpu-dropped", "gpu-too-new"):
         return gpus.diagnose_torch_without_kernels(snapshot)
     culprit = "driver" if error.code == "driver-too-old" else "torch"

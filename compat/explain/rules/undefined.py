@@ -1,8 +1,4 @@
-"""Diagnoses a name that a library leaves undefined, because it imports it only under a condition.
-
-Libraries import from an optional package only if that is there, and new enough. A release that
-then uses the name anyway fails with a `NameError`. A *clue* is that error's match in a log.
-"""
+"""Diagnoses a library's `NameError` for a name that it imports only under a condition."""
 
 import ast
 import re
@@ -31,7 +27,7 @@ def _diagnose_skipped_import(clue: Clue) -> Diagnosis | None:
                 return None
             return judge.archive.derived(module, f"if {name}", lambda text: _import_of(name, text))
 
-        for found in library.in_landmarks(read):
+        for found in library.find_in_samples(read):
             source, _, condition = found.partition(" ")
             if source.partition(".")[0] != library.import_name:
                 return _blame_source(clue, library.name, distribution_of(source), condition)
@@ -45,10 +41,9 @@ def _import_of(name: str, source: bytes) -> str | None:
     except syntax.UNREADABLE:
         return None
     for node in conditionals:
-        imports = (
-            each for each in node.body if isinstance(each, ast.ImportFrom) and not each.level
-        )
-        for statement in imports:
+        for statement in node.body:
+            if not isinstance(statement, ast.ImportFrom) or statement.level:
+                continue
             is_bound = any((alias.asname or alias.name) == name for alias in statement.names)
             if is_bound and not syntax.is_type_checking(node.test):
                 return f"{statement.module} {ast.unparse(node.test)}"

@@ -1,9 +1,4 @@
-"""Diagnoses a library's own check of another package's version, however it is worded.
-
-Such a message names a package and a bound, as in "requires torch 2.4 or later". The bound is read
-from the words around it. A *clue* is the match in a log, and the *stated* version of a package is
-the one that the log says is installed.
-"""
+"""Diagnoses a library's own check of a version, such as "requires torch 2.4 or later"."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +11,7 @@ from compat.explain.clues import Clue, Rule, caller_in_words
 from compat.explain.distributions import is_plain_word, known_distribution
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.rules import callers, drift, fixes
-from compat.explain.rules.callers import WayOut
+from compat.explain.rules.callers import Move
 from compat.facts.ranges import written
 from compat_harness.versions import admits
 
@@ -127,8 +122,7 @@ def _with_checkers_move(
     diagnosis: Diagnosis, clue: Clue, demand: _Demand, installed: str
 ) -> Diagnosis:
     """Add the other way out: the releases of the checking package that take what is installed."""
-    frame = clue.innermost_caller
-    checker = clue.library_of(frame)
+    checker = clue.library_of(clue.innermost_caller)
     library = clue.library_named(demand.package)
     if checker is None or library is None:
         return diagnosis
@@ -136,8 +130,8 @@ def _with_checkers_move(
         other = callers.move_to_accept(checker, demand.package, installed)
         if other is None or (checker.stated and admits(other.specifier, checker.stated)):
             return diagnosis
-        own = WayOut(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
-        return drift.with_other_way(diagnosis, own, other, is_violated=True)
+        own = Move(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
+        return drift.with_alternative(diagnosis, own, other, is_violated=True)
     except UnavailableError as error:
         clue.trail.unavailable(error)
         return diagnosis
