@@ -1,8 +1,6 @@
 """Findings about packages that are compiled against torch or CUDA, and have no attention path.
 
-Where the environment is on disk, the snapshot has what was read from each such package's binaries.
-For a pasted report there is only a version, which compiled.toml may tie to one release of torch. A
-*snapshot* holds a machine's GPUs and packages, and a finding's `moves` are the ranges that mend it.
+A pasted report has no binaries to read, only a version, which compiled.toml may tie to one torch.
 """
 
 import re
@@ -45,7 +43,6 @@ def torch_required_by(package: str, version: str) -> str | None:
 
 
 def _gpus_that_are_too_old(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield an error for each package that demands a later GPU than all of this machine's."""
     gpus = [gpu for gpu in snapshot.driver.gpus if gpu.vendor == DEFAULT_VENDOR.name]
     for package, floor in table("compiled")["gpu_floor"].items():
         is_older = [gpu.capability and within(gpu.capability, f"<{floor}") for gpu in gpus]
@@ -91,7 +88,8 @@ def _fault_by_version(snapshot: Snapshot, package: str, version: str, torch: Tor
         return f"it is built for torch {built_for}" if is_other else ""
     if within(version, "<2"):
         return ""
-    both_are_late = all(within(one, _INDEPENDENT_TORCHAUDIO) for one in (version, torch.version))
+    versions = (version, torch.version)
+    both_are_late = all(within(release, _INDEPENDENT_TORCHAUDIO) for release in versions)
     if not both_are_late and minor(version) != minor(torch.version):
         return f"it is not built for torch {minor(torch.version)}"
     if "+" not in version and not (both_are_late and "+" in snapshot.packages.get("torch", "")):

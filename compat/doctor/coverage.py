@@ -1,8 +1,4 @@
-"""Says what an answer does not cover: what was asked and not checked, and what was assumed.
-
-A *snapshot* holds a machine's GPUs and packages, and a *workload* is the model and what is done
-with it. An *answer* is all that the doctor says about one device.
-"""
+"""Says what an answer does not cover: what was asked and not checked, and what was assumed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +22,8 @@ def unchecked(answer: Answer, situation: Situation, findings: Sequence[Finding])
     if answer.memory and answer.memory.fits is None:
         is_close = answer.memory.needed_mib and answer.memory.available_mib
         gaps.append("memory, which is too close to say" if is_close else "memory")
-    if model and model.remote_code and any(one.code.startswith("model-needs") for one in findings):
+    needs_own_code = any(finding.code.startswith("model-needs") for finding in findings)
+    if model and model.remote_code and needs_own_code:
         gaps.append("the model's own code")
     if answer.recommended:
         path = paths()[answer.recommended.attn_implementation]
@@ -60,6 +57,6 @@ def assumptions(snapshot: Snapshot, workload: Workload, repair: Repair) -> Itera
 
 
 def _unread_binaries(snapshot: Snapshot) -> list[str]:
-    """Return the attention packages whose binaries were not read. A supposed one has none."""
+    """Return the attention packages whose binaries were not read. An unlisted one has none."""
     compiled = COMPILED.keys() & snapshot.packages.keys()
     return sorted(compiled - {*snapshot.extensions, *snapshot.unlisted})

@@ -1,9 +1,8 @@
 """Turns a project's file into the snapshot of what it would install, before anything is built.
 
-The file is one of requirements, a `pyproject.toml`, a lock file or a Dockerfile. A pinned version
-is taken as it is. For a range, the resolver says what an installer would pick today. If the
-resolver cannot be asked, torch and transformers get the newest release of the tables that the range
-allows. A *snapshot* holds a machine's GPUs and packages.
+A pinned version is taken as it is. For a range, the resolver says what an installer would pick
+today. Without the resolver, torch and transformers get the newest release in compat's tables that
+the range allows.
 """
 
 import re

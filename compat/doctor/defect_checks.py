@@ -1,8 +1,4 @@
-"""Findings about an installed release of transformers that has a traced defect.
-
-A *defect* is a row of compat/facts/defects.toml. One that makes a forward pass wrong is told by the
-verdict on its attention path. The others, such as a wrong update in `Trainer`, are told here.
-"""
+"""Findings about an installed release of transformers that has a traced defect."""
 
 from compat.doctor.model import Finding, Severity, Workload
 from compat.facts import defects
@@ -16,7 +12,7 @@ _NOT_MENDED = "no later release is known to mend it"
 
 
 def findings(snapshot: Snapshot, workload: Workload) -> list[Finding]:
-    """Return a finding for each defect of the installed packages that this workload can meet."""
+    """Return a finding for each defect that the workload can meet, and that no verdict shows."""
     installed = snapshot.packages.get("transformers")
     if not installed:
         return []

@@ -1,13 +1,4 @@
-"""Assembles the doctor's whole answer from a snapshot of a machine and a workload.
-
-The steps are to choose a *remedy* (the smallest change of packages that lets the workload run),
-to give a *verdict* on each attention path on each device, to gather the *findings* about the
-machine as a whole, and to list what had to be assumed. model.py defines those results.
-
-A *snapshot* holds a machine's GPUs and packages. A *workload* is the model, dtype and features to
-run. An *attention path* is one way to compute attention, such as sdpa. A `Situation` judges the
-paths for one workload on one device, and a `Candidate` is one path there.
-"""
+"""Assembles the doctor's whole answer from a snapshot of a machine and a workload."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -23,7 +14,7 @@ from compat.doctor import (
     model_checks,
     platform_checks,
 )
-from compat.doctor.fix_choice import Remedy, choose, conflict_findings
+from compat.doctor.fix_choice import ChosenRepair, choose, conflict_findings
 from compat.doctor.model import (
     Answer,
     Checkup,
@@ -59,29 +50,29 @@ def diagnose(
     With no `checker`, no index is asked.
     """
     checker = checker or FixChecker(snapshot, offline=True)
-    remedy = choose(snapshot, workload, InstallStyle.of(snapshot, python), checker)
-    answers = _answer_for_every_device(snapshot, workload, remedy, probe)
-    findings = _with_fixes(_findings(snapshot, workload, answers, remedy), remedy, checker)
+    chosen = choose(snapshot, workload, InstallStyle.of(snapshot, python), checker)
+    answers = _answer_for_every_device(snapshot, workload, chosen, probe)
+    findings = _with_fixes(_findings(snapshot, workload, answers, chosen), chosen, checker)
 
-    def with_its_gaps(answer: Answer) -> Answer:
-        situation = Situation(remedy.after, workload, answer.gpu)
+    def with_unchecked(answer: Answer) -> Answer:
+        situation = Situation(chosen.after, workload, answer.gpu)
         return replace(answer, unchecked=coverage.unchecked(answer, situation, findings))
 
-    finished = {answer: with_its_gaps(answer) for answer in set(answers)}
+    finished = {answer: with_unchecked(answer) for answer in set(answers)}
     return Checkup(
         snapshot=snapshot,
         workload=workload,
         answers=tuple(finished[answer] for answer in answers),
         findings=tuple(findings),
-        install=remedy.command,
-        assumptions=tuple(coverage.assumptions(snapshot, workload, remedy.repair)),
-        install_checked=remedy.checked.is_checked,
-        install_note=remedy.note,
+        install=chosen.command,
+        assumptions=tuple(coverage.assumptions(snapshot, workload, chosen.repair)),
+        install_checked=chosen.checked.is_checked,
+        install_note=chosen.note,
     )
 
 
 def _answer_for_every_device(
-    snapshot: Snapshot, workload: Workload, remedy: Remedy, probe: Probe | None
+    snapshot: Snapshot, workload: Workload, chosen: ChosenRepair, probe: Probe | None
 ) -> list[Answer]:
     """Return an answer for each GPU, or one for the CPU. Of identical GPUs, one is probed."""
     devices: Sequence[Gpu | None] = snapshot.driver.gpus or [None]
@@ -90,28 +81,28 @@ def _answer_for_every_device(
     for position, gpu in enumerate(devices):
         situation = Situation(snapshot, workload, gpu)
         if probe and gpu not in devices[:position]:
-            answers.append(_answer(situation, remedy, probe))
+            answers.append(_answer(situation, chosen, probe))
             continue
         if gpu not in predictions:
-            predictions[gpu] = _answer(situation, remedy, None)
+            predictions[gpu] = _answer(situation, chosen, None)
         answers.append(predictions[gpu])
     return answers
 
 
-def _answer(situation: Situation, remedy: Remedy, probe: Probe | None) -> Answer:
+def _answer(situation: Situation, chosen: ChosenRepair, probe: Probe | None) -> Answer:
     """Return the verdicts on one device with their fixes, and the path to use there."""
     verdicts = {name: situation.verdict(name) for name in paths()}
     if probe:
         verdicts = {name: probe(situation.candidate(name), verdicts[name]) for name in verdicts}
 
-    if remedy.command:
-        after_install = replace(situation, snapshot=remedy.after)
+    if chosen.command:
+        after_install = replace(situation, snapshot=chosen.after)
         recommended = after_install.recommend()
     else:
         after_install = situation
         recommended = situation.recommend(verdicts)
 
-    fixer = PathFixer(situation, remedy.command, after_install, recommended, remedy.installer)
+    fixer = PathFixer(situation, chosen.command, after_install, recommended, chosen.installer)
     return Answer(
         gpu=situation.gpu,
         dtype=situation.workload.dtype_on(situation.gpu),
@@ -146,44 +137,43 @@ def _as_arguments(recommended: Recommendation, situation: Situation) -> str:
 
 
 def _findings(
-    snapshot: Snapshot, workload: Workload, answers: Sequence[Answer], remedy: Remedy
+    snapshot: Snapshot, workload: Workload, answers: Sequence[Answer], chosen: ChosenRepair
 ) -> list[Finding]:
-    """Return every finding about the machine and the workload."""
     findings = [
         *platform_checks.findings(snapshot, workload),
         *Situation(snapshot, workload, None).package_findings,  # the same on any device
         *model_checks.findings(snapshot, workload.model),
         *job_checks.findings(snapshot, workload),
-        *remedy.conflicts(),
+        *chosen.conflicts(),
     ]
     for answer in dict.fromkeys(answers):
         findings.extend(_probe_failures(answer))
-        situation, path = (
-            Situation(remedy.after, workload, answer.gpu),
-            _path_in_use(answer.recommended),
-        )
+        situation = Situation(chosen.after, workload, answer.gpu)
+        path = _path_in_use(answer.recommended)
         findings.extend(memory_checks.findings(situation, path, answer.memory))
     findings += defect_checks.findings(snapshot, workload)
-    findings = [finding for finding in findings if not _is_moot(finding, remedy)]
+    findings = [finding for finding in findings if not _is_moot(finding, chosen)]
 
     # The exit code follows the errors, so a machine on which nothing works must have one.
     has_error = any(finding.is_error for finding in findings)
-    if not has_error and _no_path_works(snapshot, answers, remedy):
+    if not has_error and _no_path_works(snapshot, answers, chosen):
         message = "no path that transformers can select gives right answers here"
         findings.append(Finding("no-working-path", Severity.ERROR, message))
     return findings
 
 
-def _with_fixes(findings: list[Finding], remedy: Remedy, checker: FixChecker) -> list[Finding]:
+def _with_fixes(
+    findings: list[Finding], chosen: ChosenRepair, checker: FixChecker
+) -> list[Finding]:
     """Return each finding once, with its fix, the worst first."""
     finished: list[Finding] = []
     for finding in findings:
-        own_install = _own_install(finding, remedy)
+        own_install = _own_install(finding, chosen)
         if own_install is None:
-            finished.append(replace(finding, fix=_fix_for(finding, remedy.command)))
+            finished.append(replace(finding, fix=_fix_for(finding, chosen.command)))
             continue
         checked = checker.check(own_install)
-        finished.append(replace(finding, fix=checked.fix.command(remedy.installer)))
+        finished.append(replace(finding, fix=checked.fix.command(chosen.installer)))
         finished += conflict_findings(checked)
     # Several GPUs can give the same finding.
     unique = {(finding.code, finding.message): finding for finding in finished}
@@ -191,9 +181,7 @@ def _with_fixes(findings: list[Finding], remedy: Remedy, checker: FixChecker) ->
 
 
 def _probe_failures(answer: Answer) -> Iterator[Finding]:
-    """Yield an error for each package that a probe found broken."""
     for verdict in answer.verdicts:
-        # A verdict counts as "measured" if a probe, and not the rules, gave it.
         if verdict.evidence != "measured" or verdict.status is not Standing.BROKEN:
             continue
         path = paths()[verdict.path]
@@ -203,34 +191,33 @@ def _probe_failures(answer: Answer) -> Iterator[Finding]:
             yield Finding("probe-failed", Severity.ERROR, message, verdict.fix or "")
 
 
-def _is_moot(finding: Finding, remedy: Remedy) -> bool:
+def _is_moot(finding: Finding, chosen: ChosenRepair) -> bool:
     """Say whether the finding is an unmet requirement of a package that the repair removes."""
     # Such a finding's message opens with the name of the package that has the requirement.
     requiring_package = finding.message.partition(" ")[0]
-    return finding.code == "unmet-requirement" and requiring_package in remedy.repair.removes
+    return finding.code == "unmet-requirement" and requiring_package in chosen.repair.removes
 
 
-def _no_path_works(snapshot: Snapshot, answers: Sequence[Answer], remedy: Remedy) -> bool:
+def _no_path_works(snapshot: Snapshot, answers: Sequence[Answer], chosen: ChosenRepair) -> bool:
     """Say whether some device has no working path with the transformers that is installed."""
-    if "transformers" in snapshot.packages and "transformers" in remedy.repair.moves:
+    if "transformers" in snapshot.packages and "transformers" in chosen.repair.moves:
         return True
     return any(answer.recommended is None for answer in answers)
 
 
-def _own_install(finding: Finding, remedy: Remedy) -> Fix | None:
+def _own_install(finding: Finding, chosen: ChosenRepair) -> Fix | None:
     """Return what to install for a finding that has no words of its own, and that is left over."""
-    repair = remedy.repair
+    repair = chosen.repair
     changed = {*repair.moves, *repair.builds}
     is_mended = finding.is_error or changed.issuperset([*finding.moves, *finding.builds])
-    if finding.fix or (remedy.command and is_mended and finding.code != "known-defect"):
+    if finding.fix or (chosen.command and is_mended and finding.code != "known-defect"):
         return None
-    if finding.moves:  # ranges by package, as in {"numpy": "<2"}
-        return move_packages(remedy.after, finding.moves)
+    if finding.moves:
+        return move_packages(chosen.after, finding.moves)
     return Fix(built_last=finding.builds) if finding.builds else None
 
 
 def _fix_for(finding: Finding, install: str | None) -> str:
-    """Return a finding's own words if it has any, and otherwise the one command."""
     if finding.code == "driver-too-old" and finding.is_error and install:
         return f"{finding.fix}, or: {install}"
     return finding.fix or install or "no release that compat knows mends this"

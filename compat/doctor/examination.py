@@ -1,13 +1,4 @@
-"""Reads a machine, real or pasted, and has it diagnosed.
-
-This is the doctor's edge: it reads files, asks the GPU driver and starts probes, and hands the
-resulting *snapshot* to `diagnose`, which only computes. `gpu_names` and `pins` are the values of
-`--gpu` and `--with`, which replace parts of the snapshot.
-
-A snapshot holds a machine's GPUs and packages. A *workload* is the model, dtype and features to
-run. A *probe* runs one attention path, such as sdpa, for real; a `Candidate` is that path on one
-device, and a `Verdict` says whether it works there.
-"""
+"""Reads a machine, real or pasted, and has it diagnosed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -32,7 +23,10 @@ def examine_pasted(
     *,
     offline: bool = False,
 ) -> Checkup:
-    """Diagnose what a report or a project's file describes. "-" is standard input."""
+    """Diagnose what a report or a project's file describes. "-" is standard input.
+
+    `gpu_names` and `pins` are the values of `--gpu` and `--with`.
+    """
     # Imported late, to keep the usual run quick.
     from compat.doctor import declared
     from compat.machine import pasted
@@ -107,7 +101,6 @@ def _probed_verdict(
     on_probe(candidate.path.name)
     selector = selector_of[candidate.gpu] if candidate.gpu else None
     seen = probe.observe(environment, selector, candidate.path.name, candidate.call)
-    # `call` is what the kernel was asked for: the dtype, head dim and features.
     return merged(predicted, seen, candidate.call)
 
 

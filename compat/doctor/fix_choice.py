@@ -1,8 +1,7 @@
 """Chooses, among the repairs that the rules allow, one that also installs and breaks nothing.
 
-repair.py proposes *repairs*, the smallest first. A `FixChecker` gives each to the resolver, along
-with all that is installed. A *conflict* is a package that rules a repair out, as a vllm does that
-pins torch. Where the resolver cannot be asked, the snapshot and the tables still show some of them.
+The resolver gets each repair along with all that is installed, since a package may rule one out, as
+a vllm does that pins torch. Without the resolver, the snapshot and the tables show some of those.
 """
 
 from collections.abc import Iterator
@@ -22,8 +21,8 @@ FIX_CONFLICTS = "fix-conflicts"
 
 
 @dataclass(frozen=True)
-class Remedy:
-    """What the doctor recommends for the whole machine."""
+class ChosenRepair:
+    """The repair that the doctor recommends for the whole machine, and how far it was checked."""
 
     before: Snapshot
     repair: Repair  # it changes nothing if no repair is needed, or none is known
@@ -92,15 +91,15 @@ class Remedy:
 
 def choose(
     snapshot: Snapshot, workload: Workload, installer: InstallStyle, checker: FixChecker
-) -> Remedy:
+) -> ChosenRepair:
     """Return the smallest repair that resolves. If none does, it is the smallest of all."""
     first = None
     for candidate in fix_search.candidates(snapshot, workload):
-        remedy = Remedy(snapshot, candidate, checker.check(candidate.fix), installer)
-        if remedy.checked.resolves is not False:
-            return remedy
-        first = first or remedy
-    return first or Remedy(snapshot, Repair(snapshot), CheckedFix(Fix(), None), installer)
+        chosen = ChosenRepair(snapshot, candidate, checker.check(candidate.fix), installer)
+        if chosen.checked.resolves is not False:
+            return chosen
+        first = first or chosen
+    return first or ChosenRepair(snapshot, Repair(snapshot), CheckedFix(Fix(), None), installer)
 
 
 def conflict_findings(checked: CheckedFix) -> Iterator[Finding]:

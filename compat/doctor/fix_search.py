@@ -1,12 +1,6 @@
 """Searches for the smallest change of packages after which an attention path works on every GPU.
 
-A *repair* is such a change, together with the snapshot of the machine as it would be afterwards.
-The search tries builds of torch, and for each of them releases of transformers, the least change
-first. Each try is judged by the same rules as the real machine. Nothing is installed.
-
-A *snapshot* holds a machine's GPUs and packages, and `whatif` returns changed copies of it. A
-*workload* is the model, dtype and features that the user wants to run. A *move* installs a package
-in a range of versions.
+Each try is judged by the same rules as the real machine. Nothing is installed.
 """
 
 from collections.abc import Iterator
@@ -27,7 +21,7 @@ _MOST_BUILDS_TRIED = 3  # beside the newest
 
 @dataclass(frozen=True)
 class Repair:
-    """A change of packages. One with no moves and no removals says that none is needed."""
+    """A change of packages, and the machine after it. An empty one says that none is needed."""
 
     after: Snapshot
     moves: dict[str, str] = field(default_factory=dict)  # ranges by package, as in {"numpy": "<2"}
@@ -91,7 +85,6 @@ def _companion_moves(snapshot: Snapshot, build: TorchBuild, tag: str) -> dict[st
 
 
 def _works_on_every_device(repair: Repair, workload: Workload) -> bool:
-    """Say whether each device has some attention path to recommend for the workload."""
     snapshot = repair.after
     devices = snapshot.driver.gpus or [None]  # None is the CPU
     # Another release that loads quantised weights only by unpacking them is no way out.
@@ -115,7 +108,6 @@ def _torch_choices(snapshot: Snapshot) -> Iterator[Repair]:
 
 
 def _is_worth_keeping(torch: TorchBuild, driver: Driver) -> bool:
-    """Say whether the installed torch can be expected to run on every device."""
     for gpu in driver.gpus or [None]:
         for fault in torch_faults(torch, driver, gpu):
             # For a torch newer than compat's tables of builds, "gpu-dropped" is only a warning. But
@@ -177,7 +169,11 @@ def _with_package_errors_mended(base: Repair, workload: Workload) -> Repair:
     # The installer picks a moved package's version, so what was read of it no longer counts.
     after = whatif.without(base.after, {*moves, *removes, *builds})
     if "transformers" in moves:  # whether the model runs depends on the release that it picks
-        picked = [one for one in model_support.releases() if within(one, moves["transformers"])]
+        picked = [
+            version
+            for version in model_support.releases()
+            if within(version, moves["transformers"])
+        ]
         after = whatif.with_packages(after, {"transformers": picked[-1]}) if picked else after
     return replace(
         base,

@@ -1,12 +1,7 @@
 """Findings about compiled attention packages, above all flash-attn and xformers.
 
-These are compiled against one build of torch, so a copy that is installed may still not load, and
-a release may not be available for the installed torch. For an environment on disk, the snapshot has
-an *extension* for each: what was read from its binary. Otherwise only its version is known.
-
-A *snapshot* holds a machine's GPUs and packages. A *finding* is a problem to report, and an
-extension's `faults` are the reasons why importing it will fail. `paths()` lists the ways to compute
-attention, each with the package that provides it.
+Each is compiled against one build of torch, so an installed copy may still not load, and a release
+may not be available for the installed torch.
 """
 
 from collections.abc import Iterator
@@ -42,7 +37,7 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
         # The user asked about this release with --with, and so means to install it.
         yield from _obstacles_to_installing(snapshot, version, Severity.WARNING)
     elif not version or extension:  # it is absent, or broken
-        usual_version = paths()["flash_attention_2"].usual  # the one that a user would get
+        usual_version = paths()["flash_attention_2"].usual
         yield from _obstacles_to_installing(snapshot, usual_version, Severity.INFO)
 
 
@@ -104,7 +99,6 @@ def _has_gpu_for_flash_attn(snapshot: Snapshot) -> bool:
 
 
 def _packages_that_cannot_load(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield an error for each attention package that is installed and cannot be imported."""
     transformers = snapshot.packages.get("transformers", "0")
     flash_attn_is_always_imported = bool(snapshot.driver.gpus) and within(
         transformers, _TRANSFORMERS_THAT_IMPORT_FLASH_ATTN
@@ -116,9 +110,8 @@ def _packages_that_cannot_load(snapshot: Snapshot) -> Iterator[Finding]:
                 "extension-broken",
                 Severity.ERROR,
                 f"{_label(snapshot, package)} cannot load: {'; '.join(faults)}",
-                # A fatal finding keeps transformers from loading any model.
                 fatal=package == "flash-attn" and flash_attn_is_always_imported,
-                removes=package,  # uninstalling it is the cure
+                removes=package,
             )
 
 
@@ -139,7 +132,6 @@ def _wheel_reported_broken(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _xformers_for_another_torch(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield a warning if an xformers that was not read is a release for another torch."""
     version, torch = snapshot.packages.get("xformers"), snapshot.torch
     if not version or not torch or "xformers" in snapshot.extensions or "dev" in version:
         return
@@ -153,7 +145,6 @@ def _xformers_for_another_torch(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _xformers_rejecting_flash_attn(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield a warning if the installed xformers insists on another release of flash-attn."""
     xformers, flash_attn = snapshot.packages.get("xformers"), snapshot.packages.get("flash-attn")
     if not xformers or not flash_attn:
         return
@@ -168,7 +159,6 @@ def _xformers_rejecting_flash_attn(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _absent_separate_extensions(snapshot: Snapshot, version: str) -> Iterator[Finding]:
-    """Yield a note on the parts of flash-attn that a plain install never builds."""
     # The snapshot's `modules` are those of these parts that are installed.
     folder_of = flash_wheels.separate_extensions(version)
     absent = [module for module in folder_of if module not in snapshot.modules]

@@ -1,9 +1,4 @@
-"""Findings about what a model or a job needs: further packages, and support for its quantisation.
-
-A *snapshot* holds a machine's GPUs and packages, and a *workload* is the model and what is done
-with it. The snapshot's `unlisted` packages are those that a supposed change leaves to the
-installer, so they count as present. A `fatal` finding keeps the model from loading.
-"""
+"""Findings about what a job needs: further packages, and support for its quantisation."""
 
 from collections.abc import Iterator
 
@@ -29,7 +24,6 @@ def missing_packages(snapshot: Snapshot, workload: Workload) -> list[Finding]:
 
 
 def findings(snapshot: Snapshot, workload: Workload) -> Iterator[Finding]:
-    """Yield every other finding about the job."""
     for gpu in snapshot.driver.gpus or [None]:
         if limit := quantization_limit(snapshot, workload, gpu):
             yield _limit_finding(limit)
@@ -50,14 +44,15 @@ def quantization_limit(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) 
     method = workload.method
     if method is None:
         return None
-    setting = _setting(snapshot, gpu)
-    limit = method.limit_in(setting)
+    conditions = _conditions(snapshot, gpu)
+    limit = method.limit_in(conditions)
     if limit and limit.effect is not Effect.UNKNOWN:
         return limit
     if workload.train and not workload.lora:
         return Limit(Effect.REFUSES, "quantised weights cannot be trained, only adapters (--lora)")
-    if workload.lora and not method.trains_adapters(setting.transformers):
-        reason = f"transformers {setting.transformers} trains no adapters on {method.name} weights"
+    version = conditions.transformers
+    if workload.lora and not method.trains_adapters(version):
+        reason = f"transformers {version} trains no adapters on {method.name} weights"
         return Limit(Effect.REFUSES, reason)
     return limit
 
@@ -71,7 +66,7 @@ def loads_at_full_size(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) 
     return snapshot.on_disk and any(need.keeps_it_small for need in unmet)
 
 
-def _setting(snapshot: Snapshot, gpu: Gpu | None) -> LoadConditions:
+def _conditions(snapshot: Snapshot, gpu: Gpu | None) -> LoadConditions:
     version = library.version_of(snapshot)
     return LoadConditions(version, gpu.vendor, gpu.capability) if gpu else LoadConditions(version)
 
@@ -80,7 +75,7 @@ def _needs_on(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) -> Iterat
     jobs = [
         name for name, is_asked in [("train", workload.train), ("lora", workload.lora)] if is_asked
     ]
-    return needs.of_job(_setting(snapshot, gpu), workload.model, workload.method, jobs)
+    return needs.of_job(_conditions(snapshot, gpu), workload.model, workload.method, jobs)
 
 
 def _needs_on_any_device(snapshot: Snapshot, workload: Workload) -> list[NeededPackage]:

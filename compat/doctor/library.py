@@ -1,13 +1,4 @@
-"""What the snapshot's release of transformers knows, and what it can select.
-
-"The library" is transformers. A user picks an attention path by passing its name as
-`attn_implementation`, which works only for some paths, releases and model types. The answers come
-from the installed source where it was read, and otherwise from the tables in compat/facts.
-
-A *snapshot* holds a machine's packages. An *attention path* is one way to compute attention, such
-as eager or one of sdpa's kernels. `Support` says whether a release has a model type (`known`), and
-whether it allows that type `sdpa`, `flash` and `flex`.
-"""
+"""What the snapshot's release of transformers knows, and what it can select."""
 
 from typing import NamedTuple
 
@@ -54,7 +45,7 @@ def packages_with_transformers(snapshot: Snapshot) -> dict[str, str]:
 
 
 def support(snapshot: Snapshot, model_type: str) -> Support | None:
-    """Return what transformers allows a model type, or None if that is not known."""
+    """Return what transformers allows a model type, by its source if read, else by the tables."""
     read_from_source = snapshot.model_support.get(model_type)
     return read_from_source or model_support.support(model_type, version_of(snapshot))
 

@@ -1,12 +1,7 @@
 """Puts what a probe saw in the place of a predicted verdict, as far as the probe tested it.
 
-With `--probe`, each installed attention kernel is run on tiny tensors, and the outcome is an
-*observation*. A failure is always believed. A pass is believed only for what was run: it says
-nothing of features that the probe does not exercise, or of how transformers calls the kernel.
-
-A *verdict* says whether one way to compute attention works on one device. Its status is a
-`Standing`, and so each of its reasons has one; `RUNS` marks a mere remark. A `Call` is the dtype,
-head dim and features that the kernel is asked for.
+A failure is always believed. A pass says nothing of features that the probe does not exercise, or
+of how transformers calls the kernel.
 """
 
 from dataclasses import replace
@@ -17,7 +12,6 @@ from compat.facts.attention import KernelCall, Standing
 from compat_harness.probe import Observation
 
 _FAILING = (Standing.UNSUPPORTED, Standing.WRONG_OUTPUT, Standing.BROKEN)
-# What each way for a probe to fail says about the path.
 _STANDING_OF_FAILURE = {
     "import-failed": Standing.BROKEN,
     "crashed": Standing.BROKEN,
@@ -49,7 +43,7 @@ def _after_failure(predicted: PathVerdict, seen: Observation) -> PathVerdict:
 def _after_pass(predicted: PathVerdict, seen: Observation, call: KernelCall) -> PathVerdict:
     """Return a measured `runs`, unless the prediction rests on what the probe did not try."""
     untested = sorted(call.features - PROBED_FEATURES)
-    if call.uneven:  # V has another head dim than Q and K
+    if call.uneven:
         untested.append("uneven head dims")
     if untested:
         return _with_remark(predicted, f"the probe passed, but does not test {', '.join(untested)}")

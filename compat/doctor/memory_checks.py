@@ -1,8 +1,7 @@
 """Predicts whether a workload fits a device's memory and, if it does not, what would.
 
-compat/facts/memory.py does the sums. A *situation* is a workload (a model, and what is done with
-it) on one device of a snapshot (a machine's GPUs and packages). The weights' size is nearly certain
-and the rest is not, so the margin for "too close to say" grows with the rest.
+The weights' size is nearly certain and the rest is not, so the margin for "too close to say" grows
+with the rest.
 """
 
 import math
@@ -146,10 +145,8 @@ def _lighter(situation: Situation, job: Job) -> Iterator[tuple[str, Job]]:
         job, also = replace(job, checkpointing=True), " and gradient checkpointing"
         yield "gradient checkpointing", job
     if job.train and not job.lora:
-        job, flags = (
-            replace(job, lora=True, autocast=False, dtype=workload.dtype_on(gpu)),
-            ["--lora"],
-        )
+        job = replace(job, lora=True, autocast=False, dtype=workload.dtype_on(gpu))
+        flags = ["--lora"]
         yield f"--lora{also}", job
     if job.dtype == "float32" and not workload.overflows_float16 and not job.train:
         dtype = replace(workload, model=None, dtype=None).dtype_on(gpu) if gpu else "bfloat16"

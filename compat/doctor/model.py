@@ -1,13 +1,4 @@
-"""What the doctor is asked, and what it answers.
-
-It is asked about a `Workload` on a snapshot of a machine, and answers with a `Diagnosis`. That has
-an `Answer` for each GPU, which has a `Verdict` for each attention path (eager, sdpa, flash-attn 2,
-and so on), which has its `Reason`s. A problem of the machine as a whole is a `Finding`.
-
-A *snapshot* holds a machine's GPUs and packages. A *feature* is a need beyond plain causal
-attention, such as "sliding_window". A `Standing` is how a path fares: it runs, is unsupported,
-gives wrong output, and so on.
-"""
+"""What the doctor is asked, and what it answers."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -88,7 +79,6 @@ class Workload:
         saved_dtype = self.model.dtype if self.model else None
         if gpu is None or saved_dtype == "float32":
             return "float32"
-        # A capability is the GPU's architecture, such as "8.6". Its vendor knows what that allows.
         vendor = vendor_named(gpu.vendor)
         if vendor.has_bfloat16(gpu.capability):
             return "bfloat16" if self.train else saved_dtype or "bfloat16"
@@ -146,7 +136,6 @@ class PathVerdict:
 
     @property
     def runs(self) -> bool:
-        """Whether the path runs and gives right answers."""
         return self.status is Standing.RUNS
 
     @property
@@ -172,10 +161,8 @@ class Finding:
 
     Attributes:
         code: A stable name for the kind of problem, such as "driver-too-old".
-        severity: How much it matters.
-        message: What is wrong.
-        fix: What to do. A check leaves it empty if the cure is to install something, and the
-            diagnosis then fills in the command.
+        fix: What to do. It is left empty if the cure is to install something, and `diagnose`
+            then fills in the command.
         moves: The range to move each package into to mend it, as in {"numpy": "<2"}.
         fatal: Whether it keeps transformers from loading any model at all.
         removes: The package to uninstall to mend it.
@@ -195,7 +182,6 @@ class Finding:
 
     @property
     def is_error(self) -> bool:
-        """Whether it has the worst severity."""
         return self.severity is Severity.ERROR
 
 
@@ -225,10 +211,10 @@ class Memory:
 
 @dataclass(frozen=True)
 class Answer:
-    """All that the doctor says about one GPU, or about the CPU if `gpu` is None.
+    """The doctor's conclusions for one GPU, or for the CPU if `gpu` is None.
 
     The verdicts describe the machine as it is. The recommendation describes it once the
-    diagnosis's `install` command has run, and is None if no path would work even then.
+    checkup's `install` command has run, and is None if no path would work even then.
     """
 
     gpu: Gpu | None
@@ -247,7 +233,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Checkup:
-    """The doctor's whole answer."""
+    """The doctor's whole result: an answer for each device, and the machine's findings."""
 
     snapshot: Snapshot
     workload: Workload

@@ -1,10 +1,4 @@
-"""Findings about a model that the snapshot's release of transformers cannot load.
-
-A config names its architecture in `model_type`. compat/facts/model_support.json says which releases
-of transformers have each type, so a finding can name the release to move to. A *snapshot* holds a
-machine's packages, and `library` answers for its transformers. A *finding* is a problem to report,
-with its code, severity, message and fix.
-"""
+"""Findings about a model that the snapshot's release of transformers cannot load."""
 
 from collections.abc import Iterator
 
@@ -23,12 +17,11 @@ def findings(snapshot: Snapshot, model: Model | None) -> Iterator[Finding]:
     refusal = library.config_refusal(snapshot, model)
     if refusal:
         yield Finding("model-unknown", Severity.ERROR, refusal)
-    elif library.knows(snapshot, model) is False:  # None would mean that we cannot tell
+    elif library.knows(snapshot, model) is False:
         yield _unknown_type(model, library.version_of(snapshot))
 
 
 def _unknown_type(model: Model, transformers: str) -> Finding:
-    """Report that this release lacks the model's type, and say where the model can be had."""
     model_type = model.model_types[0]  # any later ones are of the models inside it
     problem = f"transformers {transformers} does not know the model type {model_type}"
     if model.remote_code:  # the checkpoint brings its own modelling code
@@ -52,6 +45,6 @@ def _releases_with(model_type: str) -> list[str]:
     releases = []
     for version in model_support.releases():
         support = model_support.support(model_type, version)
-        if support and support.known:  # this release has the type
+        if support and support.known:
             releases.append(version)
     return releases

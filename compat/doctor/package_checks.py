@@ -1,14 +1,4 @@
-"""Findings about installed packages that do not work side by side.
-
-The input is a snapshot of the environment. Some problems show in the packages' own metadata. Others
-are *pairs*: versions that install together and then break, which compat/facts/pairs.toml and
-defects.toml list. A finding's `moves` gives the ranges into which to move packages to mend it.
-
-A *snapshot* holds the installed packages. It is `on_disk` if they were read from their files, and
-not from a pasted report. Its `unlisted` packages are those that a supposed change leaves to the
-installer. A *finding* is a problem to report; a `fatal` one keeps transformers from loading any
-model.
-"""
+"""Findings about installed packages that do not work side by side."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -81,7 +71,6 @@ def torchvision_for(torch: str) -> str | None:
 
 
 def _unmet_requirements(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield each requirement in an installed package's metadata that is not met."""
     for package, lines in snapshot.requirements.items():
         for line in lines:
             try:
@@ -104,7 +93,6 @@ def _is_unmet(requirement: Requirement, snapshot: Snapshot) -> bool:
 def _unmet_requirement(
     snapshot: Snapshot, package: str, requirement: Requirement, as_written: str
 ) -> Finding:
-    """Report one requirement of `package` that is not met."""
     installed = snapshot.packages.get(requirement.name)
     state = f"{installed} is installed" if installed else "it is not installed"
     message = f"{package} {snapshot.packages.get(package)} requires {as_written}, but {state}"
@@ -118,7 +106,6 @@ def _unmet_requirement(
 
 
 def _pairs(snapshot: Snapshot, train: bool) -> Iterator[Finding]:
-    """Yield each known pair of versions that is installed: the measured ones, then the others."""
     for defect in defects.matching(snapshot.packages):
         if defect.finding:  # only a defect that is a pair of packages has one
             row = {**defect.finding, "when": defect.measured.packages, "effect": defect.reason}
@@ -130,7 +117,6 @@ def _pairs(snapshot: Snapshot, train: bool) -> Iterator[Finding]:
 
 
 def _pair_finding(row: Mapping[str, Any], snapshot: Snapshot, train: bool) -> Finding:
-    """Report one pair, from a row in the form of pairs.toml."""
     installed = " with ".join(f"{name} {snapshot.packages[name]}" for name in row["when"])
     spares_this_workload = row.get("training") and not train
     usual_severity = Severity.WARNING if spares_this_workload else Severity.ERROR
@@ -164,7 +150,6 @@ def _tokenizers_skew(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _torch_too_old(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield an error if transformers would ignore the installed torch for being too old."""
     transformers, torch = snapshot.packages.get("transformers"), snapshot.torch
     if not transformers or not torch:
         return
@@ -178,7 +163,6 @@ def _torch_too_old(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _torchvision_skew(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield an error if torchvision is built for another release or another build of torch."""
     torchvision, torch = snapshot.packages.get("torchvision"), snapshot.torch
     if not torchvision or not torch:
         return
@@ -205,7 +189,6 @@ def _torchvision_skew(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _duplicate_packages(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield each import name that more than one installed distribution writes to."""
     providers = snapshot.providers if snapshot.on_disk else _likely_providers(snapshot.packages)
     for module, pins in providers.items():
         if len(pins) < 2:

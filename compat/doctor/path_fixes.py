@@ -1,12 +1,7 @@
 """Finds the fix for an attention path that does not run.
 
-Single changes are tried on a copy of the situation: another dtype, installing the path's package,
-or the newest transformers. One is offered only if the path then passes the same rules that refused
-it. Failing that, the fix is to use the recommended path instead.
-
-An *attention path* is one way to compute attention, such as sdpa, and a *verdict* says whether it
-runs. A *situation* is a workload (a model, dtype and features) on one device of a snapshot (a
-machine's GPUs and packages). `whatif` returns changed copies of a snapshot.
+Single changes are tried on a copy of the situation. One is offered only if the path then passes the
+same rules that refused it. Failing that, the fix is to use the recommended path instead.
 """
 
 from collections.abc import Iterator
@@ -58,7 +53,6 @@ class PathFixer:
         return f"{change.text(self.installer)} {_AFTER_THE_INSTALL}" if change else None
 
     def _alternative(self, verdict: PathVerdict) -> str:
-        """Return what to do about a path that cannot be made to run."""
         if self.recommended is None:
             return verdict.reasons[0].fix or "none is known; see the findings"
         advice = f'use attn_implementation="{self.recommended.attn_implementation}"'
@@ -66,7 +60,6 @@ class PathFixer:
 
 
 def _change_that_works(situation: Situation, name: str) -> Fix | None:
-    """Return the first single change after which the path of this name runs."""
     for fix, outcome in _single_changes(situation, paths()[name]):
         if outcome.verdict(name).runs:
             return fix
@@ -106,7 +99,6 @@ def _dtypes_to_try(situation: Situation) -> list[str]:
 
 def _installation_of(path: AttentionPath, snapshot: Snapshot) -> Fix | None:
     """Return how to install the usual release of the path's package, if it can be installed."""
-    # `path.usual` is the release that compat assumes for a package that is not installed.
     package = path.package
     if path.comes_with_torch:
         return None

@@ -1,12 +1,4 @@
-"""Findings about the GPUs, their driver, and whether the installed torch can use them.
-
-The input is a snapshot of the machine. What depends on who made a GPU is asked of its vendor. A
-finding with no fix is mended by installing another torch, and gets that command in the diagnosis.
-
-A *snapshot* holds a machine's GPUs and packages, and a *workload* is the model and dtype to run. A
-*finding* is a problem to report: its code, severity, message and fix. A GPU's *capability* is its
-architecture, such as "8.6", and torch's `kernels` are the architectures that it was compiled for.
-"""
+"""Findings about the GPUs, their driver, and whether the installed torch can use them."""
 
 from collections.abc import Iterator
 
@@ -110,7 +102,6 @@ def _no_kernels(torch: TorchBuild, capability: str, vendor: Vendor) -> Finding:
 
 
 def _troubles_in_reading_gpus(snapshot: Snapshot) -> Iterator[Finding]:
-    """Yield what went wrong when the driver was asked, in the words of gpu_troubles.toml."""
     for trouble in snapshot.driver.troubles:
         row = table("gpu_troubles").get(trouble.kind)
         if row is None:
@@ -137,7 +128,6 @@ def _uncovered_accelerator(torch: TorchBuild, system: str) -> Iterator[Finding]:
 
 
 def _unknown_architecture(gpu: Gpu) -> Iterator[Finding]:
-    """Yield a warning if the tables cannot speak for this GPU."""
     vendor = vendor_named(gpu.vendor)
     if gpu.capability is None:
         message = f"the {vendor.capability_term} of {gpu.name} is not known"
@@ -151,7 +141,6 @@ def _unknown_architecture(gpu: Gpu) -> Iterator[Finding]:
 
 
 def _risky_dtype(gpu: Gpu, workload: Workload) -> Iterator[Finding]:
-    """Yield a warning if the dtype in use suits the GPU or the model badly."""
     if gpu.capability is None:
         return
     dtype, model = workload.dtype_on(gpu), workload.model
@@ -160,7 +149,6 @@ def _risky_dtype(gpu: Gpu, workload: Workload) -> Iterator[Finding]:
         yield Finding("bfloat16-not-native", Severity.WARNING, message, "use float16 or float32")
     if dtype != "float16" or model is None:
         return
-    # Both come from lists of model types in compat/facts/models.toml.
     if workload.overflows_float16 or model.is_listed("may_overflow_float16"):
         message = f"{model.model_types[-1]} can overflow in float16"
         fix = "use float32 if you see NaN or nonsense"

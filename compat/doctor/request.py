@@ -1,9 +1,4 @@
-"""Checks what a user asks the doctor, and turns it into a workload.
-
-A *workload* is the model, dtype and features to run. The values come from the options of `compat
-doctor`, or from the arguments of `compat.recommend`, whose work is also done here. An *attention
-path* is one way to compute attention, such as sdpa.
-"""
+"""Checks what a user asks the doctor, and turns it into a workload."""
 
 import os
 import re
@@ -81,7 +76,6 @@ def recommend(wanted: Workload, device: int | str) -> Recommendation | None:
     """Return the best path for a workload in the running Python, on a GPU's index or on "cpu"."""
     driver = Driver() if device == "cpu" else gpus.read().driver
     gpu = _gpu_at(device, driver)
-    # The snapshot holds this machine's GPUs and packages. A `Situation` judges the paths on it.
     snapshot = local.read(interpreter.current(), wanted.model_types, driver)
     return Situation(snapshot, wanted, gpu).recommend()
 

@@ -1,12 +1,4 @@
-"""Judges the attention paths for one workload on one device, and picks the best of them.
-
-The modules in `reasons/` each give their reasons for or against a path. This one ranks them into a
-*verdict*. A situation is only data, so other modules can ask "what if?" by building another.
-
-An *attention path* is one way to compute attention, such as sdpa. A *workload* is the model, dtype
-and features to run, and a *snapshot* holds a machine's GPUs and packages. Each reason gives the
-path a `Standing`, such as unsupported or runs, and the worst decides.
-"""
+"""Judges the attention paths for one workload on one device, and picks the best of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -47,7 +39,6 @@ class Situation:
         ]
 
     def candidate(self, name: str) -> Candidate:
-        """Return the attention path of this name, as it would be used here."""
         return Candidate(paths()[name], self.snapshot, self.workload, self.gpu)
 
     def verdict(self, name: str) -> PathVerdict:
@@ -85,7 +76,6 @@ class Situation:
 
     @property
     def _fatal_findings(self) -> list[Finding]:
-        """The findings that keep transformers from loading any model."""
         return [finding for finding in self.package_findings if finding.fatal]
 
     def _selectable_paths(self) -> list[str]:

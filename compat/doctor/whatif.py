@@ -1,14 +1,4 @@
-"""Builds the snapshot of a machine as it would be with another GPU, or with other packages.
-
-A *snapshot* is all that the doctor knows about a machine. A *what-if* is an edited copy of one.
-`--gpu` and `--with` ask for what-ifs, and the doctor tries each of its own fixes as one. A package
-that a what-if replaces becomes *unlisted*: what was read from its files no longer counts, and its
-absence is no fault, because an installer would bring it.
-
-A *build* is one release of torch for one accelerator, such as 2.8.0+cu128. An *extension* is a
-package that is compiled against torch, such as flash-attn. A GPU's *capability* is its
-architecture, such as "8.6".
-"""
+"""Builds the snapshot of a machine as it would be with another GPU, or with other packages."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -109,7 +99,7 @@ def with_torch(snapshot: Snapshot, build: TorchBuild) -> Snapshot:
 
 
 def without(snapshot: Snapshot, names: set[str]) -> Snapshot:
-    """Return the snapshot with these packages unlisted, and all that was read of them forgotten."""
+    """Return the snapshot with these packages left to the installer, and nothing known of them."""
     return replace(
         snapshot,
         packages=_omitting(snapshot.packages, names),
@@ -131,7 +121,7 @@ def fitting_builds(snapshot: Snapshot) -> list[TorchBuild]:
     installed = snapshot.torch.version if snapshot.torch else ""
     builds = torch_builds.carried_forward(vendor.official_builds(None), installed)
     builds += [
-        torch_builds.as_patch(one, installed) for one in vendor.official_builds(snapshot.python)
+        torch_builds.as_patch(build, installed) for build in vendor.official_builds(snapshot.python)
     ]
     if not snapshot.driver.gpus:
         versions = dict.fromkeys(build.version for build in builds)
@@ -152,7 +142,6 @@ def suits_python(snapshot: Snapshot) -> bool:
 
 
 def _vendor_of(snapshot: Snapshot) -> Vendor:
-    """Return the maker of the machine's GPUs, or the default vendor if it has none."""
     machine_gpus = snapshot.driver.gpus
     return vendor_named(machine_gpus[0].vendor) if machine_gpus else DEFAULT_VENDOR
 
@@ -180,7 +169,9 @@ def _usual_build_for(snapshot: Snapshot, version: str) -> TorchBuild:
     vendor = _vendor_of(snapshot)
     if "+" not in version and vendor is not DEFAULT_VENDOR:
         same_minor = [
-            one for one in vendor.official_builds(None) if minor(one.version) == minor(version)
+            build
+            for build in vendor.official_builds(None)
+            if minor(build.version) == minor(version)
         ]
         if same_minor:
             return replace(same_minor[0], version=version)
@@ -196,7 +187,7 @@ def _must_assume_torch(
         return False
     if torch is None:
         # Only a plain look at a real environment should report that torch is missing.
-        return bool(absent or pins) or not snapshot.on_disk  # a pasted report is not on disk
+        return bool(absent or pins) or not snapshot.on_disk
     if not snapshot.on_disk and not is_other_system:
         return False  # a torch that a text states is never swapped for another
     # Someone with a CPU build who asks about a GPU would install a build for that GPU.
@@ -204,7 +195,6 @@ def _must_assume_torch(
 
 
 def _with_assumed_torch(snapshot: Snapshot) -> Snapshot:
-    """Return the snapshot with the torch that its user would most likely install."""
     builds = fitting_builds(snapshot) or list(_vendor_of(snapshot).official_builds(None))
     # A package such as vllm may be built for just one release.
     for package, version in snapshot.packages.items():
@@ -228,7 +218,6 @@ def _with_extensions_in_doubt(snapshot: Snapshot, build: TorchBuild) -> Snapshot
 
 
 def _assuming(snapshot: Snapshot, assumption: str) -> Snapshot:
-    """Record an assumption, which the output will state."""
     return replace(snapshot, assumptions=(*snapshot.assumptions, assumption))
 
 

@@ -1,11 +1,4 @@
-"""The attention paths, and the rules by which each of them refuses a call.
-
-An *attention path* is one way to compute attention, such as eager, sdpa or flash-attn 2. A *call*
-is what a path is asked to compute, and on what device. A *rule* describes calls that some releases
-of a path cannot serve. The paths and their rules are read from attention.toml. A *verdict* is the
-doctor's conclusion on one path. A *kernel target* is a GPU architecture that a binary holds code
-for, such as `sm_80`.
-"""
+"""The attention paths, and the rules by which each of them refuses a call."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -100,7 +93,6 @@ class KernelLimit:
         return self.uneven in (None, call.uneven) and within(call.head_dim, self.head_dim)
 
     def _matches_device(self, call: KernelCall) -> bool:
-        """Say whether the call is on a system and a device that the rule is about."""
         if self.system and call.system not in self.system:
             return False
         is_about_certain_gpus = self.vendor is not None or self.capability is not None

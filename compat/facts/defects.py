@@ -1,13 +1,7 @@
-"""Finds the known upstream defects that reach a user's packages and model.
+"""Finds the known defects, the rows of defects.toml, that reach a user's packages and model.
 
-A *defect* is a row of defects.toml: a fault that a sweep measured, in some releases, for some model
-families and attention paths. A sweep uses a row only where it was measured. The doctor also needs
-it wherever the same faulty code runs, so a row can say that it *reaches* further. `matching` is the
-one place where the doctor compares these rows with what it was asked.
-
-A *sweep* runs checks on real installs. The *doctor* predicts from tables what a machine can run.
-A row names its models as a sweep does: by a shipped family, or by a model type such as `type:opt`.
-The head of defects.toml explains the keys that only the doctor reads, which are a row's `facts`.
+A sweep uses a row only where it was measured. The doctor also needs it wherever the same faulty
+code runs, so a row's `reaches` can widen it. The head of defects.toml explains the keys.
 """
 
 from collections.abc import Mapping, Sequence
@@ -86,18 +80,18 @@ class Defect:
     def way_out(self, installed: str | None) -> str | None:
         """Return the range of transformers that follows the defect, or None if it is not mended.
 
-        If it came more than once, that is after the `installed` release's spell, or after the last.
+        If it came more than once, that follows the `installed` release's range, or else the last.
         """
-        spells = self.measured.packages.get("transformers", ())
-        current = [text for text in spells if installed and within(installed, text)] or spells[-1:]
+        faulty = self.measured.packages.get("transformers", ())
+        current = [text for text in faulty if installed and within(installed, text)] or faulty[-1:]
         if not current or within(model_support.newest_release(), current[0]):
             return None
         ends = {clause.operator: clause.version for clause in specifier(current[0])}
         if "<" not in ends and "<=" not in ends:
             return None
         bounds = [ranges.at_least(ends["<"]) if "<" in ends else f">{ends['<=']}"]
-        if within(model_support.newest_release(), spells):  # so an installer would meet it again
-            later = specifier(spells[spells.index(current[0]) + 1])
+        if within(model_support.newest_release(), faulty):  # so an installer would meet it again
+            later = specifier(faulty[faulty.index(current[0]) + 1])
             bounds += [ranges.below(clause.version) for clause in later if clause.operator == ">="]
         return ",".join(bounds)
 

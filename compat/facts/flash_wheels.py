@@ -1,10 +1,4 @@
-"""Which releases of flash-attn and xformers can be had for which torch.
-
-Both packages are compiled against one release of torch. Installing flash-attn fetches a prebuilt
-wheel if there is one for the machine's torch, CUDA and Python, and otherwise compiles it. These
-functions answer from versions alone, by the rows of flash_wheels.toml. A GPU's *capability* is its
-architecture, such as "8.6".
-"""
+"""Which releases of flash-attn and xformers can be had for which torch."""
 
 from typing import Any
 
@@ -54,7 +48,6 @@ def wheel_that_pip_misses(
 def _row_for(
     flash_attn: str, torch: TorchBuild, system: str, machine: str | None, python: str | None
 ) -> dict[str, str] | None:
-    """Return the table's first row of wheels that suits this machine, if there is one."""
     if not torch.cuda or system != "linux" or machine == "aarch64":
         return None
     rows = (

@@ -1,8 +1,4 @@
-"""Recognises a GPU by its name.
-
-gpus.toml lists GPUs under short *aliases*, such as `t4`, and gpu_names.toml has patterns for whole
-product lines. A *capability* is the vendor's name for a GPU's architecture, such as "7.5".
-"""
+"""Recognises a GPU by its name."""
 
 import re
 from dataclasses import dataclass

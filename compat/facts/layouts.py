@@ -1,10 +1,10 @@
 """Lists a model's tensors and their sizes, from its config alone.
 
-A *layout* gives each tensor of one model type as formulas in the config's keys, such as
-`["linear", "intermediate_size", "hidden_size"]`. tools/layouts.py traces them from the real
-classes into layouts.jsonl, which has one line for each type. A layout has these keys:
+tools/layouts.py traces the real classes into layouts.jsonl, which has one line for each model type.
+It gives each tensor as formulas in the config's keys, such as
+`["linear", "intermediate_size", "hidden_size"]`. A layout has these keys:
 
-- `tensors`: each is `[kind, *shape]`, or a *group* that is repeated `count` times. A group that
+- `tensors`: each is `[kind, *shape]`, or a group that is repeated `count` times. A group that
   only some layers have lists formulas in `layer` that pick them (`where`), and its usual `share`.
 - `defaults`: the formula for each key that a config leaves out. `aliases`: a key's other name.
 - `tied`: whether the head shares the embedding's weights, unless the config says otherwise.
@@ -102,7 +102,6 @@ class _Formulas:
 
     @property
     def is_tied(self) -> bool:
-        """Whether the head shares the embedding's weights."""
         stated, key = self._stated, "tie_word_embeddings"
         return bool(stated.get(key, stated.get(f"text_config.{key}", self._layout["tied"])))
 

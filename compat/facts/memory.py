@@ -1,9 +1,7 @@
 """Predicts how much memory a model takes in transformers, to generate or to train.
 
-layouts.py lists a model's tensors. *Activations* are the values that a pass computes: training
-keeps them for the backward pass, and generation holds one layer's at a time. The *cache* holds each
-earlier token's keys and values. Training is taken to use AdamW. docs/memory.md has the method, and
-how near it comes to a measured peak.
+Training is taken to use AdamW, and to keep every layer's activations; generation holds one layer's
+at a time. docs/memory.md has the method, and how near it comes to a measured peak.
 """
 
 from dataclasses import dataclass, replace
@@ -39,9 +37,7 @@ class Job:
     method: Method | None = None
     transformers: str = "0"
     autocast: bool = False  # float32 weights compute in 16 bits
-    keeps_scores: bool = (
-        False  # attention writes out a score for each pair of tokens, as eager does
-    )
+    keeps_scores: bool = False  # attention stores a score for each pair of tokens, as eager does
     checkpointing: bool = False
     on_gpu: bool = True
 
@@ -107,7 +103,10 @@ class _Sizes:
         shrunk = method.kinds_shrunk(self.job.transformers) if method else ()
         small = (method.bits or 0) / 8 if method else 0
         full = _BYTES[self.job.dtype]
-        return sum(one.parameters * (small if one.kind in shrunk else full) for one in self.tensors)
+        return sum(
+            tensor.parameters * (small if tensor.kind in shrunk else full)
+            for tensor in self.tensors
+        )
 
     def generation_peak(self) -> dict[str, float]:
         """Return what reading the whole prompt takes, beside the weights."""
@@ -121,8 +120,9 @@ class _Sizes:
         if self.job.lora:
             state["adapters"] = gradients
         # On a GPU, AdamW updates all tensors at once, and on a CPU one after another.
-        largest = max(one.parameters / one.copies for one in self.tensors) * _BYTES[self.job.dtype]
-        scratch = gradients if self.job.on_gpu or self.job.lora else 2 * largest
+        largest = max(tensor.parameters / tensor.copies for tensor in self.tensors)
+        largest_bytes = largest * _BYTES[self.job.dtype]
+        scratch = gradients if self.job.on_gpu or self.job.lora else 2 * largest_bytes
         update = {**state, "gradients": gradients + scratch}
         backward = {**state, "activations": self._kept_activations + self._loss}
         return max(update, backward, key=lambda parts: sum(parts.values()))
@@ -131,8 +131,8 @@ class _Sizes:
     def _trainable_bytes(self) -> float:
         if not self.job.lora:
             return self.weights
-        adapted = [one for one in self.tensors if one.kind in (*_ATTENTION, "linear")]
-        widths = sum(sum(one.shape) * one.copies for one in adapted if one.shape[0] > 1)
+        adapted = [tensor for tensor in self.tensors if tensor.kind in (*_ATTENTION, "linear")]
+        widths = sum(sum(tensor.shape) * tensor.copies for tensor in adapted if tensor.shape[0] > 1)
         return widths * LORA_RANK * _FLOAT32
 
     @property
@@ -145,18 +145,26 @@ class _Sizes:
 
     @cached_property
     def _layers(self) -> float:
-        counts = [one.copies for one in self.tensors if one.in_text_layers and one.kind != "expert"]
+        counts = [
+            tensor.copies
+            for tensor in self.tensors
+            if tensor.in_text_layers and tensor.kind != "expert"
+        ]
         return self.model.number(*_LAYER_COUNT_KEYS) or max(counts, default=1)
 
     @cached_property
     def _width(self) -> float:
-        embeddings = [one.shape[-1] for one in self.tensors if one.kind == "embedding"]
+        embeddings = [tensor.shape[-1] for tensor in self.tensors if tensor.kind == "embedding"]
         return self.model.width or max(embeddings, default=0)
 
     @cached_property
     def _attention_layers(self) -> float:
         """The layers that attend. In a hybrid, the others have a state of a small, fixed size."""
-        counts = [one.copies for one in self.tensors if one.kind == "keys" and one.in_text_layers]
+        counts = [
+            tensor.copies
+            for tensor in self.tensors
+            if tensor.kind == "keys" and tensor.in_text_layers
+        ]
         is_layout_known = len(self.tensors) > 1
         return min(sum(counts), self._layers) if is_layout_known else self._layers
 
@@ -225,5 +233,6 @@ class _Sizes:
     @property
     def _loss(self) -> float:
         """The logits, their logarithms in float32, and the two gradients of those."""
-        vocabulary = max((one.shape[0] for one in self.tensors if one.kind == "head"), default=0)
+        vocabularies = [tensor.shape[0] for tensor in self.tensors if tensor.kind == "head"]
+        vocabulary = max(vocabularies, default=0)
         return self._tokens * vocabulary * (self._value_bytes + 3 * _FLOAT32)

@@ -1,9 +1,8 @@
 """Which transformers releases know a model type, and which attention paths they allow it.
 
-A *model type* is the `model_type` of a config, such as "llama". Its class in transformers has one
-*flag* for each kind of attention that it allows. tools/model_support.py reads those flags from
-every minor release, and writes model_support.json. For each type, that file has only the releases
-in which something changed: the flags from then on, or null where the type was removed.
+tools/model_support.py reads each model class's flags from every minor release, and writes
+model_support.json. For each type, that file has only the releases in which something changed: the
+flags from then on, or null where the type was removed.
 """
 
 import json

@@ -1,9 +1,7 @@
 """Works out from a model's config what the model needs of an attention kernel.
 
-The input is the contents of a Hugging Face config.json. Models spell the same setting in many ways,
-and a config can come from anywhere, so several keys are tried and a value of the wrong type counts
-as absent. models.toml supplies what a config leaves out. A *family* is a short name, such as
-"gemma3", that stands for one usual checkpoint.
+Models spell the same setting in many ways, and a config can come from anywhere, so several keys are
+tried and a value of the wrong type counts as absent. models.toml supplies what a config leaves out.
 """
 
 import re
@@ -149,7 +147,6 @@ def from_config(name: str, config: Config) -> Model:
 
 
 def _nested_configs(config: Config) -> list[Config]:
-    """Return the config, then each config inside it, down to that of the text model."""
     levels = [config]
     for key in _NESTED_CONFIG_KEYS:
         inner = levels[-1].get(key)
@@ -167,7 +164,6 @@ def _text_settings(model_type: str, text_config: Config) -> Config:
 
 
 def _saved_dtype(levels: Sequence[Config]) -> str | None:
-    """Return the dtype of the outermost config that states one."""
     for level in levels:
         dtype = dtype_named(level.get("dtype")) or dtype_named(level.get("torch_dtype"))
         if dtype:
@@ -206,7 +202,6 @@ def _largest_head_dim(settings: Config) -> int | None:
 
 
 def _usual_head_dim(settings: Config) -> float:
-    """Return the head dim of an ordinary layer, or 0 if the config does not say."""
     # DeepSeek's heads have a part with rotary positions and a part without.
     without_positions = _positive_number(settings, "qk_nope_head_dim")
     if without_positions:
@@ -219,7 +214,6 @@ def _usual_head_dim(settings: Config) -> float:
 
 
 def _features(model_types: Sequence[str], settings: Config) -> frozenset[str]:
-    """Return what the model needs beyond plain causal attention."""
     is_needed = {
         "sliding_window": _has_sliding_window(settings),
         "softcap": _positive_number(settings, "attn_logit_softcapping") > 0,
@@ -244,7 +238,6 @@ def _has_sliding_window(settings: Config) -> bool:
 
 
 def _has_alibi(model_type: str, settings: Config) -> bool:
-    """Say whether the model marks positions by ALiBi, a bias on the attention scores."""
     if model_type == "baichuan":
         # No key says so: the 7B models use rotary positions, and the wider 13B ones use ALiBi.
         is_first_7b = settings.get("architectures") == ["BaiChuanForCausalLM"]
@@ -255,7 +248,6 @@ def _has_alibi(model_type: str, settings: Config) -> bool:
 
 
 def _has_grouped_heads(settings: Config) -> bool:
-    """Say whether several query heads share one head of keys and values."""
     if settings.get("multi_query") or settings.get("multi_query_attention"):
         return True
     kv_heads = _positive_number(settings, *_KV_HEAD_COUNT_KEYS)

@@ -1,8 +1,4 @@
-"""The packages that a model or a job needs beside torch and transformers.
-
-The rows are in needs.toml and quantization.toml, whose headers explain them. A `Setting` is a
-release of transformers on one device.
-"""
+"""The packages that a job needs beside torch and transformers, by the rows of needs.toml."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,7 +13,7 @@ from compat_harness.versions import within
 
 @dataclass(frozen=True)
 class NeededPackage:
-    """One package that is needed. The fields are the keys of a row."""
+    """One row of needs.toml, or of a method's `needs` in quantization.toml."""
 
     package: str
     why: str
@@ -30,18 +26,18 @@ class NeededPackage:
 
 
 def of_job(
-    setting: LoadConditions, model: Model | None, method: Method | None, jobs: Collection[str]
+    conditions: LoadConditions, model: Model | None, method: Method | None, jobs: Collection[str]
 ) -> Iterator[NeededPackage]:
     """Yield what a job needs. `jobs` holds "train" and "lora", where those are asked for."""
     jobs = {*jobs, *(_jobs_in_config(model) if model else ())}
     model_types = set(model.model_types if model else ())
-    for row in filter(setting.meets, table("needs")["need"]):
+    for row in filter(conditions.meets, table("needs")["need"]):
         is_this_job = "job" not in row or row["job"] in jobs
         if is_this_job and ("model_types" not in row or model_types & set(row["model_types"])):
-            yield _need_from(row, setting)
-    for row in filter(setting.meets, method.row.get("needs", ()) if method else ()):
-        assert method is not None
-        yield _need_from({**row, "why": f"{method.name} quantisation"}, setting)
+            yield _need_from(row, conditions.transformers)
+    if method:
+        for row in filter(conditions.meets, method.row.get("needs", ())):
+            yield _need_from({**row, "why": f"{method.name} quantisation"}, conditions.transformers)
 
 
 def faster_with(model: Model) -> list[str]:
@@ -60,10 +56,10 @@ def _jobs_in_config(model: Model) -> Iterator[str]:
         yield "hub-kernel"
 
 
-def _need_from(row: Mapping[str, Any], setting: LoadConditions) -> NeededPackage:
+def _need_from(row: Mapping[str, Any], transformers: str) -> NeededPackage:
     """Return a row as a need, in the versions that this release of transformers takes."""
     accepted = table("needs")["accepted"].get(row["package"], {})
-    ranges = [wanted for where, wanted in accepted.items() if within(setting.transformers, where)]
+    ranges = [wanted for where, wanted in accepted.items() if within(transformers, where)]
     fields = {key: row[key] for key in NeededPackage.__dataclass_fields__ if key in row}
     fields["versions"] = ",".join(filter(None, [row.get("versions"), *ranges]))
     return NeededPackage(**fields)

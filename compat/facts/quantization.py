@@ -1,7 +1,4 @@
-"""The ways to quantise a model's weights, and where transformers can load each of them.
-
-The rows are in quantization.toml. A `Setting` is a release of transformers on one device.
-"""
+"""The ways to quantise weights, and where transformers can load each, by quantization.toml."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -27,7 +24,7 @@ class Effect(str, Enum):
 
 @dataclass(frozen=True)
 class Limit:
-    """Why a method does not simply work in some setting."""
+    """Why a method does not simply work on some release and device."""
 
     effect: Effect
     reason: str
@@ -62,14 +59,14 @@ class Method:
         """Say whether LoRA can be trained on top of such weights."""
         return within(transformers, self.row.get("trains", ""))
 
-    def limit_in(self, setting: LoadConditions) -> Limit | None:
-        """Return why the method does not simply work in a setting, or None if it does."""
+    def limit_in(self, conditions: LoadConditions) -> Limit | None:
+        """Return why the method does not simply work there, or None if it does."""
         if not self.row:
             return Limit(Effect.UNKNOWN, f"compat's tables do not cover {self.name} quantisation")
         since = self.row["since"]
-        if within(setting.transformers, f"<{since}"):
+        if within(conditions.transformers, f"<{since}"):
             return Limit(Effect.REFUSES, f"transformers has {self.name} only from {since}")
-        for limit in filter(setting.meets, self.row.get("limits", ())):
+        for limit in filter(conditions.meets, self.row.get("limits", ())):
             reason = limit.get("reason", f"whether {self.name} runs on this device is not known")
             return Limit(Effect(limit["effect"]), reason)
         return None

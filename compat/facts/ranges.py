@@ -1,10 +1,6 @@
 """Writes sets of releases as ranges, in words and as requirements. No other module does.
 
-Callers examine some releases of a package, oldest first, and choose those in which something
-holds. A *run* is a list of chosen releases that are next to one another among the examined ones.
-A *minor* is the first two numbers of a version: 4.57.6 belongs to the minor 4.57.
-
-Reading a range, and comparing a version with it, is the job of `compat_harness.versions`.
+Every list of releases is oldest first. `compat_harness.versions` reads ranges.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,7 +13,7 @@ from compat_harness.versions import minor, release
 
 
 def runs(chosen: Collection[str], examined: Sequence[str]) -> list[list[str]]:
-    """Group the chosen releases into runs, in the order of `examined`."""
+    """Group the chosen releases into runs of neighbours among the examined ones."""
     groups = groupby(examined, key=lambda version: version in chosen)
     return [list(versions) for is_chosen, versions in groups if is_chosen]
 
@@ -48,18 +44,16 @@ def _run_in_words(run: Sequence[str], examined: Sequence[str]) -> str:
 
 
 def _short_name(version: str, examined: Sequence[str]) -> str:
-    """Call a release by its minor, unless another release of that minor was examined too."""
+    """Call 4.57.6 just 4.57, unless another patch of 4.57 was examined too."""
     same_minor = [other for other in examined if minor(other) == minor(version)]
     return minor(version) if len(same_minor) == 1 else version
 
 
 def requirement(clean: Sequence[str], known: Sequence[str]) -> str | None:
-    """Return a specifier that admits the clean releases and no other known one.
+    """Return a specifier that admits the `clean` releases and no other known one.
 
-    A *clean* release is one in which nothing was found broken.
-
-    Both lists are oldest first. The result looks like ">=4.40,!=4.45.*,<5.0", and is None if no
-    release is clean. It has no upper bound if no later minor is known.
+    It looks like ">=4.40,!=4.45.*,<5.0", and is None if no release is clean. It has no upper bound
+    if no later minor is known.
     """
     if not clean:
         return None

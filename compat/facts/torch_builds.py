@@ -1,10 +1,4 @@
-"""Builds of torch, and what PyTorch's official wheels hold.
-
-One release of torch is published as several *builds*: one for the CPU, one for each of a few CUDA
-versions, and so on. A version's tag names the build, as in `2.8.0+cu128`. A GPU build holds code
-for a list of *kernel targets*, such as `sm_80`. torch_builds.toml lists the official builds, with
-one row for each minor release.
-"""
+"""Builds of torch, such as 2.8.0+cu128, and what the official ones in torch_builds.toml hold."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -36,7 +30,7 @@ class TorchBuild:
         version: As torch states it, with its tag if it has one.
         accelerator: "cuda", "cpu", "rocm" or "xpu".
         cuda: The version of CUDA that a CUDA build brings.
-        kernels: The kernel targets that it was compiled for.
+        kernels: The targets that it was compiled for, such as "sm_80".
         assumption: What had to be assumed, because it could not be read or looked up.
         problem: Why the installed files cannot load.
         kernels_assumed: Whether `kernels` is borrowed from the most similar build that is listed.

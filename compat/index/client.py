@@ -1,7 +1,7 @@
 """Fetches pages and files from a package index, with uv's logins and certificates.
 
-compat installs with uv, but `index.py` lists and downloads releases itself, through this client. A
-private index that works for uv has to work here too, so uv's settings are followed throughout.
+compat installs with uv, but lists and downloads releases itself. A private index that works for uv
+has to work here too, so uv's settings are followed throughout.
 
 A login belongs to one index, and is sent only to that index's own scheme, host and port.
 """
@@ -87,12 +87,10 @@ class Client:
         return self._saved_login or from_variables or _login_in(self._location)
 
     def _login_from_uv(self) -> AuthBase | None:
-        """Return the login that `uv auth login` saved for the index."""
         header = self._sources.uv.saved_login(f"{without_login(self._location)}/")
         return _Header(header) if header else None
 
     def _login_from_keyring(self) -> AuthBase | None:
-        """Return the login that the `keyring` program has for the user in the index's address."""
         parts = urlsplit(self._location)
         program = shutil.which("keyring") if self._sources.settings.uses_keyring else None
         if not (program and parts.username):
@@ -149,7 +147,6 @@ class _Transport(HTTPAdapter):
 
 
 def _trusted_certificates(variables: Mapping[str, str], system: bool) -> str | None:
-    """Return the file or folder of certificates to trust, or None for the usual ones."""
     paths = [variables.get("SSL_CERT_FILE"), variables.get("SSL_CERT_DIR")]
     if system:
         defaults = ssl.get_default_verify_paths()

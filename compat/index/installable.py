@@ -1,9 +1,7 @@
 """Judges which releases can be installed, for one Python on this machine.
 
-`Index.judged` asks, so that "latest" or a range of versions passes over the releases that cannot.
-
-uv, the installer, cannot say that of a whole list, and asking it about each release would take too
-long. So each is judged by what the index says of its files, and then uv is asked about the newest.
+uv cannot say that of a whole list, and asking it about each release would take too long. So each is
+judged by what the index says of its files, and then uv is asked about the newest.
 """
 
 import re
@@ -41,7 +39,6 @@ class ReleaseFile:
 
     @property
     def is_wheel(self) -> bool:
-        """Say whether it is a wheel, and not an sdist."""
         return self.listed.package_type == "wheel"
 
     @property
@@ -145,7 +142,6 @@ class InstallTarget:
 
     @cached_property
     def _tags(self) -> frozenset[tags.Tag]:
-        """Return the tags of the wheels that this Python can use on this machine."""
         version = self._python.release[:2]
         name = "cp{}{}".format(*version)
         platforms = list(tags.platform_tags())

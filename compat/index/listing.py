@@ -1,8 +1,7 @@
 """Lists and downloads a package's releases, from the places that uv would install it from.
 
 uv has no command to list releases or to download a file, so that is done here, with the settings
-that uv reports. Each place may be an address or a local path. It is an index, or *find-links*: a
-folder or a web page of wheels. `Index` joins them all, and is what the rest of compat calls.
+that uv reports. Each place may be an address or a local path, and an index or a `--find-links`.
 """
 
 import hashlib
@@ -102,9 +101,8 @@ class Index:
 
     def files_with_source(self, package: str, version: str) -> list[ReleaseFile]:
         """Return a release's wheels and sdists, the one that best stands for its source first."""
-        files = self._files_of(package, version, "wheel") + self._files_of(
-            package, version, "sdist"
-        )
+        wheels = self._files_of(package, version, "wheel")
+        files = wheels + self._files_of(package, version, "sdist")
         if not files:
             raise UnavailableError(f"the package index has no file of {package} {version}")
         return sorted(files, key=_preference)
@@ -190,7 +188,6 @@ class Index:
         ]
 
     def _body(self, answer: requests.Response, most_bytes: int | None) -> bytes:
-        """Transfer the body of an answer, unless it is too large."""
         _check_size(int(answer.headers.get("Content-Length", 0)), most_bytes)
         body = bytearray()
         for chunk in answer.iter_content(_CHUNK_BYTES):
@@ -246,13 +243,11 @@ class Index:
         return files, refusal
 
     def _statuses_of_absence(self, index: str) -> set[int]:
-        """Return the HTTP statuses by which an index says that it lacks a package."""
         statuses = {404, *self._sources.settings.of_index(index).ignored_statuses}
         is_pytorchs = (urlsplit(index).hostname or "").endswith(_PYTORCH_DOMAIN)
         return statuses | {403} if is_pytorchs else statuses
 
     def _read_index(self, index: str, package: str) -> list[DistributionPackage]:
-        """Return the files that one index lists for a package."""
         settings = self._sources.settings.of_index(index)
         location = settings.file_address or index
         if settings.is_flat:
@@ -273,7 +268,6 @@ class Index:
         return [file for file in files if canonicalize_name(file.project or "") == package]
 
     def _read_links(self, location: str) -> list[Link]:
-        """Return the files in a folder, or the links on a local or remote page."""
         path = _local_path(location)
         if path is None:
             response = self._client(location).get(location)
@@ -313,7 +307,6 @@ def _read_local_range(path: Path, start: int, length: int) -> bytes:
 
 @contextmanager
 def _failing_as(message: str) -> Iterator[None]:
-    """Turn a failure of the network or the disk into an `UnavailableError` with this message."""
     try:
         yield
     except (OSError, ValueError) as error:
@@ -324,12 +317,10 @@ def _failing_as(message: str) -> Iterator[None]:
 
 
 def _status_of(error: Exception) -> int | None:
-    """Return the HTTP status that caused an error, if one did."""
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _local_path(location: str) -> Path | None:
-    """Return the path that a location names on this machine, or None if it is remote."""
     if location.startswith("file:"):
         return Path(url2pathname(urlsplit(location).path))
     return None if "://" in location else Path(location)

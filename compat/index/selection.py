@@ -1,10 +1,4 @@
-"""Defines a release, and picks some from a package's list of them, such as the latest.
-
-The list comes from `index.py`. Nothing here asks the network.
-
-A *yanked* release is one that its authors withdrew. It is never picked, and a pre-release is picked
-only when asked for.
-"""
+"""Picks from a list of releases: never a yanked one, and a pre-release only when asked for."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

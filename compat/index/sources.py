@@ -54,7 +54,6 @@ class Sources:
 
     @property
     def uv(self) -> Uv:
-        """Return uv, with all of these settings."""
         return Uv(self.variables, ["--no-index"] if is_on("PIP_NO_INDEX") else [])
 
     @cached_property
@@ -74,7 +73,6 @@ class Sources:
         return [folder.as_uri(), *self.locations.find_links]
 
     def _default_index(self, uv_alone: Locations) -> str | None:
-        """Return the index to put in place of uv's default, if any."""
         if self.index:
             return self.index
         uv_is_unconfigured = uv_alone.indexes[-1:] == (PYPI_SIMPLE_ENDPOINT.rstrip("/"),)
@@ -90,7 +88,6 @@ class Sources:
 
 
 def _extra_index_variables(uv_alone: Locations) -> dict[str, str]:
-    """Return the variables that give pip's extra indexes to uv."""
     from_pip = os.environ.get("PIP_EXTRA_INDEX_URL", "").split()
     if not from_pip:
         return {}

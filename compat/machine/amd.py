@@ -1,7 +1,6 @@
 """Reads AMD's GPUs from the files of Linux's compute driver, KFD. No library is loaded.
 
-KFD has one *node* for each processor. A GPU's node states its target as a number, such as 90402
-for gfx942. A *selector* is the GPU's index, as HIP counts.
+KFD has a node for each processor. A GPU's node states its target as a number: 90402 is gfx942.
 """
 
 import os

@@ -1,10 +1,7 @@
 """Reads what torch and its extensions were compiled for, and whether each extension can load.
 
-An *extension* is a package's compiled module, such as the one with flash-attn's kernels. It works
-only with the torch, CUDA and system libraries that it was built against, and its metadata names
-none of those. So the files themselves are read. Nothing is imported or run. An extension's
-`kernels` are the GPU architectures that it holds code for, and its `faults` are the reasons why it
-will not load.
+An extension works only with the torch, CUDA and system libraries that it was built against, and its
+metadata names none of those. So the files themselves are read. Nothing is imported or run.
 """
 
 import os
@@ -191,7 +188,6 @@ class Linker:
             yield f"needs a newer libstdc++, with {lacking[0]}"
 
     def _missing_torch_symbols(self, needs: elf.Needs) -> list[str]:
-        """Return the symbols that an extension wants from torch, and this torch lacks."""
         wanted = [symbol for symbol in needs.symbols if _TORCH_SYMBOL.match(symbol)]
         # If torch's libraries cannot be read, no symbol can be called missing.
         if not wanted or not self._torch_exports:

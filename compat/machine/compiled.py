@@ -1,8 +1,7 @@
 """Finds every installed package that links to torch or CUDA, and reads whether it would load.
 
-binaries.py judges one library. A package may have many, and some of those are *variants*: one
-library built for several versions of CUDA or FFmpeg, of which the package picks one. So a library
-is at fault only if all its variants are. Only Linux's format is read.
+A package may ship variants of one library, for several versions of CUDA or FFmpeg, and pick one. So
+a library is at fault only if all its variants are. Only Linux's format is read.
 """
 
 import re

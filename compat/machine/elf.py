@@ -1,7 +1,6 @@
 """Reads what a Linux shared library needs and exports, without loading it.
 
-ELF is the format of such libraries. Loading one would run its code, and the point is to learn
-beforehand whether that would fail. Every function raises `UnreadableError` for a damaged file.
+Every function raises `UnreadableError` for a damaged file.
 """
 
 import re
@@ -107,7 +106,6 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _section(elf: Any, name: str) -> Any:
-    """Return the section with this name, or None."""
     # pyelftools' get_section_by_name would build every section, and parse the hash tables.
     names = elf.get_section(elf.get_shstrndx())
     for index in range(elf.num_sections()):

@@ -1,8 +1,6 @@
 """The one entry point for reading this machine's GPUs, whoever made them.
 
-Each vendor has a module, such as `amd.py`, with a function that returns a `GpuReading`. To
-support another vendor, write such a function and list it in `_readers`. A reading holds the driver,
-its GPUs, and a *selector* for each GPU: its UUID or index.
+To support another vendor, write a function that returns a `GpuReading`, and list it in `_readers`.
 """
 
 from collections.abc import Callable

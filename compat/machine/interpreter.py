@@ -1,8 +1,7 @@
 """Finds a Python environment, and reads it without importing anything that is installed there.
 
 The environment's interpreter is run once, to learn its version and its search path. All else is
-read from files, so a broken torch cannot break the reading. A *distribution* is an installed
-package, as pip lists it.
+read from files, so a broken torch cannot break the reading.
 """
 
 import json
@@ -172,7 +171,6 @@ def inspect(python: str | Path, *, isolated: bool = False) -> Interpreter:
 
 
 def _find_executable(python: str | Path) -> Path:
-    """Return the absolute path of the interpreter that the user named."""
     path = os.path.expanduser(python)
     # Before Python 3.12, `which` takes no Path on Windows.
     found = shutil.which(str(python_in(Path(path))) if os.path.isdir(path) else path)

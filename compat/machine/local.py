@@ -1,9 +1,4 @@
-"""Reads this machine, and one of its Python environments, into a `Snapshot` for the doctor.
-
-A *snapshot* holds the GPUs and packages from which `compat doctor` predicts what will run. An
-*extension* is a package's compiled module, such as flash-attn's; `Linker` reads from its file
-whether it would load. Nothing in the environment is imported.
-"""
+"""Reads this machine, and one of its Python environments, into a `Snapshot` for the doctor."""
 
 import os
 import platform
@@ -38,7 +33,7 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
     optional_modules = table("flash_wheels")["extensions"]  # flash-attn's separately built parts
     snapshot = Snapshot(
         origin=environment.prefix,
-        on_disk=True,  # so a package that is not listed is truly absent
+        on_disk=True,
         system=environment.system,
         machine=platform.machine().lower(),
         wsl="microsoft" in platform.release().lower(),
@@ -51,7 +46,7 @@ def read(environment: Interpreter, model_types: Iterable[str], driver: Driver) -
         compiled=compiled.read(linker),
         memory_mib=_memory_mib(),
         requirements=packages.requirements(environment),
-        providers=packages.shared_imports(environment),  # import names that several packages wrote
+        providers=packages.shared_imports(environment),
         modules=tuple(name for name in optional_modules if environment.compiled_module(name)),
         model_support=_read_model_support(environment, model_types),
     )
@@ -110,7 +105,6 @@ def _versions_with_build_tags(environment: Interpreter, torch: TorchBuild | None
 
 
 def _read_extensions(linker: binaries.Linker, versions: dict[str, str]) -> dict[str, Extension]:
-    """Read the compiled module of each installed package that should have one."""
     return {
         name: linker.read(name)
         for name, releases in binaries.COMPILED.items()
@@ -119,7 +113,6 @@ def _read_extensions(linker: binaries.Linker, versions: dict[str, str]) -> dict[
 
 
 def _read_model_support(environment: Interpreter, model_types: Iterable[str]) -> dict[str, Support]:
-    """Return what the installed transformers allows each model type, where its source tells."""
     folder = environment.package_folder("transformers")
     if folder is None:
         return {}

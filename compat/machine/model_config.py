@@ -1,10 +1,4 @@
-"""Finds and reads a model's config.json. It fetches no weights, and runs none of the model's code.
-
-A model is named by a folder, a file, a Hub id, a *family* such as "llama", or a model type such as
-"opt". A family stands for one well-known checkpoint, and a type for its class's default config;
-both ship with compat. The result is a `Model`: what the config says about attention, such as the
-head dim. A *sweep* is a run of compat's checks on real installs.
-"""
+"""Finds and reads a model's config.json. It fetches no weights, and runs no model's code."""
 
 import json
 import os
@@ -31,7 +25,10 @@ _USE_A_FILE = "or give --model the path of its config.json"
 
 
 def load(name: str, *, offline: bool = False) -> Model:
-    """Return the model that `--model` names. Offline, a Hub id must be in the Hub's cache."""
+    """Return the model that `--model` names: a folder, a file, a Hub id, a family or a type.
+
+    A family stands for one well-known checkpoint. Offline, a Hub id must be in the Hub's cache.
+    """
     path = Path(os.path.expanduser(name))
     # A model's folder outranks a family of the same name, but any other file or folder does not.
     if os.access(path / _CONFIG, os.F_OK):
@@ -140,7 +137,6 @@ def _download(hub_id: str, offline: bool) -> Path:
 
 
 def _download_failure(hub_id: str, error: Exception) -> CompatError:
-    """Return the error to show for a failed download, with what the user can do about it."""
     if type(error).__name__ == "GatedRepoError":
         return UnavailableError(
             f"{hub_id}: is gated; accept its terms on the Hub and set HF_TOKEN, {_USE_A_FILE}"
@@ -157,7 +153,6 @@ def _download_failure(hub_id: str, error: Exception) -> CompatError:
 
 
 def _http_status(error: Exception) -> int | None:
-    """Return the status of the response behind an error, if there was a response."""
     for failure in (error, error.__cause__):
         response = getattr(failure, "response", None)
         if response is not None:

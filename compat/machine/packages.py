@@ -1,8 +1,4 @@
-"""Reads what the installed packages require of each other, and which of them share an import name.
-
-The doctor uses the first to find unmet requirements. It uses the second to find packages that have
-overwritten each other's files. Only machine-learning packages ("ML") matter for requirements.
-"""
+"""Reads what the installed packages require of each other, and which overwrite another's files."""
 
 import re
 from collections import defaultdict

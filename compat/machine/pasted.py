@@ -3,9 +3,7 @@
 The text is either `compat doctor --json`, or what people paste into a bug report: any mix of the
 output of nvidia-smi, pip list, pip freeze, conda list, transformers env, and the collect_env of
 torch, vLLM or SGLang. Lines that are not understood are passed over, and each guess is noted as
-an assumption. pasted_gpus.py reads the GPUs.
-
-A *snapshot* holds a machine's GPUs and packages, from which the doctor predicts what will run.
+an assumption.
 """
 
 import json
@@ -129,7 +127,6 @@ def parse(text: str, origin: str) -> Snapshot:
 
 
 def _from_json(text: str, origin: str) -> Snapshot:
-    """Return the snapshot inside the output of `compat doctor --json`."""
     from pydantic import TypeAdapter  # slow to import, and not needed for plain text
 
     try:
@@ -150,7 +147,6 @@ def _clean_lines(text: str) -> list[str]:
 
 
 def _find(pattern: str, text: str) -> str | None:
-    """Return the first group of a pattern's first match, ignoring case."""
     match = re.search(pattern, text, re.IGNORECASE | re.MULTILINE)
     return match[1] if match else None
 

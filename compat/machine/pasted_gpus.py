@@ -1,9 +1,4 @@
-"""Reads the GPUs and their driver from the lines of a pasted report.
-
-A report may list its GPUs several times, in the forms of several tools. What it states of a GPU,
-such as its memory, beats what the tables say of that name. A GPU's *capability* is its
-architecture, such as "8.6" or "gfx942".
-"""
+"""Reads the GPUs and their driver from the lines of a pasted report."""
 
 import re
 from dataclasses import replace
@@ -110,7 +105,7 @@ def _gpu_named(name: str) -> Gpu:
 
 
 def _with_stated_facts(found: list[Gpu], text: str) -> list[Gpu]:
-    """Return the GPUs with the sizes that nvidia-smi gives, and any capability that is stated."""
+    """Return the GPUs with any size and capability that the text states, which beat the tables."""
     sizes = _STATED_MEMORY.findall(text)
     if len(sizes) == len(found):
         found = [replace(gpu, memory_mib=int(size)) for gpu, size in zip(found, sizes, strict=True)]

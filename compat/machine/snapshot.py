@@ -1,11 +1,7 @@
-"""The snapshot: everything that the doctor knows about one machine and one Python environment.
+"""Everything that the doctor knows about one machine and one Python environment.
 
-A snapshot is read from this machine (`local.py`) or parsed from pasted text (`pasted.py`). The
-doctor may then change it into a what-if, for `--gpu` and `--with`. It is also the "machine" key of
-`compat doctor --json`, which `--from` reads back, so a new field needs a default.
-
-A *what-if* is a copy with other GPUs or packages than the machine really has. The *doctor* predicts
-from a snapshot which ways to compute attention will run.
+A `Snapshot` is also the "machine" key of `compat doctor --json`, which `--from` reads back, so a
+new field needs a default.
 """
 
 from dataclasses import dataclass, field
@@ -89,7 +85,7 @@ class Snapshot:
     modules: tuple[str, ...] = ()  # flash-attn's optional compiled modules that are present
     # The attention paths that the installed transformers allows, by model type.
     model_support: dict[str, Support] = field(default_factory=dict)
-    # Packages that a what-if replaced or left to the installer. `on_disk` does not cover them.
+    # Packages that a supposed change replaced or left to the installer. Their absence is no fault.
     unlisted: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()  # what had to be guessed, in sentences for the user
     # The ranges that a project's file declares, such as "torch>=1.13,<2.1". A fix keeps to them.

@@ -1,7 +1,6 @@
 """Reads from transformers' source which model types it knows, and which attention it allows them.
 
-A *model type* is the `model_type` of a config, such as "llama". Its model class declares each kind
-of attention that it allows with a *flag*, such as `_supports_sdpa = True`. The source is parsed and
+A model class declares that with flags, such as `_supports_sdpa = True`. The source is parsed and
 never imported, so this works when torch is broken or absent.
 """
 
@@ -64,7 +63,6 @@ class TransformersSource:
         return self._special_folders.get(model_type, model_type.replace("-", "_"))
 
     def _classes_of(self, model_type: str) -> dict[str, ast.ClassDef]:
-        """Return the classes in a model type's PyTorch modeling files, by name."""
         name = self.folder_of(model_type)
         classes = {}
         for folder in (self._models / name, self._models / "deprecated" / name):
@@ -100,7 +98,6 @@ class TransformersSource:
 
 
 def _classes_in(path: Path) -> dict[str, ast.ClassDef]:
-    """Return a file's top-level classes by name, or none if it cannot be parsed."""
     try:
         module = ast.parse(path.read_bytes())
     except (OSError, SyntaxError, ValueError):

@@ -55,7 +55,8 @@ def _tensor_sizes(path: Path) -> list[tuple[int, int]]:
             raise ValueError("no safetensors file")  # such as a pointer of Git LFS
         header = json.loads(file.read(length))
     header.pop("__metadata__", None)
-    return [
-        (math.prod(map(int, one["shape"])), int(one["data_offsets"][1] - one["data_offsets"][0]))
-        for one in header.values()
-    ]
+    sizes = []
+    for tensor in header.values():
+        offsets = tensor["data_offsets"]
+        sizes.append((math.prod(map(int, tensor["shape"])), int(offsets[1] - offsets[0])))
+    return sizes

@@ -1,18 +1,8 @@
 """Expands the matrix's package axes into combinations of exact versions.
 
-An *axis* is one package in the matrix's `[packages]` table, with a list of *entries*. An entry is
-an exact version, a range, or a keyword:
-
-- "latest" is the newest release;
-- "installed" is the build in the user's own environment;
-- "contemporary" is the newest release on the day that the combination's transformers came out;
-- "locked" is the version in the project's lock file;
-- "minimum" and "maximum" are the oldest and the newest release that the project's range admits.
-
-The *matrix* is the user's file of what to test. A range selects the newest patch of each minor
-release in it. A *pin* is one exact version.
-
-A range, "latest" and "contemporary" pass over the releases that cannot be installed, and say so.
+An entry of an axis is an exact version, a range, or one of the keywords in docs/matrix.md. A range
+selects the newest patch of each minor release in it. A range, "latest" and "contemporary" pass over
+the releases that cannot be installed, and say so.
 """
 
 import math
@@ -130,7 +120,6 @@ class Axes:
         return Combination(pins, borrowed)
 
     def _contemporary(self, name: str, transformers: str) -> str:
-        """Return a package's newest version on the day of a transformers release."""
         day = self._release_day(transformers, needed_by=name)
         release = selection.newest_on(day, self.releases(name))
         if release is None:
@@ -144,7 +133,6 @@ class Axes:
         return str(instead.version)
 
     def _release_day(self, transformers: str, needed_by: str) -> date:
-        """Return the day on which a version of transformers was published."""
         days = {release.version: release.published for release in self.releases("transformers")}
         build = Version(transformers)
         version = Version(build.public)

@@ -37,8 +37,8 @@ _TORCH_WHEEL = re.compile(r"\btorch-[\w.+%]+-cp3(\d+)-")
 
 
 @dataclass(frozen=True)
-class Adoption:
-    """What the project in the current folder says about itself."""
+class CurrentProject:
+    """The project in the current folder, as its own files describe it."""
 
     @cached_property
     def uses_transformers(self) -> bool:
@@ -99,9 +99,8 @@ class Adoption:
     @property
     def _has_testable_minimum(self) -> bool:
         """Whether the range starts at a release that the checks know, and is more than one pin."""
-        bounds = [
-            one for one in self._range_of("transformers") if one.operator in (">=", ">", "~=")
-        ]
+        declared = self._range_of("transformers")
+        bounds = [clause for clause in declared if clause.operator in (">=", ">", "~=")]
         oldest_known = release(model_support.releases()[0])[:2]
         return any(release(bound.version)[:2] >= oldest_known for bound in bounds)
 
@@ -149,9 +148,8 @@ class Adoption:
     @cached_property
     def _extras(self) -> list[str]:
         """The extra for tests, if no group is, and those that bring what the tests import."""
-        extras = [one for one in pyproject.options_in(self._document) if one not in self._groups]
-        known = self._document.get("dependency-groups", {})
-        extras = [one for one in extras if one not in known]
+        not_extras = {*self._groups, *self._document.get("dependency-groups", {})}
+        extras = [name for name in pyproject.options_in(self._document) if name not in not_extras]
         for_tests = [name for name in _NAMES_OF_TEST_OPTIONS if name in extras and not self._groups]
         entries = self._project.read(Path(PYPROJECT)).entries if extras else ()
         options = [entry.option for entry in entries if entry.name == "transformers"]
@@ -188,7 +186,9 @@ class Adoption:
         own = Path(".python-version")
         chosen = re.findall(r"^3\.\d+", reading.read_file(own)) if own.is_file() else []
         candidates = [*chosen, *_pythons_of_locked_torch(), *_PYTHONS]
-        allowed = (one for one in candidates if pyproject.admits_python(stated, Target(one)))
+        allowed = (
+            python for python in candidates if pyproject.admits_python(stated, Target(python))
+        )
         return minor(next(allowed, _PYTHONS[0]))
 
     @cached_property
@@ -202,7 +202,7 @@ class Adoption:
         target = Target.here(self._python)
         options = [*self._groups, *self._extras]
         read = [reading.read(file, target, options) for file in [*files, *self._requirement_files]]
-        return [one for one in read if "transformers" in one.pins()]
+        return [declaration for declaration in read if "transformers" in declaration.pins()]
 
 
 def _pythons_of_locked_torch() -> list[str]:

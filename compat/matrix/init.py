@@ -1,13 +1,9 @@
-"""Writes the files with which a user starts: a matrix and, for a Python project, a first test.
-
-The *matrix*, `compat.toml`, says what to test on which releases. A *cell* is one result in the
-report. A project that declares transformers gets a matrix of its own, from `adopting.py`.
-"""
+"""Writes the files with which a user starts: a matrix and, for a Python project, a first test."""
 
 from pathlib import Path
 
 from compat.errors import InputError
-from compat.matrix.from_project import Adoption
+from compat.matrix.from_project import CurrentProject
 from compat.matrix.loading import LOCAL_FILE
 
 _STARTER_MATRIX = Path(__file__).with_name("starter.toml")
@@ -29,10 +25,10 @@ def write_starter_files() -> list[Path]:
     text = _STARTER_MATRIX.read_text(encoding="utf-8")
     if needs_test:
         text += _PROJECT_TABLE
-    adoption = Adoption()
-    if not matrix.exists() and adoption.uses_transformers:
-        text = adoption.matrix_text(adoption.test_files or [_TESTS_FOLDER])
-        needs_test = not adoption.test_files  # one that has tests needs no first one
+    project = CurrentProject()
+    if not matrix.exists() and project.uses_transformers:
+        text = project.matrix_text(project.test_files or [_TESTS_FOLDER])
+        needs_test = not project.test_files  # one that has tests needs no first one
     try:
         with matrix.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -1,10 +1,6 @@
 """Finds and reads a matrix file, applies the command line's overrides, and validates the result.
 
-A matrix is named by its path, or is one of the *shipped* matrices that come with compat, such as
-"default". An invalid one raises one error, with a line for every problem.
-
-The *matrix* says what to test. Each package in its `[packages]` table is an *axis*, whose *entries*
-are the versions to try. A *family* is a model to test: a shipped name, a folder or a Hub id.
+An invalid matrix raises one error, with a line for every problem.
 """
 
 import re
@@ -140,7 +136,6 @@ def _find(name: str) -> Path:
 
 
 def _read_document(path: Path, name: str) -> dict[str, Any]:
-    """Return the file's TOML, not yet validated."""
     try:
         document = tomllib.loads(read_text(path, _LIMIT_MB))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

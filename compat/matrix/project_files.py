@@ -1,8 +1,4 @@
-"""Gives a matrix the project's own pins and ranges, so that it need not repeat them.
-
-"locked" is the version in the project's lock file. "minimum" and "maximum" are the ends of the
-range that it declares.
-"""
+"""Gives a matrix the project's own pins and ranges, so that it need not repeat them."""
 
 import os
 import platform
@@ -137,7 +133,9 @@ class ProjectFiles:
         wanted = set(map(canonicalize_name, self.table.groups))
         for group in sorted(wanted - known):
             raise InputError(f"{main}: {unknown('group', group, sorted(known) or ['none'])}")
-        return [one for one in entries if one.option and canonicalize_name(one.option) in wanted]
+        return [
+            entry for entry in entries if entry.option and canonicalize_name(entry.option) in wanted
+        ]
 
     def _as_requirement(self, entry: Dependency) -> str:
         """Return an entry for uv. The lock holds its own pins, so that an axis can move them."""

@@ -2,10 +2,6 @@
 
 Each table is a pydantic model. The type of a key, from `values.py`, checks that value alone; the
 rules that involve several values are here.
-
-The *matrix* says what to test. A *cell* is one check of one model (a *family*), with an attention
-path and a dtype, in one environment. An *axis* is a package, with the versions to try of it. The
-version "contemporary" is the newest on the day that the environment's transformers came out.
 """
 
 from collections import Counter
@@ -122,7 +118,6 @@ def _require_dated_transformers(packages: dict[str, tuple[str, ...]]) -> dict[st
     return packages
 
 
-# The `[packages]` table. Each package in it is an axis of the matrix.
 _PackageAxes = Annotated[
     dict[Package, OneOrMore[AxisEntry]],
     BeforeValidator(_reject_repeated_packages),

@@ -1,12 +1,7 @@
 """The kinds of value in a matrix file, as pydantic types that validate themselves.
 
 Each validator returns its value in one standard spelling, or raises a `ValueError` whose message
-reads on from the name of the key. A *pattern* is a value that selects cells, and may be a glob.
-The types are at the end of the file.
-
-The *matrix* says what to test. A *cell* is one check of one model (a *family*), with an attention
-path and a dtype, in one environment. A *shipped* family is a tiny model that comes with compat. An
-*axis* is a package, with the versions to try of it.
+reads on from the name of the key. A pattern selects cells, and may be a glob.
 """
 
 import re
@@ -52,7 +47,6 @@ _SECONDS_IN_A_DAY = 86400
 
 
 def _text(value: Any) -> str:
-    """Accept text that is not blank."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         raise ValueError("is a number; put it in quotes, since TOML reads 4.40 as 4.4")
     if not isinstance(value, str) or not value.strip():
@@ -141,7 +135,6 @@ def _version_pattern(value: str) -> str:
 
 
 def _axis_entry(value: str) -> str:
-    """Accept an exact version, a keyword or a range."""
     version = value.removeprefix("==").strip()
     if is_version(version):
         return str(Version(version))
@@ -197,7 +190,6 @@ def _selects_many(name: str, beside: Path) -> bool:
 
 
 def _unknown_family(value: str) -> ValueError:
-    """Return the error for a plain name that is neither a shipped family nor a model type."""
     message = unknown_family(value, families.shipped_families())
     return ValueError(f'{message} (a type that is newer than compat is "{TYPE_PREFIX}NAME")')
 
@@ -207,10 +199,12 @@ def _expand_families(names: tuple[str, ...], info: ValidationInfo) -> tuple[str,
     beside = _matrix_folder(info)
     expanded: dict[str, str] = {}
     for name in names:
-        for one in families.names_matching(name, beside) if _selects_many(name, beside) else [name]:
-            family = families.built_in(one, beside)
+        matches = families.names_matching(name, beside) if _selects_many(name, beside) else [name]
+        for match in matches:
+            family = families.built_in(match, beside)
             is_type = isinstance(family, families.TypeFamily)
-            expanded.setdefault(TYPE_PREFIX + family.model_type if family and is_type else one, one)
+            key = TYPE_PREFIX + family.model_type if is_type and family else match
+            expanded.setdefault(key, match)
     return tuple(expanded.values())
 
 
@@ -224,7 +218,6 @@ def _family_pattern(value: str, info: ValidationInfo) -> str:
 
 
 def _location(value: str, info: ValidationInfo) -> str:
-    """Accept an address or an existing path, and return it as an address."""
     if "://" in value:
         return value
     path = _as_path(value, info).absolute()

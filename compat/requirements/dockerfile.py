@@ -93,7 +93,6 @@ def _words(text: str) -> list[str]:
 
 
 def _stage_of_image(image: str) -> _BuildStage:
-    """Return the packages that a base image's name states."""
     if match := _PYTORCH_IMAGE.search(image):
         torch = Dependency("torch", f"=={match[1]}", build=f"cu{match[2]}{match[3]}")
         return _BuildStage(image, {"torch": torch})
@@ -113,7 +112,6 @@ def _target_of(image: str) -> Target:
 
 
 def _run(command: str, stage: _BuildStage, folder: Path, read_text: Callable[[Path], str]) -> None:
-    """Add what one shell command installs to a stage."""
     if other := _OTHER_INSTALLER.search(command):
         stage.unread.append(f"what {other[1]} brings")
     install = _INSTALL.search(command)
@@ -135,7 +133,6 @@ def _run(command: str, stage: _BuildStage, folder: Path, read_text: Callable[[Pa
 
 
 def _as_requirement_lines(words: list[str], folder: Path) -> Iterator[str]:
-    """Yield pip's arguments as the lines of a requirements file."""
     remaining = iter(words)
     for word in remaining:
         if word not in _OPTIONS_WITH_A_VALUE:

@@ -1,8 +1,7 @@
 """Reads `uv.lock`, `pylock.toml` and `poetry.lock`.
 
 Each lists a project's packages for many Pythons and platforms at once, so one package can appear
-at several versions. *Markers* tell which applies where. An *option* is an extra or a dependency
-group; a lock also holds the packages of the options that are not installed.
+at several versions. A lock also holds the packages of extras and groups that are not installed.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -138,7 +137,9 @@ def parse_poetry(
 
 def _loses_to_a_rival(package: Table, packages: list[Table], target: Target) -> bool:
     """Say whether Poetry takes another version of a package: the newest one for this Python."""
-    rivals = [one for one in packages if one["name"] == package["name"] and one is not package]
+    rivals = [
+        other for other in packages if other["name"] == package["name"] and other is not package
+    ]
     pythons = package.get("python-versions", "")
     if rivals and not admits_python(pythons, target):
         return True

@@ -1,7 +1,6 @@
 """Reads the dependencies in a `pyproject.toml`: the standard ones, their groups, and Poetry's.
 
-An *option* is an extra or a dependency group. uv's `[tool.uv.sources]` and Poetry's sources are
-read only to learn which build of torch they name.
+uv's `[tool.uv.sources]` and Poetry's sources are read only for a build of torch or an address.
 """
 
 import re
@@ -158,12 +157,10 @@ def _poetry_extra(poetry: Table, package: str, chosen: Collection[str]) -> str:
 
 
 def _applies(settings: Table, target: Target) -> bool:
-    """Say whether one of Poetry's dependencies is for this Python and platform."""
     if "platform" in settings and not target.meets(f"sys_platform == '{settings['platform']}'"):
         return False
-    return admits_python(settings.get("python", ""), target) and target.meets(
-        settings.get("markers")
-    )
+    suits_python = admits_python(settings.get("python", ""), target)
+    return suits_python and target.meets(settings.get("markers"))
 
 
 def admits_python(constraint: str, target: Target) -> bool:

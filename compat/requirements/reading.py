@@ -37,7 +37,6 @@ _TOML_LOCKS = ("uv.lock", "poetry.lock")
 
 
 def read_file(path: Path) -> str:
-    """Return the text of a file on disk."""
     return read_output(path, _LIMIT_MB)  # `pip freeze >` in PowerShell writes UTF-16
 
 

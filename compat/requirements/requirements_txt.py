@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from compat.errors import InputError
 from compat.requirements.model import Declaration, Dependency, build_of_index, wheel_at
@@ -89,7 +89,7 @@ class RequirementsReader:
             address, _, marker = text.partition("; ")
             entry = _entry_at(address.strip())
         else:
-            requirement = _requirement(text)
+            requirement = Requirement(text)
             entry, marker = Dependency.of(requirement), str(requirement.marker or "")
         if entry is None:
             return  # a folder, whose name only a build could tell
@@ -99,19 +99,12 @@ class RequirementsReader:
             self._elsewhere.add(entry.name)
 
 
-def _requirement(text: str) -> Requirement:
-    try:
-        return Requirement(text)
-    except InvalidRequirement as error:  # it is no ValueError in every release of `packaging`
-        raise ValueError(text) from error
-
-
 def _entry_at(address: str) -> Dependency | None:
     """Return the entry for a bare path or address, if it shows which package that holds."""
     if wheel := wheel_at(address):
         return wheel
     named = _NAME_IN_ADDRESS.search(address) or _REPOSITORY_NAME.match(address)
-    return replace(Dependency.of(_requirement(named[1])), address=address) if named else None
+    return replace(Dependency.of(Requirement(named[1])), address=address) if named else None
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:

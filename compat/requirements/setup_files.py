@@ -125,7 +125,6 @@ def _declaration(
 
 
 def _requirements(lines: Iterable[str]) -> Iterator[Requirement]:
-    """Yield those of the lines that are requirements."""
     for line in lines:
         with suppress(InvalidRequirement):
             yield Requirement(_COMMENT.sub("", line).strip())

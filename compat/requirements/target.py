@@ -1,7 +1,4 @@
-"""The Python and platform for which a declaration is read, and how markers are judged for them.
-
-A *marker* is a condition on a requirement, such as `sys_platform == "linux"`.
-"""
+"""The Python and platform for which a declaration is read, and how markers are judged for them."""
 
 import platform
 import re

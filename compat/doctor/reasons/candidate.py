@@ -1,9 +1,4 @@
-"""One attention path, considered for one workload on one device of one machine.
-
-An *attention path* is one way to compute attention, such as flash-attn 2 or one of sdpa's kernels.
-A *workload* is the model, dtype and features to run, and a *snapshot* holds a machine's GPUs and
-packages. The other modules of this folder give the reasons for and against a candidate.
-"""
+"""One attention path, considered for one workload on one device of one machine."""
 
 from dataclasses import dataclass, replace
 
@@ -30,7 +25,6 @@ class Candidate:
     def installed_version(self) -> str | None:
         """The version of the path's package, if one that has this path is installed."""
         version = self.snapshot.packages.get(self.path.package)
-        # `provides` is the range of the package's versions that have this path.
         return version if version and within(version, self.path.provides) else None
 
     @property

@@ -1,13 +1,4 @@
-"""Reasons that lie in how an attention path's package is installed on this machine.
-
-The package may be absent or unable to load, torch may be unable to use the GPU, or the binaries may
-hold no code for it. A binary lists its *kernel targets*, such as `sm_80`; the GPU's vendor says
-which of them the GPU runs. Where no binary was read, the package's version has to do.
-
-A `Candidate` is one way to compute attention, on one device; its `snapshot` holds the machine's
-GPUs and packages. Each `Reason` has the `Standing` that it gives the path. A GPU's *capability* is
-its architecture, and an *extension* is what was read from a package's binary.
-"""
+"""Reasons that lie in how an attention path's package is installed on this machine."""
 
 from collections.abc import Iterator
 
@@ -50,7 +41,6 @@ def _describe_absence(candidate: Candidate) -> str:
 
 
 def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
-    """Yield why an installed package cannot load, or why the torch beneath it cannot run."""
     snapshot = candidate.snapshot
     for fault in load_faults(candidate):
         yield Reason(Standing.BROKEN, fault)
@@ -65,7 +55,6 @@ def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
 def _doubts_about_the_build(
     candidate: Candidate, vendor: Vendor, capability: str
 ) -> Iterator[Reason]:
-    """Yield why the installed package may have been built for another torch or another GPU."""
     package, snapshot = candidate.path.package, candidate.snapshot
     if not candidate.installed_version:
         return

@@ -1,11 +1,7 @@
 """Reasons that lie in an attention kernel's own limits, such as its dtypes and head dims.
 
-They come from the rules in compat/facts/attention.toml. Those were read from each package's source
-up to some release, so this module also says when a package or a GPU is newer than the rules.
-
-A `Candidate` is an attention path, such as sdpa, on one device. Its `call` is the dtype, head dim
-and features that it is asked for, and a *rule* describes calls that the path refuses. Each `Reason`
-has the `Standing` that it gives the path; `RUNS` marks a mere remark.
+The rules in attention.toml were read from each package's source up to some release, so this module
+also says when a package or a GPU is newer than they are.
 """
 
 from collections.abc import Iterator
@@ -41,7 +37,7 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
         brand = vendor_named(gpu.vendor).brand
         yield Reason(Standing.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
         return
-    if gpu and gpu.capability is None:  # its architecture, such as "8.6"
+    if gpu and gpu.capability is None:
         term = vendor_named(gpu.vendor).capability_term
         yield Reason(Standing.UNKNOWN, f"the GPU's {term} is not known")
 
@@ -60,7 +56,6 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
 
 
 def _float8_refusal(candidate: Candidate) -> Iterator[Reason]:
-    """Yield why a path does not take FP8 inputs on this device, unless it is known to."""
     where, gpu = candidate.path.float8, candidate.gpu
     if where is None or gpu is None:
         yield Reason(Standing.UNSUPPORTED, "takes no FP8 inputs")
@@ -77,7 +72,6 @@ def _float8_refusal(candidate: Candidate) -> Iterator[Reason]:
 
 
 def _is_unlisted_gpu(gpu: Gpu | None) -> bool:
-    """Say whether the GPU is of a newer architecture than any that the tables list."""
     if gpu is None or not gpu.capability:
         return False
     return vendor_named(gpu.vendor).is_newer_than_tables(gpu.capability)
@@ -97,11 +91,9 @@ def _is_beyond_the_rules(candidate: Candidate) -> bool:
 
 
 def _refusals(candidate: Candidate) -> Iterator[Reason]:
-    """Yield one reason for each rule that the call breaks."""
     call = candidate.call
     is_unknown_gpu = candidate.gpu is not None and candidate.gpu.capability is None
     for rule in candidate.path.refusals(candidate.version, call):
-        # `rule.cpu` is set if the rule holds only on a CPU, or only on a GPU.
         if is_unknown_gpu and rule.cpu is not None:
             continue  # a call with no capability looks to the rule like a call on a CPU
         text = rule.reason.format(capability=call.capability, head_dim=call.head_dim)

@@ -1,14 +1,4 @@
-"""Reasons that lie in how transformers uses an attention path for one model.
-
-A kernel that could serve a model may still be refused by transformers, or be called wrongly by it.
-An *implementation* is a value of `attn_implementation`. A workload with no model is a direct call
-to the kernel, so none of these reasons holds for it.
-
-A `Candidate` is an attention path for a *workload* (a model and the features that it `needs`) on a
-*snapshot* (a machine's GPUs and packages). Each `Reason` has the `Standing` that it gives the path;
-`RUNS` marks a mere remark. A *flag* is how a model class allows a path: "sdpa", "flash" or "flex".
-A *defect* is a known upstream fault, from compat/facts/defects.toml.
-"""
+"""Reasons that lie in how transformers uses an attention path for one model."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,7 +16,7 @@ def reasons(candidate: Candidate, fatal_findings: Sequence[Finding]) -> Iterator
     """Yield what transformers does with the path. `fatal_findings` stop it loading any model."""
     model = candidate.workload.model
     if model is None:
-        return
+        return  # the user calls the kernel directly
     implementation = library.implementation_of(candidate.path)
     if implementation is None:
         yield Reason(Standing.RUNS, "transformers cannot select it, so this is for a direct call")
@@ -44,7 +34,7 @@ def _for_model(
 ) -> Iterator[Reason]:
     """Yield whether transformers has the model, selects the path for it, and calls it rightly."""
     version, model_type = library.version_of(snapshot), model.model_types[0]
-    is_known = library.knows(snapshot, model)  # None if we cannot tell
+    is_known = library.knows(snapshot, model)
     if not is_known and model.remote_code:
         standing = Standing.RUNS if implementation == "eager" else Standing.UNKNOWN
         text = "the model's own code, which was not read, decides whether it takes this path"
@@ -65,7 +55,6 @@ def _for_model(
 
 
 def _refusals(snapshot: Snapshot, model: Model, implementation: str) -> Iterator[Reason]:
-    """Yield why transformers would refuse to load the model with this implementation."""
     config_refusal = library.config_refusal(snapshot, model)
     if config_refusal:
         yield _reason(Standing.UNSUPPORTED, config_refusal)

@@ -1,6 +1,6 @@
 """The makers of GPUs that compat knows.
 
-General code never compares architectures (*capabilities*) itself. It asks the GPU's vendor, as in
+General code never compares architectures itself. It asks the GPU's vendor, as in
 `vendor_named(gpu.vendor).has_bfloat16(gpu.capability)`. To add a vendor, write a module that
 answers the `Vendor` protocol, list it in `VENDORS`, and give its GPUs rows in gpus.toml. Its GPUs
 then get eager and sdpa. Any other path is "unknown" there until attention.toml names the vendor.

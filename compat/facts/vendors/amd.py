@@ -1,8 +1,7 @@
 """AMD's GPUs: which builds of torch for ROCm run on which of them.
 
 A GPU's architecture is its LLVM target, such as gfx942. Those have no order, so a range in a table
-is a glob, such as "gfx9*". `protocol.py` says what each method of `Amd` answers. The facts are in
-rocm.toml. torch's wheels bring their own ROCm, so the driver is not judged.
+is a glob, such as "gfx9*". torch's wheels bring their own ROCm, so the driver is not judged.
 """
 
 import re
@@ -28,15 +27,12 @@ class Amd:
     example_architecture = "gfx942"
 
     def parse_architecture(self, text: str) -> str | None:
-        """Return text such as "gfx942" as it is."""
         return text if _ARCHITECTURE.fullmatch(text) else None
 
     def architecture_name(self, capability: str) -> str:
-        """Return the target, which is its own name."""
         return capability
 
     def describe_capability(self, capability: str) -> str:
-        """Return the target, which needs no explanation."""
         return capability
 
     def capability_within(self, capability: str, ranges: str | Sequence[str]) -> bool:
@@ -74,14 +70,12 @@ class Amd:
         return False
 
     def official_builds(self, python: str | None) -> Iterable[TorchBuild]:
-        """Return the builds that rocm.toml lists, the newest first."""
         for version, rocm in reversed(table("rocm")["builds"].items()):
             row = torch_builds.row_of(version)
             if python is None or (row and within(python, row["python"])):
                 yield TorchBuild(version, "rocm", rocm=rocm)
 
     def is_target_of(self, torch: TorchBuild) -> bool:
-        """Say whether this is a ROCm build of torch."""
         return torch.accelerator == "rocm"
 
     def kernel_for(
@@ -98,19 +92,15 @@ class Amd:
         return False
 
     def describe_kernels(self, kernels: Iterable[str]) -> str:
-        """Return the targets, or words for them where they were not read."""
         return ", ".join(kernels) or "for earlier GPUs"
 
     def driver_is_too_old(self, driver: DriverVersions, torch: TorchBuild) -> bool:
-        """Say no, as that is not known."""
         return False
 
     def driver_needed(self, torch: TorchBuild) -> str:
-        """Return the ROCm whose driver torch needs."""
         return f"one for ROCm {torch.rocm}"
 
     def describe_driver(self, driver: DriverVersions) -> str:
-        """Return a phrase such as "driver 6.8.5"."""
         return f"driver {driver.version or ''}"
 
     def describe_driver_workaround(self) -> str:

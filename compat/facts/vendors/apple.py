@@ -2,7 +2,6 @@
 
 A GPU's architecture is its chip's generation, such as M3. torch has one build for macOS, which
 serves the CPU and every such GPU, so there are no kernel targets and no driver to judge.
-`protocol.py` says what each method of `Apple` answers.
 """
 
 import re
@@ -31,15 +30,12 @@ class Apple:
         return f"M{match['generation']}" if match else None
 
     def architecture_name(self, capability: str) -> str:
-        """Return a name such as "Apple M3"."""
         return f"Apple {capability}"
 
     def describe_capability(self, capability: str) -> str:
-        """Return a name such as "Apple M3"."""
         return self.architecture_name(capability)
 
     def capability_within(self, capability: str, ranges: str | Sequence[str]) -> bool:
-        """Say whether the chip is among those listed."""
         return capability in ranges
 
     def is_newer_than_tables(self, capability: str) -> bool:
@@ -86,7 +82,6 @@ class Apple:
         return False
 
     def describe_kernels(self, kernels: Iterable[str]) -> str:
-        """Return the targets as a list."""
         return ", ".join(kernels)
 
     def driver_is_too_old(self, driver: DriverVersions, torch: TorchBuild) -> bool:
@@ -94,11 +89,9 @@ class Apple:
         return False
 
     def driver_needed(self, torch: TorchBuild) -> str:
-        """Return where a newer driver comes from."""
         return "that of a newer macOS"
 
     def describe_driver(self, driver: DriverVersions) -> str:
-        """Return where the driver comes from."""
         return "macOS"
 
     def describe_driver_workaround(self) -> str:
@@ -108,5 +101,4 @@ class Apple:
     def driver_doubt(
         self, kernel: str, driver: DriverVersions, torch: TorchBuild | None
     ) -> str | None:
-        """Return None, as the driver is not judged."""
         return None

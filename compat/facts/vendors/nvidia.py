@@ -1,8 +1,7 @@
 """NVIDIA's GPUs: which compiled code runs on which GPU, and which driver runs which CUDA.
 
-A GPU's architecture is its *compute capability*, such as 8.6. A binary holds GPU code for a list of
-*kernel targets*. `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles when
-it is first used. `protocol.py` says what each method of `Nvidia` answers.
+A target such as `sm_80` is machine code, and `compute_80` is PTX, which the driver compiles when it
+is first used.
 
 Sources: torch 2.14.1's torch/cuda/__init__.py, and NVIDIA's CUDA compatibility guide.
 """
@@ -48,7 +47,6 @@ class Nvidia:
     example_architecture = "sm_86"
 
     def parse_architecture(self, text: str) -> str | None:
-        """Return the compute capability that "sm_86" or "8.6" names."""
         for spelling in _ARCHITECTURE_SPELLINGS:
             match = spelling.fullmatch(text)
             if match:
@@ -56,11 +54,9 @@ class Nvidia:
         return None
 
     def architecture_name(self, capability: str) -> str:
-        """Return "sm_86" for compute capability 8.6."""
         return f"sm_{capability.replace('.', '')}"
 
     def describe_capability(self, capability: str) -> str:
-        """Return a phrase such as "compute capability 8.6"."""
         return f"{self.capability_term} {capability}"
 
     def capability_within(self, capability: str, ranges: str | Sequence[str]) -> bool:
@@ -94,11 +90,9 @@ class Nvidia:
         return capability == _HOPPER
 
     def official_builds(self, python: str | None) -> Iterable[TorchBuild]:
-        """Return the CUDA builds that torch_builds.toml lists, the newest release first."""
         return torch_builds.official_builds(python)
 
     def is_target_of(self, torch: TorchBuild) -> bool:
-        """Say whether this is a CUDA build of torch."""
         return bool(torch.cuda)
 
     def kernel_for(
@@ -113,7 +107,6 @@ class Nvidia:
         return (machine_code or usable)[0].name
 
     def is_too_old_for(self, kernels: Iterable[str], capability: str) -> bool:
-        """Say whether every target is for a later compute capability than the GPU's."""
         return all(target.capability > release(capability) for target in _parse_targets(kernels))
 
     def describe_kernels(self, kernels: Iterable[str]) -> str:
@@ -134,7 +127,6 @@ class Nvidia:
         return f"{floor} or later" if floor else f"one for CUDA {torch.cuda_major}"
 
     def describe_driver(self, driver: DriverVersions) -> str:
-        """Return a phrase such as "driver 535.54.03 (CUDA 12.2)"."""
         described = f"driver {driver.version or ''}"
         return f"{described} (CUDA {driver.cuda})" if driver.cuda else described
 
@@ -177,7 +169,6 @@ class _KernelTarget:
 
 
 def _parse_targets(kernels: Iterable[str]) -> list[_KernelTarget]:
-    """Return the kernel targets that are NVIDIA's, in their order."""
     targets = []
     for name in kernels:
         match = _KERNEL_TARGET.fullmatch(name)
@@ -196,7 +187,6 @@ def _runs_only_its_own_code(gpu: tuple[int, ...], cuda: tuple[int, ...]) -> bool
 
 
 def _cuda_release(torch: TorchBuild | None) -> tuple[int, ...]:
-    """Return the version of CUDA that torch brings, or 0.0 if it brings none."""
     return release(torch.cuda if torch and torch.cuda else "0")
 
 

@@ -1,11 +1,4 @@
-"""The questions that compat asks about a GPU, whoever made it.
-
-Each vendor answers them in a module of this folder. Two terms are used throughout:
-
-- A *capability* is the vendor's own name for a GPU's architecture, such as "8.6" for NVIDIA.
-  Only the vendor knows how to compare two of them. It is None for a GPU that was not recognised.
-- A *kernel target* names what a binary's GPU code was compiled for, such as "sm_86".
-"""
+"""The questions that compat asks about a GPU, whoever made it."""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol
@@ -26,7 +19,11 @@ class DriverVersions(Protocol):
 
 
 class Vendor(Protocol):
-    """One maker of GPUs."""
+    """One maker of GPUs.
+
+    A capability is the vendor's own name for an architecture, such as "8.6", and only the vendor
+    knows how to compare two. It is None for a GPU that was not recognised.
+    """
 
     name: str  # as a GPU's `vendor` field has it, such as "nvidia"
     brand: str  # as people write it, such as "NVIDIA"

@@ -28,7 +28,6 @@ class IndexSettings:
 
     @property
     def name(self) -> str:
-        """Return the index's name, or nothing if it has none."""
         return _text(_value("name", self.tree))
 
     @property
@@ -73,9 +72,8 @@ class UvSettings:
     @property
     def uses_system_certificates(self) -> bool:
         """Say whether the system's certificates are trusted."""
-        value = _value(
-            "(?:stores|tls_ca_stores|system_certs)", self.tree
-        )  # uv has renamed it twice
+        # uv has renamed it twice.
+        value = _value("(?:stores|tls_ca_stores|system_certs)", self.tree)
         return value == "true," or "System" in value
 
     def of_index(self, address: str) -> IndexSettings:
@@ -149,13 +147,11 @@ def _value(name: str, tree: str, start: str = "") -> str:
 
 
 def _text(value: str) -> str:
-    """Return the first quoted text in a value, or nothing."""
     match = re.search(r'"(.*)"', value)
     return match[1] if match else ""
 
 
 def _entry_of(package: str, table: str) -> str:
-    """Return a package's value in a table that is keyed by package, or nothing."""
     for entry in table.split("PackageName(")[1:]:
         if _text(entry) == package:
             return entry.partition("):")[2]

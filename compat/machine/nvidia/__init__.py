@@ -1,1 +1,1 @@
-"""Reads NVIDIA's GPUs, driver and compiled kernels. Other packages use `machine/gpus.py`."""
+"""Reads NVIDIA's GPUs, driver and compiled kernels. Other packages use `machine.gpus`."""

@@ -1,7 +1,7 @@
 """Finds which GPU architectures a CUDA binary has kernels for.
 
-nvcc puts GPU code in an ELF section named `.nv_fatbin`. That is a run of *containers*, one for each
-source file, and a container has an *entry* for each *target* that the file was compiled for. A
+nvcc puts GPU code in an ELF section named `.nv_fatbin`. That is a run of containers, one for each
+source file, and a container has an entry for each target that the file was compiled for. A
 target is machine code, such as "sm_86", or PTX that the driver compiles, such as "compute_90".
 Only the headers are read, since the section can run to gigabytes.
 """
@@ -39,7 +39,6 @@ def count_entries(file: BinaryIO, start: int, size: int) -> Counter[str]:
 
 
 def _targets_in(file: BinaryIO, position: int, container_end: int) -> Iterator[str]:
-    """Yield the target of each entry in one container."""
     while container_end - position >= _ENTRY.size:
         kind, header_size, payload_size, architecture, flags = _unpack_at(file, position, _ENTRY)
         position += header_size + payload_size

@@ -2,9 +2,6 @@
 
 People run the doctor on broken machines, where any NVML call may fail or hang. So no failure ends
 the reading: it is noted as a `Trouble`, and the rest goes on. Calls run in threads with a deadline.
-
-A `Trouble` is a detail and a kind, which compat/facts/gpu_troubles.toml puts into words. A `Device`
-is a GPU with its *selector*: the value of `CUDA_VISIBLE_DEVICES` that picks it.
 """
 
 import os
@@ -153,7 +150,6 @@ class _Reader:
         return tuple(slices)
 
     def _with_memory(self, subject: str, handle: Any, gpu: Gpu) -> Gpu:
-        """Return the GPU with what NVML says about its memory."""
         try:
             return replace(gpu, memory_mib=pynvml.nvmlDeviceGetMemoryInfo(handle).total // _MIB)
         except pynvml.NVMLError as error:
@@ -190,7 +186,6 @@ def _capability(major_minor: tuple[int, int] | None, name: str | None) -> str | 
 
 
 def _trouble(error_code: int, subject: str, function: str) -> Trouble:
-    """Return the trouble that a failed call amounts to."""
     if error_code == pynvml.NVML_ERROR_FUNCTION_NOT_FOUND:
         return Trouble("nvml-function-missing", function)
     if error_code in _TROUBLE_KINDS:

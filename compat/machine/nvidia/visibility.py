@@ -2,8 +2,7 @@
 
 NVML, the driver's management library, lists every GPU and ignores that variable. The variable is a
 comma-separated list of indices or UUID prefixes. MIG (Multi-Instance GPU) splits one GPU into
-slices; a process then sees the slices, and not the whole GPU. A `Trouble` notes something amiss,
-for the doctor to report: its kind, and a detail.
+slices; a process then sees the slices, and not the whole GPU.
 """
 
 from collections.abc import Mapping, Sequence
