@@ -30,7 +30,7 @@ SECONDS_BETWEEN_SAMPLES = 0.2
 
 
 class Cost(NamedTuple):
-    """This is what one run took."""
+    """What one run took."""
 
     seconds: float
     processor_seconds: float

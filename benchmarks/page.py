@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/page.py [PAGE]
 
-The page is *usable* once its script has drawn the timeline. A filter's time runs from the event
-until the next frame has been painted.
+Loading is timed until the script has drawn the timeline. A filter's time runs from the event until
+the next frame has been painted.
 """
 
 import shutil

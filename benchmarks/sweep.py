@@ -2,9 +2,9 @@
 
 Usage: python benchmarks/sweep.py [--rounds N] [--no-pip]
 
-There are three *sides*: "compat", and the noxfile with "uv" or "pip" to install. Each installs
-the same pins and runs the same checks, `JOBS` sessions at a time. The noxfile runs them through the
-pytest plugin. An untimed run first downloads the wheels.
+The noxfile is timed with uv and with pip. All three install the same pins and run the same checks,
+`JOBS` sessions at a time. The noxfile runs them through the pytest plugin. An untimed run first
+downloads the wheels.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Works out how the size of each tensor of a model follows from the model's config.
 
 tools/layouts.py runs this in an environment with torch and transformers. The model is built once,
-on the meta device, from a config whose numbers are *traced*: each remembers the formula that made
-it. The shapes that reach torch are then formulas, such as `num_attention_heads*head_dim`.
+on the meta device, from a config in which each number remembers the formula that made it. The
+shapes that reach torch are then formulas, such as `num_attention_heads*head_dim`.
 compat/facts/layouts.py describes the result, and evaluates it for a user's config.
 """
 
@@ -209,7 +209,7 @@ def _shape_of(parameter: Any, owner: Any) -> list[str]:
 
 
 class _Walker:
-    """Turns a built model into *groups*, as compat/facts/layouts.py describes them."""
+    """Turns a built model into groups, as compat/facts/layouts.py describes them."""
 
     def __init__(self, model: Any) -> None:
         self._model = model

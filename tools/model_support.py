@@ -1,7 +1,7 @@
 """Rewrite compat/facts/model_support.json from the source of every minor release of transformers.
 
 Run it after a release of transformers. It downloads the newest patch of each minor release, and
-reads the *flags* by which each model type allows sdpa, flash-attn and flex attention. To stay
+reads the flags by which each model type allows sdpa, flash-attn and flex attention. To stay
 small, the table has a type's flags only for the releases in which they changed.
 """
 

@@ -3,8 +3,6 @@
 Each type is handled in a fork, so that one that crashes or hangs costs only itself. Its answer is
 a JSON file, with the key "recipe" or "gap". A verified recipe is answered with an empty object.
 The job can also describe a type, and then answers with its full-size "config".
-
-A *recipe* is what a type's tiny checkpoint is written from: a config, and its tensors' shapes.
 """
 
 from __future__ import annotations

@@ -1,9 +1,4 @@
-"""Carries out `compat bisect`: finds the first bad release of one package.
-
-The user names a good release and a later bad one, and the package index gives those between.
-The test of a release is a command of the user's (`bisect_command`), or else the checks and tests
-that the *matrix*, the user's file of what to test, lists (`bisect_cells`).
-"""
+"""Carries out `compat bisect`: finds the first bad release of one package."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -24,7 +19,7 @@ from compat.trials.sweeps import Sweep
 
 @dataclass(frozen=True)
 class BisectRequest:
-    """A request holds the arguments of `compat bisect`."""
+    """The arguments of `compat bisect`."""
 
     package: str
     good: str
@@ -36,7 +31,7 @@ class BisectRequest:
 
 @dataclass(frozen=True)
 class BisectOutcome:
-    """An outcome is where the search ended."""
+    """Where the search ended."""
 
     boundary: Boundary  # the last good release and the first bad one
     yanked: list[str]  # releases between those two that their authors withdrew; none was tried

@@ -14,7 +14,7 @@ from compat.sweep import plan
 
 @dataclass(frozen=True)
 class Bisection:
-    """A bisection is one search through the releases of one package."""
+    """One search through the releases of one package."""
 
     package: str
     versions: Sequence[str]  # oldest first, from the good end to the bad end
@@ -22,12 +22,10 @@ class Bisection:
 
     @property
     def good(self) -> str:
-        """Return the release that the user says works."""
         return self.versions[0]
 
     @property
     def bad(self) -> str:
-        """Return the release that the user says does not work."""
         return self.versions[-1]
 
     def one_environment(self, matrix: Matrix) -> Matrix:

@@ -1,12 +1,7 @@
-"""Bisects a package's releases for `compat bisect`, with compat's checks as the test.
+"""Bisects a package's releases, with the matrix's cells as the test.
 
-The *matrix* is the user's file of what to test, and to *sweep* is to run it. A *cell* is the result
-of one check on one model, or of one of the project's tests.
-
-The good and the bad release, the two *ends*, are swept in full, and the *gate* (`compare`) says
-what changed. The cells that pass at the good end, and at the bad end fail or give other outputs,
-are the only ones that count on the releases between. The cells that ran before them at the ends run
-before them again, since a fault may depend on that.
+The good and the bad release are swept in full, and only the cells that got worse count on the
+releases between. Those that ran before them run again too, since a fault may depend on that.
 """
 
 from collections.abc import Sequence
@@ -47,7 +42,6 @@ def bisect_cells(
     test = RegressionTest(evidence, sweep)
 
     def judge(version: str) -> Step:
-        """Run the cells under one release."""
         pinned = matrix.pinned({package: version})
         return test.judge(version, plan.make(pinned, tests=tests))
 

@@ -1,11 +1,7 @@
 """Bisects a package's releases, with a command of the user's as the test.
 
-This is `compat bisect PACKAGE -- COMMAND`. Each release gets an environment of its own, which is
-first on the command's PATH. Its other packages come from the *matrix*, the user's file of what to
-test, in which each has an *axis*: a list of versions.
-
-The command's exit code means what it does to `git bisect run`: 0 is good, 125 says that the
-release cannot be tested, and any other is bad.
+Each release gets an environment of its own, which is first on the command's PATH. The exit code
+means what it does to `git bisect run`: 0 is good, 125 cannot be tested, and any other is bad.
 """
 
 import os
@@ -33,7 +29,7 @@ _MOST_CHARACTERS_QUOTED = 300
 
 @dataclass(frozen=True)
 class _Finished:
-    """This is how one run of the command ended."""
+    """How one run of the command ended."""
 
     exit_code: int
     output: str  # stdout and stderr together
@@ -50,7 +46,6 @@ def bisect_command(
     matrix = bisection.one_environment(_without_needless_axes(matrix, package))
 
     def judge(version: str) -> Step:
-        """Run the command under one release."""
         spec = _spec(matrix.pinned({package: version}), package)
         with building.provide(spec, lambda message: None) as environment:
             finished = _execute(command, environment)

@@ -1,15 +1,4 @@
-"""Carries out `compat bump`: tries newer releases of a matrix's pins, and says if they are safe.
-
-The matrix is the file that says what to test, and a pin is an exact version in it. A move takes
-one pin to a newer version. `run_bump` has four stages:
-
-1. `moves` chooses the moves.
-2. `experiment` runs the checks and tests with and without them, and the *gate* compares the two.
-3. If they fail the gate, `blame` finds the releases at fault.
-4. If they pass, `rewriting` puts them in the matrix file, when `--write` asks for that.
-
-`project_pins` reads "locked" versions. With `--base`, the moves are those of a pull request.
-"""
+"""Carries out `compat bump`: tries newer releases of a matrix's pins, and says if they are safe."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,19 +20,19 @@ from compat.trials.sweeps import Sweep
 
 @dataclass(frozen=True)
 class BumpRequest:
-    """A request holds the options of `compat bump`."""
+    """The options of `compat bump`."""
 
     packages: Sequence[str] = ()  # move only these to their newest release
     targets: Sequence[str] = ()  # each is `PACKAGE==VERSION` or `PACKAGE @ git+URL@REF`
     pre: bool = False  # count pre-releases as newer
     blame: bool = True  # on failure, search for the first bad release
     write: bool = False  # on success, update the matrix file
-    base: str | None = None  # a git ref, whose pins are the control for the working tree's
+    base: str | None = None  # a git ref, whose pins are the baseline for the working tree's
 
 
 @dataclass(frozen=True)
 class Bump:
-    """A bump is the moves that were tried, and all that came of them."""
+    """The moves that were tried, and all that came of them."""
 
     moves: list[Move]
     comparison: Comparison | None = None  # None if there was nothing to move

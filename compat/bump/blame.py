@@ -15,7 +15,7 @@ from compat_harness.cells import Status
 
 @dataclass(frozen=True)
 class Blame:
-    """This is what the search learned about a bump that failed."""
+    """What the search learned about a bump that failed."""
 
     boundaries: list[Boundary]  # the first bad release of each package that is to blame
     safe: list[Move]  # these passed the whole gate together; empty if no set did

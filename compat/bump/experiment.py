@@ -1,12 +1,7 @@
 """Tests the moves of `compat bump`, by running the checks with and without them.
 
-The *matrix* is the user's file of what to test. To *sweep* is to run it, with one *session* for
-each environment. A *move* takes one package's *pin*, its exact version, to a newer one.
-
-The environments that hold a pin that moves are the *control*, and those that hold its new version
-are the *candidate*. The *gate* compares their *cells*: the result of each check or test. A *red*
-(failed) cell that the answer rests on is run once more. If it then passes it is flaky, and does
-not count.
+A red cell that the answer rests on is run once more. If it then passes it is flaky, and does not
+count.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -27,7 +22,7 @@ from compat.trials.sweeps import Sweep, part_of
 
 
 class Experiment:
-    """An experiment gates one set of moves after another, and sweeps the control only once.
+    """Gates one set of moves after another, and sweeps the baseline only once.
 
     So each set may move only packages that `all_moves` moves, and the first set is `all_moves`.
     `matrix_after` gives the candidate's matrix, if that takes more than putting the moves in.
@@ -48,26 +43,26 @@ class Experiment:
         self._matrix = matrix
         self._all_moves = all_moves
         self._current_plans = plan.make(matrix)
-        self._control_results: Results | None = None
+        self._baseline_results: Results | None = None
 
     def gate(self, moves: Sequence[Move]) -> Comparison:
-        """Sweep the environments that the moves change, and compare them with the control."""
+        """Sweep the environments that the moves change, and compare them with the baseline."""
         self.say(f"Trying {', '.join(map(str, moves))}")
-        control, candidate = self._control_plans(moves), self.candidate_plans(moves)
-        if not (control and candidate):
+        baseline, candidate = self._baseline_plans(moves), self.candidate_plans(moves)
+        if not (baseline and candidate):
             raise UnavailableError(f"{self._matrix.name}: the bump leaves no cell to compare")
-        if self._control_results is None:
-            results = self.sweep([*control, *candidate])  # together, so that they run in parallel
-            self._control_results = part_of(results, control)
+        if self._baseline_results is None:
+            results = self.sweep([*baseline, *candidate])  # together, so that they run in parallel
+            self._baseline_results = part_of(results, baseline)
         else:
             results = self.sweep(candidate)
-        baseline = part_of(self._control_results, control)
-        comparison = compare(baseline, part_of(results, candidate), moved_pins(moves))
+        before = part_of(self._baseline_results, baseline)
+        comparison = compare(before, part_of(results, candidate), moved_pins(moves))
         comparison = self._without_candidate_flakes(comparison, candidate)
         if comparison.verdict is not GateResult.PASSES:
             return comparison
-        # The gate excuses a failure that the control has too, so the control's must be real.
-        comparison = self._without_control_flakes(comparison, control)
+        # The gate excuses a failure that the baseline has too, so the baseline's must be real.
+        comparison = self._without_baseline_flakes(comparison, baseline)
         # If it was not, the candidate's failure now counts, and may be a flake in its turn.
         return self._without_candidate_flakes(comparison, candidate)
 
@@ -81,7 +76,7 @@ class Experiment:
             if _has_new_version(session, moves) and not _has_new_version(session, held_back)
         ]
 
-    def _control_plans(self, moves: Sequence[Move]) -> list[SessionPlan]:
+    def _baseline_plans(self, moves: Sequence[Move]) -> list[SessionPlan]:
         """Return the sessions that hold a pin that moves, and no release that is on trial."""
         return [
             session
@@ -106,10 +101,10 @@ class Experiment:
         self.flaky += second_try.flaky
         return compare(comparison.baseline, second_try.results, comparison.moved)
 
-    def _without_control_flakes(
+    def _without_baseline_flakes(
         self, comparison: Comparison, plans: list[SessionPlan]
     ) -> Comparison:
-        """Run the control's side of each cell that is red on both sides again."""
+        """Run the baseline's side of each cell that is red on both sides again."""
         excuses = [
             Change(ChangeKind.STILL_FAILING, None, change.before)
             for change in comparison.changes

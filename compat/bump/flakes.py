@@ -1,10 +1,7 @@
-"""Tells a flaky cell from one that really fails, by running it again in the same setting.
-
-`compat bump` does this before it blames a release. A *cell* is the result of one check or test in
-one environment, and is *red* if it failed. A *session* runs one environment's cells in order.
+"""Tells a flaky cell from one that really fails, by running it again.
 
 A release can leak state from one call into the next, and then a cell fails after others and passes
-alone. So a cell is never rerun alone: all that ran before it, its *setting*, runs again too.
+alone. So a cell is never rerun alone: all that ran before it runs again too.
 """
 
 from collections.abc import Sequence
@@ -20,7 +17,7 @@ from compat_harness.cells import PROCESS_END, Case, Status
 
 @dataclass(frozen=True)
 class SecondTry:
-    """A second try is what came of running some red cells again."""
+    """What came of running some red cells again."""
 
     results: Results  # those of the first try, with each flaky cell's second outcome in its place
     flaky: list[Cell]  # as they were when they failed
@@ -52,7 +49,7 @@ def try_again(
 
 @dataclass(frozen=True)
 class _TwoTries:
-    """These are one environment's cells on the first try and on the second."""
+    """One environment's cells on the first try and on the second."""
 
     first: dict[Case, Cell]
     second: dict[Case, Cell]
@@ -69,7 +66,7 @@ class _TwoTries:
         """Return the first try's cells, with the second outcome of each flaky one."""
         outdated = {cell.case for cell in flaky}
         if any(ended_its_worker(cell) and cell.case != PROCESS_END for cell in flaky):
-            # What followed the crash had a fresh process, and only now ran in its true setting.
+            # What followed the crash had a fresh process, and only now ran after all the others.
             outdated.update(case for case, cell in self.second.items() if cell.status.is_red)
         cells = dict(self.first)
         for case in outdated & self.second.keys():
@@ -79,7 +76,7 @@ class _TwoTries:
         return list(cells.values())
 
     def _was_repeated(self) -> bool:
-        """Say whether the session ran again, with no new gap or crash to change the setting."""
+        """Say whether the session ran again, with no new gap or crash to alter what follows."""
         for case, cell in self.second.items():
             earlier = self.first.get(case)
             if earlier is None and cell.status.is_red and case != PROCESS_END:
@@ -98,9 +95,7 @@ class _TwoTries:
         if again.device != suspect.cell.device or not again.status.ran:
             return False
         change = transition(suspect.before, again)
-        if (
-            suspect.kind is ChangeKind.CHANGED
-        ):  # it passed the first time too, so that shows nothing
+        if suspect.kind is ChangeKind.CHANGED:  # it passed the first time too, so that is no proof
             return change is None
         if again.status is Status.PASS:
             return True

@@ -1,9 +1,6 @@
-"""Chooses the moves that `compat bump` tries. A move takes a package's pin to a newer version.
+"""Chooses the newer versions that `compat bump` tries.
 
-The *matrix*, the user's file of what to test, gives each package an *axis*: a list of entries. An
-entry is an exact version (a *pin*), a range, or a word such as `latest`. Only the highest pin of an
-axis moves, since the lower ones are there to keep old releases tested. The new version is either
-named by the user, with `--to`, or is the newest suitable release on the package index.
+Only the highest pin of an axis moves, since the lower ones are there to keep old releases tested.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

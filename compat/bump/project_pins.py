@@ -1,9 +1,4 @@
-"""Lets `compat bump` work on a project's own pins: those of its lock file, now or at a git ref.
-
-The *matrix* is the user's file of what to test, and gives each package an *axis* of entries. The
-entries "locked", "minimum" and "maximum" are read from the project's files. A *move* takes one
-package from an old version to a new one. The *base* is the git ref that a pull request starts from.
-"""
+"""Lets `compat bump` work on a project's own pins: those of its lock file, now or at a git ref."""
 
 import os
 import shlex
@@ -69,7 +64,7 @@ def _is_in_declared_range(matrix: Matrix, move: Move) -> bool:
 
 @dataclass(frozen=True)
 class Proposal:
-    """How the working tree's pins differ from the base's.
+    """How the working tree's pins differ from those at `--base`.
 
     `moves` are those of the axes and of the packages that the project names itself. `followers` are
     the other packages that moved in the lock file, most often because those did.

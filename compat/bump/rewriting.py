@@ -1,8 +1,5 @@
 """Writes a bump's moves into the user's matrix file, for `compat bump --write`.
 
-The *matrix* is the TOML file that says what to test. Its `[packages]` table gives each package an
-*axis*, a list of versions, and a *move* replaces one exact version there with a newer one.
-
 The file is under the user's version control, so no other byte may change. A TOML writer cannot
 promise that, since it regroups tables. So the text is edited in place, and parsed after each edit.
 """
@@ -26,7 +23,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 
 
 class MatrixFile:
-    """This is the file that a matrix was read from. Create it early, to notice later edits."""
+    """The file that a matrix was read from. Create it early, to notice later edits."""
 
     def __init__(self, matrix: Matrix) -> None:
         self._name = matrix.name

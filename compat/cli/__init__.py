@@ -8,9 +8,11 @@ imported at every start, so each imports its machinery only when its command run
 import atexit
 import gc
 import sys
-from typing import Annotated, NoReturn
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from compat import __version__
 from compat.cli import (
@@ -33,33 +35,40 @@ from compat.cli import (
 from compat.errors import CompatError, ExitCode
 
 # In the order that `compat --help` lists them.
-_COMMANDS = (
-    doctor.doctor,
-    defects.defects,
-    explain.explain,
-    scan.scan,
-    run.run,
-    plan.plan,
-    init.init,
-    report.report,
-    gate.gate,
-    bump.bump,
-    bisect.bisect,
-    diff.diff,
-    cache.cache,
-    freeze.freeze,
-)
+_COMMANDS_BY_HEADING: dict[str, list[Callable[..., None]]] = {
+    "Ask about a release or a machine": [defects.defects, doctor.doctor],
+    "Find out what broke": [explain.explain, scan.scan, bisect.bisect],
+    "Test releases": [init.init, plan.plan, run.run, report.report],
+    "Check an upgrade": [bump.bump, gate.gate, diff.diff],
+    "Upkeep": [cache.cache, freeze.freeze],
+}
 # Python's own default is a few hundred or thousand.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000
 
+
+class _GroupWithHeadings(TyperGroup):
+    """Lists the commands under headings, which typer itself does only through rich."""
+
+    # typer takes these arguments' types from click or, in later releases, from a private copy.
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))  # so that the summaries line up across headings
+        for heading, functions in _COMMANDS_BY_HEADING.items():
+            names = [function.__name__ for function in functions]
+            rows = [(name.ljust(width), self.commands[name].help or "") for name in names]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_GroupWithHeadings,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,  # plain help, which needs no slow import of rich
     pretty_exceptions_enable=False,
 )
-for command in _COMMANDS:
-    app.command()(command)
+for commands in _COMMANDS_BY_HEADING.values():
+    for command in commands:
+        app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,11 +1,4 @@
-"""Parses `compat bisect`, which finds a package's first bad release, and shows its answer.
-
-The test of a release is a command of the user's, or else *cells*: the checks and tests that the
-*matrix*, the user's file of what to test, lists.
-
-The work is done in `compat.bisect`. Imports wait until the command runs, so that every other
-command starts quickly.
-"""
+"""The `compat bisect` command, which finds a package's first bad release."""
 
 from pathlib import Path
 from typing import Annotated

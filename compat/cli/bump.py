@@ -1,12 +1,4 @@
-"""Parses `compat bump`, which tries newer releases of a matrix's pins, and shows its answer.
-
-The *matrix* is the user's file of what to test, and a *pin* is an exact version in it. The checks
-run on the current pins (the *control*) and on the newer ones (the *candidate*). The *gate* then
-passes if the candidate is no worse.
-
-The work is done in `compat.bump`. Imports wait until the command runs, so that every other
-command starts quickly.
-"""
+"""The `compat bump` command, which tries newer releases of a matrix's pins."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

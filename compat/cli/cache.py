@@ -1,10 +1,4 @@
-"""The `compat cache` command, which shows or frees the disk space that compat uses.
-
-That is the environments in which releases are tested, and the *release history*: what `compat scan`
-and `compat explain` have read from downloaded releases.
-
-Imports are inside the functions, so that other commands do not pay for them at start-up.
-"""
+"""The `compat cache` command, which shows or frees the disk space that compat uses."""
 
 from typing import Annotated
 
@@ -25,7 +19,6 @@ def cache(
 
 
 def _prune() -> None:
-    """Empty the cache of all that is not in use, and say what was done."""
     from compat.cli.output import answer
     from compat.environments import cache
     from compat.wheels import library
@@ -37,7 +30,6 @@ def _prune() -> None:
 
 
 def _show_totals() -> None:
-    """Print the size of the whole cache, and of its main parts."""
     from rich.filesize import decimal
 
     from compat.cli.output import answer
@@ -57,7 +49,6 @@ def _show_totals() -> None:
 
 
 def _list_environments() -> None:
-    """Print a table with a row for each cached environment."""
     from rich.filesize import decimal
 
     from compat.cli.output import answer

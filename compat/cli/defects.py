@@ -1,7 +1,4 @@
-"""Parses `compat defects`, which looks a model and a release up in the published history.
-
-Imports wait until the command runs, so that every other command starts quickly.
-"""
+"""The `compat defects` command, which looks a model and a release up in the published history."""
 
 from typing import Annotated
 

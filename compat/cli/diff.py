@@ -1,8 +1,4 @@
-"""Parses `compat diff`, which compares one model under two releases, and shows its answer.
-
-The work is done in `compat.diff`. Imports wait until the command runs, so that every other
-command starts quickly.
-"""
+"""The `compat diff` command, which compares one model under two releases."""
 
 import signal
 from pathlib import Path

@@ -1,10 +1,4 @@
-"""The command `compat doctor`, which says which attention paths a GPU can run for a model.
-
-An *attention path* is a value of transformers' `attn_implementation`, such as "sdpa".
-
-This module checks the options, makes one call into compat.doctor, and prints the result. Its
-imports are inside the functions, so that the other commands do not pay for them at start-up.
-"""
+"""The `compat doctor` command, which says which attention paths a GPU can run for a model."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -76,11 +70,11 @@ def doctor(
         raise InputError("--probe does not run FP8")
 
     if pasted is not None:
-        diagnosis = examination.examine_pasted(
+        checkup = examination.examine_pasted(
             pasted, workload, gpu or (), pins or (), offline=offline
         )
     else:
-        diagnosis = examination.examine_environment(
+        checkup = examination.examine_environment(
             python,
             workload,
             gpu or (),
@@ -91,48 +85,48 @@ def doctor(
         )
 
     if as_json:
-        _print_json(diagnosis)
+        _print_json(checkup)
     elif markdown:
-        _print_bug_report(diagnosis)
+        _print_bug_report(checkup)
     else:
-        _print_text(diagnosis, verbose=verbose)
+        _print_text(checkup, verbose=verbose)
 
-    refusal = diagnosis.refusal_of(required_path) if required_path else None
+    refusal = checkup.refusal_of(required_path) if required_path else None
     if refusal:
         print(f"{required_path} is required, but is {refusal.status}", file=sys.stderr)
-    raise typer.Exit(diagnosis.exit_code(required_path))
+    raise typer.Exit(checkup.exit_code(required_path))
 
 
 def _announce_probe(path: str) -> None:
     print(f"Probing {path}", file=sys.stderr)
 
 
-def _print_json(diagnosis: "Checkup") -> None:
+def _print_json(checkup: "Checkup") -> None:
     import json
 
     from compat.report.formats import doctor_json
     from compat_harness.privacy import Filter, filtered
 
     # Paths stay, because the commands that fix a problem name them.
-    document = filtered(doctor_json.document(diagnosis), Filter().without_secrets)
+    document = filtered(doctor_json.document(checkup), Filter().without_secrets)
     print(json.dumps({"schema": 1, **document}, indent=2))
 
 
-def _print_bug_report(diagnosis: "Checkup") -> None:
+def _print_bug_report(checkup: "Checkup") -> None:
     """Print Markdown that is meant to be posted in public, so without private paths."""
     from compat.report.text.doctor import markdown
     from compat.report.text.wording import printable
     from compat.results.privacy import scrubber
 
-    snapshot = diagnosis.snapshot
+    snapshot = checkup.snapshot
     scrub = scrubber({snapshot.origin: "<environment>"} if snapshot.on_disk else {})
-    print(printable(scrub(markdown(diagnosis))))
+    print(printable(scrub(markdown(checkup))))
 
 
-def _print_text(diagnosis: "Checkup", *, verbose: bool) -> None:
+def _print_text(checkup: "Checkup", *, verbose: bool) -> None:
     from compat.report.text import doctor
     from compat.report.text.wording import printable
     from compat_harness.privacy import Filter
 
-    lines = doctor.verbose(diagnosis) if verbose else doctor.brief(diagnosis)
+    lines = doctor.verbose(checkup) if verbose else doctor.brief(checkup)
     print(printable(Filter().without_secrets("\n".join(lines))))

@@ -1,4 +1,4 @@
-"""`compat explain`: reads a log from a file, a pipe or a command, and prints its crash's cause."""
+"""The `compat explain` command, which reads a log from a file, a pipe or a command."""
 
 import shutil
 import sys
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from compat.cli import options
+from compat.errors import CompatError, InputError
 
 if TYPE_CHECKING:
     from compat.explain.explanation import Explanation
@@ -35,9 +36,7 @@ def explain(
     as_json: options.AsJson = False,
 ) -> None:
     """Name the cause of a crash, the package to move, and the fix."""
-    # Imports wait until a command runs, so that `compat --help` and other commands start fast.
     from compat.cli import output
-    from compat.errors import CompatError, InputError
     from compat.explain.command import Inquiry
 
     arguments = arguments or [_STANDARD_INPUT]
@@ -87,7 +86,6 @@ def _show(explanation: "Explanation", as_json: bool) -> None:
 def _read_log(file: str) -> str:
     """Return the text of a file or of standard input. An empty log is an input error."""
     from compat.cli import output
-    from compat.errors import InputError
     from compat.explain.ranking import LARGEST_LOG_MB
     from compat.files import read_output
 

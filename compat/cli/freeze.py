@@ -1,10 +1,4 @@
-"""The `compat freeze` command, which adds a model family to those that the checks can run on.
-
-A *family* is a folder with a model's config and weights. Freezing writes a tiny checkpoint into it,
-and its *goldens*: the outputs that every release must give. The *witnesses* are the transformers
-releases that have to agree on them. A *trait* is a feature of the family, such as a sliding window,
-that has to show in them. The work is done in `compat.sweep.freeze`.
-"""
+"""The `compat freeze` command, which makes a new family's tiny checkpoint and goldens."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +12,6 @@ def freeze(
     python: Annotated[str, typer.Option(metavar="V", help="The Python to run it on.")] = "3.11",
 ) -> None:
     """Make a family's tiny checkpoint and goldens from its family.json."""
-    # Imported late, so that other commands do not pay for them at start-up.
     from compat.cli.output import answer, say
     from compat.environments.spec import EnvironmentSpec
     from compat.errors import InputError

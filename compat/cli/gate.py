@@ -1,10 +1,4 @@
-"""Parses `compat gate`, which compares the results of two sweeps, and shows its answer.
-
-A *sweep* is what `compat run` does: it runs checks on several combinations of versions.
-
-The comparing is done in `compat.gate.compare`. Imports wait until the command runs, so that every
-other command starts quickly.
-"""
+"""The `compat gate` command, which compares the results of two sweeps."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,9 +1,8 @@
-"""The `compat init` command, which gives a new user a *matrix*, the file of what to test."""
+"""The `compat init` command, which writes a first matrix."""
 
 
 def init() -> None:
     """Write a compat.toml here, from the project's own pins and tests if it has any."""
-    # Imported late, so that other commands do not pay for them at start-up.
     from compat.cli.output import answer
     from compat.matrix.init import write_starter_files
 

@@ -1,10 +1,6 @@
-"""Offers a matrix's environments as sessions in the user's own noxfile.
+"""Offers a matrix's environments as sessions in the user's own noxfile: `compat.add_sessions`.
 
-This is behind the public `compat.add_sessions`. The *matrix* is the user's file of what to test.
-Each combination of versions in it becomes one nox session, whose *cells* are its checks' results.
-
-A session runs its environment through the same process pool as `compat run`, and adds the same
-predictions and diagnoses (`finish`), so the two give the same results.
+They go through the same `pool` and `finish` as `compat run`, so the two give the same results.
 """
 
 import re

@@ -1,8 +1,4 @@
-"""Declares the arguments and options that several commands share, and reads them.
-
-Most of them stand in for a part of the *matrix*, the user's file of what to test. There each
-package has an *axis*, a list of versions, and each combination of versions is one *session*.
-"""
+"""Declares the arguments and options that several commands share, and reads them."""
 
 from enum import Enum
 from pathlib import Path

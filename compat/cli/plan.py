@@ -1,9 +1,4 @@
-"""The `compat plan` command, which shows or saves what `compat run` would run.
-
-The *matrix* is the user's file of what to test. Its plan has one *session* for each environment,
-which is a combination of exact versions, or *pins*. A session's *cells* are its checks, each on one
-model. A *shard* is the part of the sessions that one CI job runs.
-"""
+"""The `compat plan` command, which shows or saves what `compat run` would run."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -72,7 +67,6 @@ def _show_github_jobs(matrix: "Matrix", session_count: int, shard_count: int | N
 
 
 def _show_json(plans: list["SessionPlan"]) -> None:
-    """Print every environment with all its cells."""
     from compat.cli.output import answer_json
 
     environments = [

@@ -1,8 +1,4 @@
-"""Parses `compat report`, which renders saved results as a page, Markdown or JUnit XML.
-
-The results are those of `compat run`. Several files are merged, as when a run was split among
-machines. Imports wait until the command runs, so that every other command starts quickly.
-"""
+"""The `compat report` command, which renders saved results as a page, Markdown or JUnit XML."""
 
 from enum import Enum
 from pathlib import Path
@@ -16,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Format(str, Enum):
-    """These are the values of `--format`."""
+    """The values of `--format`."""
 
     HTML = "html"
     MARKDOWN = "markdown"

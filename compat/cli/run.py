@@ -1,11 +1,4 @@
-"""The `compat run` command, which sweeps a matrix and writes its results and report.
-
-The *matrix* is the user's file of what to test. To *sweep* it is to build an environment for each
-combination of versions, and run the checks there. Each environment's *plan* says what to install
-and run. A *shard* is the part of the plans that this machine runs, when several share the work.
-
-The stages are: plan, choose the shard, sweep, add predictions and diagnoses, save, and show.
-"""
+"""The `compat run` command, which sweeps a matrix and writes its results and report."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,7 +42,7 @@ def run(
 ) -> None:
     """Run a matrix's checks on real releases, and write a report."""
     from compat.cli import sweeping
-    from compat.cli.output import say
+    from compat.cli.output import answer, say
     from compat.files import superseding
     from compat.report.html import page
     from compat.results import store
@@ -85,7 +78,7 @@ def run(
     if finished.session_off_gpu:
         problem = f"{finished.session_off_gpu} ran on the CPU, so this is no result for {runner}"
         say(f"Could not tell: {problem}.", "red")
-    _say_where(out)
+    answer(f"Report: {out / page.FILE_NAME} (with {store.FILE_NAME} and logs/ beside it)")
     raise typer.Exit(finished.exit_code)
 
 
@@ -110,11 +103,3 @@ def _show(results: "Results", shard: str | None) -> None:
         terminal.show(Digest(results), stdout)
     else:
         answer(f"Shard {shard} is empty: there are fewer environments than shards.")
-
-
-def _say_where(out: Path) -> None:
-    from compat.cli.output import answer
-    from compat.report.html import page
-    from compat.results import store
-
-    answer(f"Report: {out / page.FILE_NAME} (with {store.FILE_NAME} and logs/ beside it)")

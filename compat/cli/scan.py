@@ -1,4 +1,4 @@
-"""Parses the arguments of `compat scan`, runs the scan, and prints its result."""
+"""The `compat scan` command, which finds the releases that lack something that some code uses."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,7 +24,6 @@ def scan(
     as_json: options.AsJson = False,
 ) -> None:
     """Find the releases that lack something which this code uses. Runs none of it."""
-    # Imported here, so that the other commands do not wait for these modules.
     from compat.cli import output
     from compat.report.text.scan import as_document, as_outline
     from compat.scan import scanning

@@ -13,14 +13,13 @@ if TYPE_CHECKING:
 
 
 class _ForgivingFile(io.FileIO):
-    """This file drops what it cannot write, if the error is of a kind that it forgives."""
+    """A file that drops what it cannot write, if the error is of a kind that it forgives."""
 
     def __init__(self, descriptor: int, forgiven: type[OSError]) -> None:
         super().__init__(descriptor, "w", closefd=False)
         self._forgiven = forgiven
 
     def write(self, data: "ReadableBuffer") -> int:
-        """Write the data, or pretend to."""
         try:
             return super().write(data)
         except self._forgiven:

@@ -1,8 +1,4 @@
-"""Runs a sweep with a progress bar, for `run`, `bump`, `bisect` and nox sessions.
-
-A *sweep* runs checks on models in one or more environments. It has one `SessionPlan` for each
-environment, and a *cell* is one check on one model there. A *family* is a model, by name.
-"""
+"""Runs a sweep with a progress bar, for `run`, `bump` and `bisect`."""
 
 import signal
 from collections.abc import Callable

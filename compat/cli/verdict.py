@@ -1,8 +1,4 @@
-"""Prints and saves the answer of `compat gate` or `compat bump`, which offer the same formats.
-
-Both compare two runs of the checks, and say whether the second is worse. `compat.report` does the
-wording, and this module chooses the format and where it goes.
-"""
+"""Prints and saves the answer of `compat gate` or `compat bump`, which offer the same formats."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +20,7 @@ def answer_files(folder: Path, json_name: str) -> list[Path]:
 
 @dataclass(frozen=True)
 class GateAnswer:
-    """This is one answer, in the three shapes that its formats are rendered from."""
+    """One answer, in the three shapes that its formats are rendered from."""
 
     outline: Outline  # for the terminal and for Markdown
     document: dict[str, Any]  # for JSON

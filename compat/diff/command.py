@@ -1,9 +1,4 @@
-"""Takes `compat diff` from its arguments to its answer.
-
-`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
-The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
-as the tokens or the outputs.
-"""
+"""Takes `compat diff` from its arguments to its answer."""
 
 import tempfile
 from collections.abc import Sequence
@@ -29,7 +24,7 @@ from compat_harness.privacy import Filter, filtered, replace_folders
 
 @dataclass(frozen=True)
 class DiffRequest:
-    """A request holds the arguments of `compat diff`."""
+    """The arguments of `compat diff`."""
 
     model: str
     before: str
@@ -44,7 +39,7 @@ class DiffRequest:
 
 @dataclass(frozen=True)
 class Diff:
-    """A diff is the answer: what each stage showed, and under what conditions."""
+    """The answer: what each stage showed, and under what conditions."""
 
     model: str
     revision: str | None

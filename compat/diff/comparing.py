@@ -2,10 +2,6 @@
 
 Three jobs make a comparison. The `--from` side records, the other side replays, and the older of
 the two reads the copy that the newer one saved.
-
-`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
-The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
-as the tokens or the outputs.
 """
 
 import shutil
@@ -23,7 +19,7 @@ from compat_harness.diff.protocol import DiffJob, Stage, StageResult, StageStatu
 
 @dataclass(frozen=True)
 class ReleaseDiff:
-    """A comparison says how one release differs from the baseline."""
+    """How one release differs from the baseline."""
 
     findings: tuple[StageResult, ...]  # one for each stage, in order
     # Each stage that changes when the older release reads the copy. `saved` sums these up.
@@ -35,7 +31,7 @@ class ReleaseDiff:
 
 
 class Baseline:
-    """This is the `--from` side. Its record is made for the first comparison, and then reused."""
+    """The `--from` side. Its record is made for the first comparison, and then reused."""
 
     def __init__(self, held: HeldSide, job: DiffJob, say: Say) -> None:
         self.held = held

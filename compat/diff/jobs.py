@@ -34,7 +34,7 @@ class NeedsPackageError(CompatError):
 
 @dataclass(frozen=True)
 class HeldSide:
-    """This is a side whose environment is built, and is ours for now."""
+    """A side whose environment is built, and is ours for now."""
 
     side: Side
     environment: Interpreter
@@ -47,7 +47,7 @@ class HeldSide:
 
 @dataclass
 class Visit:
-    """A visit is what one process reported."""
+    """What one job's process reported."""
 
     findings: dict[Stage, StageResult] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -94,32 +94,32 @@ def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Vi
 
     def take_turn() -> Visit:
         signal.touch()
-        visit = Visit()
+        report = Visit()
         for reported in run.events():
             event, content = Event(reported["kind"]), reported["content"]
             if event is Event.PROGRESS:
                 say(f"{subject}: {content}")
-            _take(visit, side, event, content)
-        if not visit.is_complete:
-            visit.ending = f"{side.name}: {run.early_end().detail}"
-        return visit
+            _add_event(report, side, event, content)
+        if not report.is_complete:
+            report.ending = f"{side.name}: {run.early_end().detail}"
+        return report
 
     with run_job(held.environment, document, job.timeout, variables) as run:
         yield take_turn
 
 
-def _take(result: Visit, side: Side, event: Event, content: Any) -> None:
-    """Add one event to the visit, or raise if it ends the whole comparison."""
+def _add_event(report: Visit, side: Side, event: Event, content: Any) -> None:
+    """Add one event to the report, or raise if it ends the whole comparison."""
     match event:
         case Event.FINDING:
             finding = StageResult.from_json(content)
-            result.findings[finding.stage] = finding
+            report.findings[finding.stage] = finding
         case Event.NOTE:
-            result.notes.append(content)
+            report.notes.append(content)
         case Event.SAVED:
-            result.has_saved = True
+            report.has_saved = True
         case Event.DONE:
-            result.is_complete = True
+            report.is_complete = True
         case Event.NEEDS:
             raise NeedsPackageError(content, side)
         case Event.BAD_INPUT:

@@ -39,7 +39,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """These are a model's files on this machine."""
+    """A model's files on this machine."""
 
     folder: Path
     revision: str | None = None  # its commit, if it came from the Hub

@@ -1,9 +1,4 @@
-"""Describes the environments of the two sides, which are to differ in as little as they can.
-
-`compat diff` runs one model on two *sides*: environments with the `--from` and the `--to` release.
-The *harness* is the code that runs inside them, and a *stage* is one thing that it compares, such
-as the tokens or the outputs.
-"""
+"""Describes the `--from` and `--to` environments, which are to differ in as little as they can."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +16,7 @@ from compat.sweep import plan
 
 @dataclass(frozen=True)
 class Side:
-    """A side is one release of the package under test, and how to build its environment."""
+    """One release of the package under test, and how to build its environment."""
 
     package: str
     spec: EnvironmentSpec

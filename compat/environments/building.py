@@ -1,10 +1,5 @@
 """Provides an environment to test in: the cached one if that is sound, and otherwise a new one.
 
-`provide` resolves a *spec*, the versions that are wanted, into a *lock*, the exact version of
-every package. The cache has one *entry* for each lock. An environment is *sealed* once it is
-complete: a hash of its files' sizes and times is stored in it. One with no seal, one that no longer
-matches its seal, and one whose local wheels have been rebuilt, is built again.
-
 A user's code may write to an installed library, and a hard link would carry that to uv's cache and
 every other environment. So such code gets copies of all but the large files, which are watched.
 """
@@ -101,12 +96,10 @@ def install_sound(
 
 
 def _origin_of(lock: Lock, spec: EnvironmentSpec) -> str:
-    """Return a fingerprint of the files on this machine that the environment is made from."""
+    """Return a hash of the files on this machine that the environment is made from."""
     copied = [lock.borrowed[name] for name in _borrowed_as_copies(lock)]
-    host_files = [
-        file for distribution in copied for file in linked_packages.files_of(distribution)
-    ]
-    return origins.of_releases(spec, lock.downloads) + origins.fingerprint(host_files)
+    host_files = [file for package in copied for file in linked_packages.files_of(package)]
+    return origins.of_releases(spec, lock.downloads) + origins.hash_of(host_files)
 
 
 def _borrowed_as_copies(lock: Lock) -> Collection[str]:
@@ -126,9 +119,8 @@ def _find_reusable(entry: cache.CachedEnvironment, origin: str) -> Interpreter |
         environment = interpreter.inspect(entry.folder, isolated=True)
     except InputError:  # its Python is gone
         return None
-    return (
-        None if linked_packages.has_stale_mirror(Path(environment.site_packages)) else environment
-    )
+    is_stale = linked_packages.has_stale_mirror(Path(environment.site_packages))
+    return None if is_stale else environment
 
 
 def _build(

@@ -1,9 +1,4 @@
-"""Says where built environments are cached, lends each to one user at a time, and prunes them.
-
-Each environment is an `Entry`. Its folder is named by a hash of the exact versions in it, so equal
-requests share it. It is trusted only if it has a *seal*: a file that is written when the build is
-complete. A *store* is a folder that all environments share. `compat cache` shows and prunes both.
-"""
+"""Says where built environments are cached, lends each to one user at a time, and prunes them."""
 
 import os
 import re
@@ -60,7 +55,7 @@ def shared_stores() -> tuple[Path, ...]:
 class CachedEnvironment:
     """One cached environment. It has one user at a time, and is trusted only once sealed."""
 
-    key: str
+    key: str  # a hash of the exact versions in it, so equal requests share it
 
     @property
     def folder(self) -> Path:

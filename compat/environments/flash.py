@@ -1,13 +1,8 @@
-"""Supplies flash-attn for a test: its real build if a GPU can run that, else its Python half.
+"""Supplies flash-attn: its real build if a GPU can run that, else its Python files to emulate.
 
-The *Python half* is the package without its compiled kernels. It is *emulated*: while the checks
-run, `compat_harness.emulator` stands in for the kernels with plain torch.
-
-Either form is kept in a folder that is not on the environment's path. So a half with no kernels is
-never where an installer, or a process that is not emulating, could take it for real.
-
-The *spec* says which version is wanted. The environment's *seal* is a hash of its files, which
-is renewed after each addition here, or the cache would take the environment for damaged.
+Either is kept in a folder that is not on the environment's path. So a copy with no kernels is never
+where an installer, or a process that is not emulating, could take it for real. The environment's
+seal is renewed after each addition, or the cache would take the environment for damaged.
 """
 
 import io
@@ -40,7 +35,7 @@ class Flash:
     """A copy of flash-attn, which a process imports by putting `folder` on its path."""
 
     folder: Path
-    emulated: bool  # it is only the Python half
+    emulated: bool  # it has no compiled kernels, so `compat_harness.emulator` stands in for them
 
 
 def provide(
@@ -62,22 +57,20 @@ def provide(
 
     # A local sdist may be rebuilt under the same version.
     local_files = Index(spec.sources).local_files({FLASH_ATTN: version})
-    folder = (
-        cache.flash_store() / f"{version}-{origins.fingerprint(local_files)[: cache.KEY_LENGTH]}"
-    )
+    folder = cache.flash_store() / f"{version}-{origins.hash_of(local_files)[: cache.KEY_LENGTH]}"
     if not folder.exists():
         sdist = Index(spec.sources).source_of(FLASH_ATTN, version)
-        _install_python_half(sdist, version, folder)
+        _install_python_files(sdist, version, folder)
     if spec.copies is not Copies.NONE:
         folder = _copy_into(environment, folder)
     return Flash(folder, emulated=True)
 
 
-def _copy_into(environment: Interpreter, python_half: Path) -> Path:
-    """Return the environment's own copy of the Python half, which its seal then covers."""
+def _copy_into(environment: Interpreter, python_files: Path) -> Path:
+    """Return the environment's own copy of the Python files, which its seal then covers."""
     copy = Path(environment.prefix, "flash-attn-python-half")
     if not copy.exists():
-        shutil.copytree(python_half, copy)
+        shutil.copytree(python_files, copy)
         sealing.renew(Path(environment.prefix))
     return copy
 
@@ -179,7 +172,7 @@ def _cuda_tag(version: str, cuda_major: int) -> str:
     return "cu122" if within(version, "<2.6.1") else "cu123"
 
 
-def _install_python_half(sdist: bytes, version: str, folder: Path) -> None:
+def _install_python_files(sdist: bytes, version: str, folder: Path) -> None:
     """Fill `folder` from the sdist, without running its setup.py."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

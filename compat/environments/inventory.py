@@ -1,8 +1,7 @@
 """Lists the packages that a change has to get along with, and what each of them requires.
 
-An *inventory* is read from an environment on disk, where every package's requirements are known,
-or made from the versions that a text states, where only an index knows them. `dry_run.py` resolves
-a change against it.
+For an environment on disk the requirements are known. For versions that a text states, only an
+index knows them.
 """
 
 from collections.abc import Collection, Mapping

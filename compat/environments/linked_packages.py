@@ -1,18 +1,14 @@
 """Borrows packages from the user's own environment, for a version that is given as "installed".
 
-That environment is the *host*. Its build of a package may be on no index, as with a vendor's torch,
-so the files are linked into the new environment instead of downloaded. `resolving` first tells uv
-of each such package with `write_stand_in`, and `building` then calls `link`.
-
-Windows lets few users make symbolic links. Without them the files are *mirrored*: hard-linked, or
-else copied. A mirror does not follow the host, so it is checked before each reuse.
+That build may be on no index, as with a vendor's torch, so its files are linked and not downloaded.
+Windows lets few users make symbolic links. Without them the files are mirrored, by hard links or
+copies. A mirror does not follow the original, so it is checked before each reuse.
 """
 
 import json
 import os
 import shutil
 import stat
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import Distribution
@@ -21,7 +17,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from compat.environments import sealing
+from compat.environments import sealing, solver
 from compat.errors import UnavailableError
 from compat.machine.interpreter import Interpreter
 
@@ -62,14 +58,9 @@ def _dependencies(
 
 def write_stand_in(name: str, distribution: Distribution, folder: Path) -> Path:
     """Write a wheel that holds only metadata, so that the resolver sees what this build needs."""
-    stem = f"{name.replace('-', '_')}-{distribution.version}"
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {distribution.version}"]
-    for key in ("Requires-Dist", "Provides-Extra"):
-        lines += [f"{key}: {value}" for value in distribution.metadata.get_all(key) or ()]
-    path = folder / f"{stem}-py3-none-any.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
-    return path
+    requirements = distribution.metadata.get_all("Requires-Dist") or ()
+    extras = distribution.metadata.get_all("Provides-Extra") or ()
+    return solver.write_stand_in(folder, name, distribution.version, requirements, extras)
 
 
 def is_pure(distribution: Distribution) -> bool:

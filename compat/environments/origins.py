@@ -1,11 +1,7 @@
 """Notices when a package on this machine changes while its version stays the same.
 
 A developer rebuilds a wheel many times under one version. Such files are told apart by their size
-and times, since to hash a wheel of torch on every run would be slow.
-
-`building` stores the fingerprint from here with each cached environment, as its *origin*, and
-builds it again when that changes. `compat run --resume` uses it in the same way. A *spec* says
-what an environment is to hold, and its *pins* are the exact versions asked for.
+and times, since to read a wheel of torch on every run would be slow.
 """
 
 import hashlib
@@ -20,9 +16,9 @@ from compat_harness.versions import public
 
 
 def of_releases(spec: EnvironmentSpec, versions: Mapping[str, str]) -> str:
-    """Return a fingerprint of the local wheels and sdists of these releases, and of the pins."""
+    """Return a hash of the local wheels and sdists of these releases, and of the pins."""
     wanted = {name: public(version) for name, version in {**spec.pins, **versions}.items()}
-    return fingerprint(Index(spec.sources).local_files(wanted))
+    return hash_of(Index(spec.sources).local_files(wanted))
 
 
 def with_local_wheels(spec: EnvironmentSpec, versions: Mapping[str, str]) -> list[str]:
@@ -32,7 +28,7 @@ def with_local_wheels(spec: EnvironmentSpec, versions: Mapping[str, str]) -> lis
     return sorted({canonicalize_name(wheel.name.partition("-")[0]) for wheel in wheels})
 
 
-def fingerprint(files: Iterable[Path]) -> str:
+def hash_of(files: Iterable[Path]) -> str:
     """Return a hash that changes whenever one of the files is written, replaced or removed."""
     stamps = sorted((str(file), stamp(file)) for file in files)
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()

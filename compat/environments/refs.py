@@ -1,8 +1,7 @@
 """Takes a package from a git ref or another address, in place of a release.
 
-This serves an option such as `--with "transformers @ git+URL@main"`. A branch can move while many
-environments are built from it, and its version is known only once it is built. So an address is
-*settled* once, at the start, into a version and an address that names one commit.
+A branch can move while many environments are built from it, and its version is known only once it
+is built. So an address is turned once, at the start, into a version and one commit.
 """
 
 import json

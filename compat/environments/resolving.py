@@ -1,12 +1,7 @@
-"""Turns a spec into a lock, which names the exact version of every package to install.
+"""Chooses the exact version of every package of an environment, and installs nothing.
 
-A *spec* has *pins*, which are the exact versions under test, and perhaps the user's own project.
-uv chooses all the rest. Resolving installs nothing, so it also answers whether some pins can be
-installed together.
-
-Two kinds of pin are not left to uv. A *borrowed* one is linked from the user's own environment, so
-uv sees only a *stand-in*: a wheel with nothing but its metadata. flash-attn is supplied by
-`flash.py`, so uv sees only what it depends on.
+Two kinds of pin are not left to uv. One from the user's own environment is linked, so uv sees only
+a wheel with its metadata. flash-attn is supplied by `flash.py`, so uv sees only what it depends on.
 """
 
 import hashlib

@@ -1,12 +1,7 @@
 """Seals a built environment, so that any later change to its files is seen.
 
-The *seal* is a file in the environment, with a hash of every file's name, size and times.
-`building` writes it, and reuses a cached environment only while it matches. No file is read, so
-checking a seal takes about as long as listing the folder. Bytecode is left out, because every
-import adds some.
-
-An installed file is a hard link that other environments share. Where a user's code may write to
-such files, `unshare` replaces them with copies, and the seal lists the large ones still shared.
+Only each file's name, size and times are hashed, so checking a seal takes about as long as listing
+the folder. Bytecode is left out, because every import adds some.
 """
 
 import hashlib
@@ -32,12 +27,12 @@ SharedFile = tuple[str, int, int, int]
 
 @dataclass(frozen=True)
 class Seal:
-    """What an environment held when it was complete."""
+    """A record of what an environment held when it was complete, kept as a file in it."""
 
     pins: dict[str, str]  # the exact versions that it was built for
     copies: Copies
-    origin: str  # a fingerprint of the files on this machine that it was installed from
-    files: str = ""  # a fingerprint of its own files
+    origin: str  # a hash of the files on this machine that it was installed from
+    files: str = ""  # a hash of its own files
     shared: tuple[SharedFile, ...] = ()  # its large files that are still hard links
 
     def write(self, folder: Path) -> None:
@@ -90,8 +85,6 @@ def renew(folder: Path) -> None:
 
 def unshare(folder: Path, copies: Copies) -> None:
     """Replace hard links by copies, so that writing to them changes nothing elsewhere."""
-    if copies is Copies.NONE:
-        return
     for path, status in list(walk([folder])):
         is_hard_link = stat.S_ISREG(status.st_mode) and status.st_nlink > 1
         if is_hard_link and copies.includes(path, status.st_size):
@@ -126,7 +119,7 @@ def walk(roots: Iterable[Path]) -> Iterator[tuple[str, os.stat_result]]:
 
 
 def _survey(folder: Path, copies: Copies) -> tuple[str, tuple[SharedFile, ...]]:
-    """Return the fingerprint of an environment's files, and the large ones that it shares."""
+    """Return the hash of an environment's files, and the large ones that it shares."""
     # Of the plain files at the top, such as the seal itself, Python reads only this one.
     roots = [path for path in folder.iterdir() if path.is_dir() or path.name == "pyvenv.cfg"]
     lines, shared = [], []

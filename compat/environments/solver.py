@@ -100,7 +100,7 @@ class Solver:
         with tempfile.TemporaryDirectory(prefix="compat-") as scratch:
             # A wheel with nothing but metadata shows uv a version that the index may not have.
             for name, (version, requirements) in request.stand_ins.items():
-                _write_stand_in(Path(scratch), name, version, requirements)
+                write_stand_in(Path(scratch), name, str(Version(version)), requirements)
             while True:
                 try:
                     versions = self._compile(request, without_wheels, Path(scratch))
@@ -131,10 +131,15 @@ class Solver:
         )
 
 
-def _write_stand_in(folder: Path, name: str, version: str, requirements: Iterable[str]) -> None:
-    """Write a wheel that holds only a package's name, version and requirements."""
-    stem = f"{name.replace('-', '_')}-{Version(version)}"
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {Version(version)}"]
+def write_stand_in(
+    folder: Path, name: str, version: str, requirements: Iterable[str], extras: Iterable[str] = ()
+) -> Path:
+    """Write a wheel that holds only a package's name, version, requirements and extras."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     lines += [f"Requires-Dist: {requirement}" for requirement in requirements]
-    with zipfile.ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+    lines += [f"Provides-Extra: {extra}" for extra in extras]
+    path = folder / f"{stem}-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
+    return path

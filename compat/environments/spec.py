@@ -1,8 +1,4 @@
-"""Defines the spec: what an environment must hold, before the resolver has chosen the rest.
-
-A spec is made for each combination of versions in the *matrix*, the user's file of what to test.
-`building.provide` turns it into an environment. A *pin* is one package's exact version.
-"""
+"""Describes what an environment must hold, before the resolver has chosen the rest."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -46,7 +42,7 @@ class EnvironmentSpec:
     addresses: dict[str, str] = field(default_factory=dict)  # for pins that come from a git ref
     preferred: dict[str, str] = field(default_factory=dict)  # an earlier choice, kept if it fits
     copies: Copies = Copies.NONE
-    declared: tuple[str, ...] = ()  # those of them that the project's own files state
+    declared: tuple[str, ...] = ()  # those of `project` that the project's own files state
     locked: dict[str, str] = field(default_factory=dict)  # the project's lock, kept where it fits
 
     @property

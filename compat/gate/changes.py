@@ -1,12 +1,6 @@
 """Judges what became of one cell between two sweeps, and groups such changes by their cause.
 
-A *sweep* runs checks on some combinations of versions. The *gate* (`compare`) holds a *candidate*
-sweep against a *baseline*, and calls this module for each pair of cells. `transition` is the table
-of docs/gate.md, as code.
-
-A *cell* is the result of one *case* in one environment: a check, on a model family, with an
-attention path such as `sdpa`. It is *red* if it gave wrong numbers (`mismatch`) or raised
-(`error`). Its *fingerprint* is a few dozen numbers that sum up the model's outputs.
+`transition` is the table of docs/gate.md, as code.
 """
 
 import math
@@ -28,7 +22,7 @@ _NUMBER = re.compile(r"0x[0-9a-f]+|(?<![\w.])\d[\d.e+-]*")
 
 
 class ChangeKind(str, Enum):
-    """A change is of one of these kinds. Each value is the name of a list in the gate's JSON."""
+    """The kinds of change. Each value is the name of a list in the gate's JSON."""
 
     REGRESSION = "regressions"
     CHANGED = "changed"  # it passes on both sides, with other outputs
@@ -42,7 +36,7 @@ class ChangeKind(str, Enum):
 
 @dataclass(frozen=True)
 class Change:
-    """A change is one cell that the gate has something to say about."""
+    """One cell that the gate has something to say about."""
 
     kind: ChangeKind
     before: Cell | None  # None if the baseline has no such cell
@@ -90,7 +84,7 @@ class Change:
 
 @dataclass(frozen=True)
 class ChangeGroup:
-    """A finding is all the changes that have one kind, one exit code and one cause."""
+    """The changes that have one kind, one exit code and one cause: one finding of the gate."""
 
     changes: list[Change]
 
@@ -122,7 +116,7 @@ def transition(before: Cell | None, after: Cell) -> Change | None:
 
 
 def _change_of_outputs(before: Cell, after: Cell) -> Change | None:
-    """Judge a cell that passes on both sides by its fingerprints, which sum up its outputs."""
+    """Judge a cell that passes on both sides by its fingerprints."""
     old, new = before.fingerprint, after.fingerprint
     if old is None:
         note = "the baseline has no fingerprint of the outputs to compare with"

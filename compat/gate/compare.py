@@ -1,12 +1,6 @@
-"""Compares the results of two sweeps, and says whether the second is acceptable: the *gate*.
+"""Compares a candidate's results with a baseline's, and gives the gate's verdict.
 
-A *sweep* runs checks in several environments, each with its own *pins*, or exact versions. A *cell*
-is the result of one check on one model in one environment. The *baseline* is the sweep to keep up
-with, and the *candidate* is the sweep on trial, often with newer pins: a *bump*.
-
-`pairing` finds the baseline's partner for each of the candidate's cells, and `changes` judges each
-pair. This module walks both sweeps, so that a cell that only the baseline has is noticed too, and
-gives the verdict. `compat gate`, `bump`, `bisect` and `report --baseline` all call `compare`.
+Both sweeps are walked, so that a cell that only the baseline has is noticed too.
 """
 
 from collections.abc import Iterator
@@ -32,12 +26,12 @@ from compat_harness.cells import Status
 
 
 class GateResult(Enum):
-    """The gate gives one of these answers. All but the first two mean "could not tell"."""
+    """The gate's answers. All but the first two mean "could not tell"."""
 
     PASSES = auto()
     FAILS = auto()
     NO_PAIRS = auto()  # no cell of the candidate has a partner in the baseline
-    SHARD_MISSING = auto()  # a sweep can be split into shards, and the candidate lacks one
+    SHARD_MISSING = auto()  # from the candidate
     CELLS_NOT_RUN = auto()
     NOTHING_RAN = auto()
     BASELINE_NOT_RUN = auto()  # wholly or in part
@@ -45,7 +39,7 @@ class GateResult(Enum):
 
 
 class EnvironmentPair(NamedTuple):
-    """These are the ids of two environments that have cells paired with each other."""
+    """The ids of two environments that have cells paired with each other."""
 
     baseline: str
     candidate: str
@@ -53,7 +47,7 @@ class EnvironmentPair(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """A comparison is all that the gate found between two sweeps."""
+    """All that the gate found between two sweeps."""
 
     baseline: Results
     candidate: Results
@@ -107,7 +101,6 @@ class Comparison:
 
     @property
     def exit_code(self) -> ExitCode:
-        """Return the verdict as an exit code."""
         decided = {GateResult.PASSES: ExitCode.FINE, GateResult.FAILS: ExitCode.PROBLEM_FOUND}
         return decided.get(self.verdict, ExitCode.COULD_NOT_TELL)
 

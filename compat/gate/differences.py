@@ -1,9 +1,6 @@
 """Lists the packages that differ between two environments whose cells the gate compared.
 
-The *gate* judges a candidate's test results (after) against a baseline's (before).
-
-An environment's pins are the versions that the matrix chose. Its packages are all that the
-installer then put in it. A regression often comes from one of those that nobody pinned.
+All that were installed count, since a regression often comes from one that nobody pinned.
 """
 
 from dataclasses import dataclass
@@ -13,7 +10,7 @@ from compat.results.model import Environment
 
 
 class VersionChange(NamedTuple):
-    """These are one package's versions on the two sides. None means that it is not installed."""
+    """One package's versions on the two sides. None means that it is not installed."""
 
     before: str | None
     after: str | None
@@ -21,7 +18,7 @@ class VersionChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    """A difference is a baseline's environment, a candidate's, and the packages that changed."""
+    """A baseline's environment, a candidate's, and the packages that changed."""
 
     before: Environment
     after: Environment

@@ -1,12 +1,7 @@
-"""Finds which cell of one sweep a cell of another sweep should be compared with.
+"""Finds which cell of the baseline a cell of the candidate should be compared with.
 
-A *sweep* runs checks in several environments. Each environment is identified by its *pins*: the
-exact version of each package that varies. A *cell* is the result of one *case* (a model family,
-attention path, dtype and check) in one environment.
-
-`compare` holds a *candidate* sweep against an earlier *baseline*. They seldom have the same pins,
-because the point of the candidate is to try newer ones. So a cell is paired with the same case at
-the same pins, or else at the nearest lower pins.
+The two seldom have the same pins, because the point of the candidate is to try newer ones. So a
+cell is paired with the same case at the same pins, or else at the nearest lower pins.
 """
 
 from collections.abc import Iterator, Mapping
@@ -33,7 +28,7 @@ def pins_of(cell: Cell) -> Pins:
 
 
 class CellIndex:
-    """An index holds the cells of one sweep, so that they can be looked up by pins and case.
+    """The cells of one sweep, by pins and case.
 
     With `moved`, a new version is compared with the one that it replaces, and with none between.
     """

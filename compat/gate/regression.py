@@ -28,7 +28,7 @@ def bad_step(version: str, case: Case, cause: str) -> Step:
 
 @dataclass(frozen=True)
 class RegressionTest:
-    """A regression test runs the cases that failed the gate in `evidence` on other releases."""
+    """A test of other releases, by the cases that failed the gate in `evidence`."""
 
     evidence: Comparison
     sweep: Sweep

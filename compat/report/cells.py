@@ -1,8 +1,7 @@
 """Describes a group of cells for a report: what they are about, and how to run them again.
 
-A cell is the result of one check on one model (a family, attention path and dtype) in one
-environment. A project's own test is a cell too. Its check is its pytest node id, and its family,
-path and dtype are empty unless it uses one of compat's models.
+For a project's own test, the check is its pytest node id. Its family, path and dtype are empty
+unless it uses one of compat's models.
 """
 
 import shlex

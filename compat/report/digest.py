@@ -1,12 +1,7 @@
 """Arranges a sweep's results for reading: a headline, what needs attention, and a grid.
 
-A *sweep* runs checks on several combinations of versions. The terminal summary, the Markdown
-summary and the HTML page all render its results from this one *digest*.
-
-A *cell* is the result of one check on one model (a family, attention path and dtype) in one
-environment. It is *red* if it raised or gave wrong numbers, and *declined* (`unsupported`) if the
-release says that it does not do this. A sweep has too many cells to show one by one, so they are
-shown in groups, and the worst cell of a group speaks for it.
+A sweep has too many cells to show one by one, so they are shown in groups, and the worst cell of a
+group speaks for it.
 """
 
 from collections import Counter, defaultdict
@@ -30,7 +25,7 @@ _MOST_ROWS = 100  # of such a sweep's grid
 
 @dataclass(frozen=True)
 class Column:
-    """A column is one environment, labelled by what sets it apart from the others."""
+    """One environment, labelled by what sets it apart from the others."""
 
     environment: Environment
     parts: dict[str, str]  # such as {"transformers": "4.57.6", "device": "a100"}
@@ -43,19 +38,17 @@ class Column:
 
 @dataclass(frozen=True)
 class CellGroup:
-    """A group is several cells of one environment that are shown as one."""
+    """Several cells of one environment that are shown as one."""
 
     column: Column
     cells: list[Cell]
 
     @cached_property
     def worst(self) -> Cell:
-        """Return the cell that speaks for the group."""
         return worst_of(self.cells)
 
     @property
     def state(self) -> State:
-        """Return the state of the worst cell."""
         return state_of(self.worst)
 
     @property
@@ -71,7 +64,6 @@ class CellGroup:
 
     @property
     def subject(self) -> str:
-        """Return the models that the cells are about, in a few words."""
         return subject_of(self.cells)
 
     @property
@@ -81,12 +73,11 @@ class CellGroup:
 
     @property
     def rerun(self) -> str:
-        """Return a command that runs these cells again."""
         return rerun_command(self.column.environment, self.cells)
 
 
 class Digest:
-    """A digest is one sweep's results, grouped and worded."""
+    """One sweep's results, grouped and worded for the terminal, Markdown and the page."""
 
     def __init__(self, results: Results) -> None:
         self.results = results
@@ -221,8 +212,11 @@ class Digest:
     @property
     def forced(self) -> list[str]:
         """Return each environment's packages that differ from the project's lock."""
-        environments = [one for one in self.results.environments if one.forced]
-        return distinct(f"{one.session}: {', '.join(one.forced)}" for one in environments)
+        return distinct(
+            f"{environment.session}: {', '.join(environment.forced)}"
+            for environment in self.results.environments
+            if environment.forced
+        )
 
     @cached_property
     def predictions(self) -> list[CheckedPrediction]:
@@ -254,7 +248,6 @@ def _lacks_checkpoint(cell: Cell) -> bool:
 
 
 def _folded_label(statuses: set[Status]) -> str:
-    """Return the words for a folded family whose cells have these statuses."""
     if Status.NOT_RUN in statuses:
         return "with no tiny checkpoint"
     return "all green" if Status.PASS in statuses else "unsupported"
@@ -269,7 +262,7 @@ def _cells_are(count: int) -> str:
 
 
 def _why_in_doubt(results: Results) -> str:
-    if results.missing_shards:  # parts of a sweep that was split among machines
+    if results.missing_shards:
         return f"shard {listed(results.missing_shards)} is missing"
     not_run = results.counts[Status.NOT_RUN]
     return f"{_cells_are(not_run)} not run" if not_run else "nothing ran"

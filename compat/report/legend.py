@@ -1,7 +1,4 @@
-"""Gives the mark and the meaning that every report shows for each state of a check's result.
-
-A *mark* is the short word in a report's grid. A result is *red* for `ERROR` or `WRONG`.
-"""
+"""Gives the mark and the meaning that every report shows for each state of a cell."""
 
 from dataclasses import dataclass
 
@@ -10,7 +7,7 @@ from compat.report.states import State
 
 @dataclass(frozen=True)
 class LegendEntry:
-    """An entry is how one state is shown. A mark has to read without colour."""
+    """How one state is shown. Its mark is the word in a grid, and has to read without colour."""
 
     mark: str
     meaning: str

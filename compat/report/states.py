@@ -1,8 +1,4 @@
-"""Ranks cells by how much they should worry a reader, so that the worst can stand for several.
-
-A cell is the result of one check on one model in one environment. Its state is its status, with
-one addition: a cell that raised or gave wrong numbers for a known cause has a state of its own.
-"""
+"""Ranks cells by how much they should worry a reader, so that the worst can stand for several."""
 
 from collections.abc import Iterable
 from enum import Enum
@@ -11,7 +7,7 @@ from compat.results.model import Cell
 
 
 class State(Enum):
-    """These are the states, from worst to best. All but `KNOWN` have a status of the same value."""
+    """A cell's status, or `KNOWN` if it is red for a known cause. They go from worst to best."""
 
     ERROR = "error"
     MISMATCH = "mismatch"  # it ran, and the numbers are wrong
@@ -28,7 +24,6 @@ _RANKS = {state: rank for rank, state in enumerate(State)}
 
 def state_of(cell: Cell) -> State:
     """Return the state of one cell."""
-    # A red status is an error or a mismatch. `known` is the reason why it was expected.
     return State.KNOWN if cell.status.is_red and cell.known else State(cell.status.value)
 
 

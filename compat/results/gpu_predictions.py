@@ -112,7 +112,6 @@ def gpu_tables(predictions: Iterable[CheckedPrediction], timeline: Timeline) -> 
 
 
 def _table(predictions: list[CheckedPrediction], timeline: Timeline) -> GpuTable:
-    """Arrange the predictions of one family by GPU and lane."""
     series: dict[tuple[str, Lane], dict[str, CheckedPrediction]] = {}
     for checked in predictions:
         prediction = checked.prediction
@@ -130,7 +129,6 @@ def _table(predictions: list[CheckedPrediction], timeline: Timeline) -> GpuTable
 
 
 def _entry(by_release: dict[str, CheckedPrediction]) -> GpuTableEntry:
-    """Sum up the predictions of one path on one GPU."""
     wrong = [version for version, checked in by_release.items() if checked.is_wrong_output]
     span = ", ".join(map(ranges.span, ranges.runs(wrong, sorted(by_release, key=release))))
     return GpuTableEntry(

@@ -1,11 +1,4 @@
-"""Splits a model family's cells into lanes, each of which can be followed from release to release.
-
-A cell is the result of one check on one model in one environment. A timeline runs along the
-releases of one package, its axis. Usually a lane is just an attention path, such as `sdpa`. But
-where one release was swept with two dtypes, two devices or two versions of some other package, each
-of those gets a lane of its own, so that a fault in one does not hide behind the other. A *sweep* is
-the run that made the cells, and a cell's `pins` are its exact versions.
-"""
+"""Splits a family's cells into lanes, each of which can be followed from release to release."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,7 +14,11 @@ _SELF_NAMING_TRAITS = ("dtype", "device")
 
 @dataclass(frozen=True)
 class Lane:
-    """A lane is an attention path, with whatever else sets some of its cells apart."""
+    """An attention path, with whatever else sets some of its cells apart.
+
+    Where one release was swept with two dtypes, two devices or two versions of another package,
+    each gets a lane of its own, so that a fault in one does not hide behind the other.
+    """
 
     attention: str  # empty for a project's own tests
     details: tuple[str, ...] = ()  # such as "bfloat16" or "torch 2.4.1"
@@ -43,10 +40,10 @@ class Lane:
 
 
 class Lanes:
-    """This is one sweep's rule for which lane a cell belongs in.
+    """One sweep's rule for which lane a cell belongs in.
 
-    A cell's traits are its pinned versions, its dtype and its device. For each attention path,
-    the lanes are split by those traits that vary among the cells of a single release.
+    Each attention path is split by the traits (pins, dtype and device) that vary among the cells of
+    a single release.
     """
 
     def __init__(self, cells: Iterable[Cell], axis: str) -> None:

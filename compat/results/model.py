@@ -1,9 +1,5 @@
 """The results of a sweep, and how the results of several are merged.
 
-A *sweep* is one run of the *matrix*, the file that lists the versions and models (*families*) to
-test. A *cell* is one check of one model in one environment. *Pins* are the exact versions that the
-matrix chose. A *red* cell gave wrong numbers or an error; a *known* entry marks it as expected.
-
 The fields here are the keys of `results.json`, which `docs/results.md` describes. Files from
 earlier releases must still open, so a new field needs a default, and none may be renamed.
 """
@@ -109,15 +105,12 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Shard:
-    """One part of a plan that was split between CI jobs.
-
-    A *runner* is a kind of device. Every runner runs the whole plan, in `count` parts.
-    """
+    """One part of a plan that was split between CI jobs. Each runner runs all `count` parts."""
 
     plan: str  # a hash of the whole plan
     index: int  # from 1. A part that ran on the wrong device has 0, and so fills no place.
     count: int
-    runner: str = ""  # empty if the plan names no runners
+    runner: str = ""  # a kind of device; empty if the plan names no runners
     runners: tuple[str, ...] = ("",)
 
 
@@ -138,7 +131,6 @@ class Results:
 
     @property
     def counts(self) -> Counter[Status]:
-        """Return how many cells have each status."""
         return Counter(cell.status for cell in self.cells)
 
     @property

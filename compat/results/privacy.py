@@ -71,7 +71,6 @@ def scrubber(folders: Mapping[str, str], settings: Mapping[str, str] = {}) -> Ca
     labels.pop("~", None)
 
     def scrub(text: str) -> str:
-        """Return the text fit for a results file."""
         text = _ADDRESS.sub("<address>", privacy.without_secrets(text))
         if "-packages" in text:  # a quick test that saves most cells a slow search
             text = _SITE_PACKAGES.sub("<site-packages>", text)

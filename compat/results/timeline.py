@@ -41,7 +41,6 @@ class TimelineRow:
 
     @property
     def has_red(self) -> bool:
-        """Say whether any release shows an error or wrong numbers."""
         return any(cell.status.is_red for cells in self.cells.values() for cell in cells)
 
 
@@ -70,7 +69,6 @@ class Timeline:
 
     @property
     def rows(self) -> list[TimelineRow]:
-        """Return the rows of all the families."""
         return [row for rows in self.families.values() for row in rows]
 
     def release_of(self, pins: Mapping[str, str]) -> str:

@@ -1,8 +1,7 @@
 """Finds each family's weights, which come with compat, or are in a folder or on the Hub.
 
-A *family* is an entry of the matrix's `families`. It is one of the tiny models that compat ships, a
-*model type* of transformers such as "opt", a folder, or a Hub id. Planning calls `locate`, which
-needs no network. `fetch` comes just before the sweep, and settles exactly which weights it runs.
+Planning calls `locate`, which needs no network. `fetch` comes just before the sweep, and settles
+exactly which weights it runs.
 """
 
 import hashlib

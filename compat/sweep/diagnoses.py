@@ -1,9 +1,6 @@
-"""Adds a diagnosis to each cell of a sweep that raised: what `compat explain` says of its error.
+"""Adds to each cell that raised what `compat explain` says of its error.
 
-A cell is the result of one check on one model in one environment. The sweep knows the environment's
-exact versions and GPU, so `explain` is told them and need not guess from the text. A *sweep* runs
-the checks on many combinations of versions. A cell's `detail` is its error in one line, and `known`
-is the reason of a known defect that covers it.
+The sweep knows the exact versions and the GPU, so `explain` is told them and need not guess.
 """
 
 from collections.abc import Callable

@@ -1,11 +1,4 @@
-"""Finishes a sweep's results, in the same way for `compat run` and for a nox session.
-
-A sweep records only what it measured. Finishing adds two things that are worked out afterwards:
-the doctor's predictions for GPUs that the matrix names, and a diagnosis for each cell that raised.
-
-A *sweep* is one run of the *matrix*, the user's file of what to test, and a *cell* is the outcome
-of one check. The *doctor* predicts from tables, and runs nothing.
-"""
+"""Finishes a sweep's results, in the same way for `compat run` and for a nox session."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,11 +1,7 @@
 """Carries out `compat freeze`: makes a tiny checkpoint and its goldens from `family.json`.
 
-A *family* is a folder with one model for compat's checks to run on. Its *goldens* are the outputs
-that later releases are held to, so one release's word is not enough. `family.json` names
-*witnesses*, which are releases of transformers. The first writes the weights and the goldens, and
-every other must reproduce them.
-
-This module builds each witness's environment. `compat_harness/freeze.py` does the work inside it.
+Later releases are held to the goldens, so one release's word is not enough. The first of the file's
+`witnesses` writes them, through `compat_harness/freeze.py`, and every other must reproduce them.
 """
 
 import json

@@ -1,9 +1,4 @@
-"""Makes the decisions of `compat report`, which merges saved results before it renders them.
-
-A *sweep*, which runs checks on many combinations of versions, can be split into *shards* that run
-on several machines. Each writes a results file, and `compat report` is where they come together. A
-*diagnosis* is what `compat explain` says of a check's error.
-"""
+"""Merges saved results for `compat report`, and saves the merge."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path

@@ -1,9 +1,6 @@
 """Turns a matrix into a plan: one session for each combination of exact versions.
 
-The *matrix* is the user's file of what to test, and its *axes* list the versions to try of each
-package. A *sweep* is one run of it. A *session* builds one environment and runs its cases. A *case*
-is a check on a model family, with an attention path and a dtype; a *cell* is a case in one
-environment. Planning asks the package index which releases exist, and installs nothing.
+Planning asks the package index which releases exist, and installs nothing.
 """
 
 from collections.abc import Callable, Collection, Sequence

@@ -1,12 +1,6 @@
-"""Adds to a sweep's results what the doctor predicts for GPUs that the sweep did not have.
+"""Adds to a sweep's results what the doctor predicts for the matrix's `gpus`.
 
-A matrix may name GPUs under `gpus`. For each of them, and each environment, model family and
-attention path of the sweep, the doctor's rules say whether inference would work. Nothing runs, so
-a prediction never affects the exit code.
-
-A *sweep* is one run of the *matrix*, the user's file of what to test. A *plan* lists one
-environment's *cases*: its checks, each with a model family and an attention path. A *workload* is
-what the doctor is asked to judge, which here is the model alone.
+Nothing runs, so a prediction never affects the exit code.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

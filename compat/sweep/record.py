@@ -1,9 +1,7 @@
 """Makes a sweep's results from the journals that its sessions left.
 
-A *session* tests one environment, and notes in its *journal* how each case ended. A *case* is a
-check on a model, or one of the user's tests. Here its outcome becomes a *cell* of the results: it
-gets its environment and device, loses its private text, and is matched with the *known entries*.
-Those are the failures that the matrix expects, and the upstream defects that compat ships.
+Each outcome loses its private text, and is matched with the matrix's `[[known]]` entries and with
+the known defects.
 """
 
 import hashlib
@@ -12,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from packaging.version import Version
 
@@ -39,15 +37,15 @@ def results_of(sessions: Sequence[tuple[SessionPlan, Workspace]], unfinished: Ou
     labels = {str(LAUNCHER.parent): "compat_harness", str(cache_root()): "<cache>"}
     settings = sessions[0][0].private_settings if sessions else {}  # all sessions share a matrix
     scrub = cache(scrubber(labels, settings))
-    recorder = _ResultsBuilder(scrub, Filter(settings), unfinished)
+    builder = _ResultsBuilder(scrub, Filter(settings), unfinished)
     for plan, workspace in sessions:
-        recorder.add_session(plan, workspace)
+        builder.add_session(plan, workspace)
     return Results(
         tool=__version__,
         created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        environments=tuple(recorder.environments),
-        cells=tuple(recorder.cells),
-        stale=recorder.stale_reasons(),
+        environments=tuple(builder.environments),
+        cells=tuple(builder.cells),
+        stale=builder.stale_reasons(),
     )
 
 
@@ -153,11 +151,7 @@ class _ResultsBuilder:
             for detail in (self._privacy.readings(outcome.detail) if expected else ())
         )
         excuse = next(filter(None, excuses), None)
-        if excuse is None:
-            return cell
-        if excuse.is_shipped:
-            return replace(cell, known=excuse.reason, known_by="compat")
-        return replace(cell, known=excuse.reason, known_by="matrix")
+        return cell if excuse is None else _marked(cell, excuse)
 
 
 def _with_accepted_change(passed: Cell, expected: Sequence[Known]) -> Cell:
@@ -168,9 +162,12 @@ def _with_accepted_change(passed: Cell, expected: Sequence[Known]) -> Cell:
     if passed.check == FINGERPRINTED:
         for entry in expected:
             if entry.marks_passing(passed.detail):
-                whose: Literal["compat", "matrix"] = "compat" if entry.is_shipped else "matrix"
-                return replace(passed, known=entry.reason, known_by=whose)
+                return _marked(passed, entry)
     return passed
+
+
+def _marked(cell: Cell, entry: Known) -> Cell:
+    return replace(cell, known=entry.reason, known_by="compat" if entry.is_shipped else "matrix")
 
 
 def _of_these_weights(fingerprint: Fingerprint | None, revision: str | None) -> Fingerprint | None:

@@ -1,11 +1,7 @@
 """Works out the command that runs one environment of a matrix again, on any later day.
 
-The *matrix* is the user's file of what to test. It gives each package an *axis*, a list of entries
-such as "4.57.6" or "latest", and a *combination* is one exact version from each. An entry may
-select another release tomorrow, so the command names the version with `--with`.
-
-`plan` asks for the command and the results record it, so that a report can show how to reproduce a
-failure. It is published with them, so it holds no secret and no home folder.
+An entry such as "latest" may select another release tomorrow, so the command names the version. It
+is published with the results, so it holds no secret and no home folder.
 """
 
 from collections.abc import Mapping, Sequence

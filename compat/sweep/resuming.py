@@ -1,13 +1,10 @@
 """Keeps the progress of `compat run`, so that `--resume` can go on after it was cut short.
 
-A run, or *sweep*, has one *session* for each environment. A session writes each outcome at once to
-its own folder, its *workspace*. `journals` gives the sweep the folder that holds them all. That is
-in the cache and not beside the results, because workspaces still hold this machine's paths.
+It is kept in the cache and not beside the results, because it still holds this machine's paths. Old
+outcomes stand only if they would be the same today:
 
-Old outcomes are kept only if they would be the same today:
-
-- The whole sweep has *fingerprints*: of compat, the plans, and the source of the user's project. If
-  one has changed, `--resume` is refused, or the results would mix two different tests.
+- If compat, the plans or the project's source have changed, `--resume` is refused, or the results
+  would mix two different tests.
 - A single session starts over if its files are damaged, or if a wheel or a data file that it may
   have used has changed.
 """
@@ -36,7 +33,7 @@ from compat.sweep.plan import SessionPlan
 from compat.sweep.workspace import Workspace
 
 _KEPT_SECONDS = 30 * 24 * 60 * 60
-_FINGERPRINTS = "sweep.json"
+_INPUT_HASHES = "sweep.json"
 _DATA_STAMPS = "data.json"
 _ARCHIVE_SUFFIXES = (".whl", ".tar.gz", ".zip")
 _MOST_BYTES_HASHED = 2**17
@@ -67,7 +64,7 @@ def journals(
             folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             held.enter_context(FileLock(folder.with_suffix(".lock"), timeout=0))
             _remove_old_sweeps(keep=folder)
-            goes_on = _resume_or_start(folder, _fingerprints(plans), resume=resume)
+            goes_on = _resume_or_start(folder, _input_hashes(plans), resume=resume)
             if resume and not goes_on:
                 say(f"Nothing to resume in {out}; running every cell.")
             _discard_unsound_sessions(folder, plans, out, say)
@@ -80,22 +77,22 @@ def journals(
         yield usable_folder
 
 
-def _resume_or_start(folder: Path, fingerprints: dict[str, str], *, resume: bool) -> bool:
+def _resume_or_start(folder: Path, hashes: dict[str, str], *, resume: bool) -> bool:
     """Say whether the earlier sweep goes on. If it does not, empty the folder for a new one."""
-    record = folder / _FINGERPRINTS
-    earlier = _read_fingerprints(record) if resume else None
-    if not earlier or earlier.keys() != fingerprints.keys():
+    record = folder / _INPUT_HASHES
+    earlier = _read_record(record) if resume else None
+    if not earlier or earlier.keys() != hashes.keys():
         record.unlink(missing_ok=True)  # first, so that a half-emptied folder is never resumed
         shutil.rmtree(folder, ignore_errors=True)
-        write_whole(record, json.dumps(fingerprints))
+        write_whole(record, json.dumps(hashes))
         return False
-    for subject, fingerprint in fingerprints.items():
-        if fingerprint != earlier.get(subject):
+    for subject, digest in hashes.items():
+        if digest != earlier.get(subject):
             raise InputError(f"--resume: {subject} changed since that sweep; run without it")
     return True
 
 
-def _read_fingerprints(record: Path) -> dict[str, str] | None:
+def _read_record(record: Path) -> dict[str, str] | None:
     try:
         return TypeAdapter(dict[str, str]).validate_json(record.read_bytes())
     except (OSError, ValueError):  # there was no sweep, or its record is damaged
@@ -125,7 +122,7 @@ def _why_unsound(workspace: Workspace, plan: SessionPlan) -> str | None:
     description = workspace.description()
     if description.python is None:
         return "it has no record of an environment"
-    if plan.existing:  # `--python` named it, and the sweep's fingerprints cover it
+    if plan.existing:  # `--python` named it, and the sweep's hashes cover it
         return None
     if description.origin != origins.of_releases(plan.spec, description.packages):
         return "a local wheel or sdist has changed"
@@ -138,9 +135,8 @@ def _why_unsound(workspace: Workspace, plan: SessionPlan) -> str | None:
 
 def _data_change(record: Path) -> str | None:
     """Name a data file that has changed. A new file does not count, as a test may have made it."""
-    try:
-        earlier = TypeAdapter(dict[str, str]).validate_json(record.read_bytes())
-    except (OSError, ValueError):
+    earlier = _read_record(record)
+    if earlier is None:
         return "its saved progress is damaged"
     changed = (path for path, stamp in earlier.items() if _data_stamp(Path(path)) != stamp)
     return next((f"{Path(path).name} has changed" for path in changed), None)
@@ -183,8 +179,8 @@ def _remove_old_sweeps(keep: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def _fingerprints(plans: list[SessionPlan]) -> dict[str, str]:
-    """Return a fingerprint of each thing that the sweep depends on, under its name in messages."""
+def _input_hashes(plans: list[SessionPlan]) -> dict[str, str]:
+    """Return a hash of each thing that the sweep depends on, under its name in messages."""
     # `rerun` says how the matrix was named on the command line, which does not matter.
     planned = TypeAdapter(list[SessionPlan]).dump_json([replace(plan, rerun=()) for plan in plans])
     # Every session has the same existing environment and the same project, if it has any.
@@ -199,10 +195,10 @@ def _fingerprints(plans: list[SessionPlan]) -> dict[str, str]:
 
 
 def _installed_in(python: str) -> tuple[dict[str, str], str]:
-    """Return an environment's versions, and a fingerprint that any reinstall changes."""
+    """Return an environment's versions, and a hash that any reinstall changes."""
     environment = interpreter.inspect(python)
     records = [file for path in environment.paths for file in Path(path).glob("*.dist-info/RECORD")]
-    return environment.versions(), origins.fingerprint(records)
+    return environment.versions(), origins.hash_of(records)
 
 
 def _project_digests(plan: SessionPlan) -> Iterator[bytes]:

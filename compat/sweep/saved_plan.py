@@ -1,8 +1,4 @@
-"""Saves a plan to a file, so that machines which start at different times run the same versions.
-
-`compat plan --out` writes the file, and `compat run --plan` reads it. The *matrix* is the user's
-file of what to test, and its *plan* has one *session* for each combination of exact versions, or
-*pins*. Without this file, "latest" could mean another release on each machine.
+"""Saves a plan to a file, so that "latest" means the same release on every machine.
 
 The file holds the versions, and not the checks to run. Each machine reads those from the matrix
 again, so a plan is refused once the matrix has changed.

@@ -1,11 +1,7 @@
-"""Splits one run over many machines. Each machine's part of it is a *shard*.
+"""Splits a sweep's sessions into shards for several machines, and lists a CI job for each.
 
-The *matrix*, the user's file of what to test, gives one *session* for each environment. With
-`--shard 2/8`, `compat run` runs every eighth session and marks its results as that shard, so that a
-merge can tell if one is missing. `compat plan --github` lists a CI job for each shard.
-
-A matrix can name *runners*, which are the labels of CI machines for each device. Then every device
-runs all the sessions, split into the same number of shards.
+Results are marked with their shard, so that a merge can tell if one is missing. Each device under
+`[runners]` runs all the sessions, split into the same number of shards.
 """
 
 import hashlib

@@ -1,11 +1,7 @@
-"""A session's workspace: the folder of files through which it reports to the sweep.
+"""The folder of files through which a session reports to the sweep.
 
-A *sweep* tests many combinations of versions, and a *session* builds and tests one of them. A
-session is a process of its own, and may die at any moment. So all that it finds goes into these
+A session is a process of its own, and may die at any moment. So all that it finds goes into these
 files at once, and the sweep reads them, while the session runs and after it has ended.
-
-The main file is the *journal*, with a line for the start and the outcome of each *cell*: one check
-on one model, or one of a project's tests.
 """
 
 import hashlib
@@ -40,7 +36,7 @@ class Description:
     overridden: tuple[str, ...] = ()  # declared requirements that the pins overrode, in words
     direct: tuple[str, ...] = ()  # the packages that came from a path or an address
     emulated: bool = False  # whether flash-attn 2's cells run on the emulator
-    origin: str = ""  # a fingerprint of the local wheels that it was installed from
+    origin: str = ""  # a hash of the local wheels that it was installed from
     shared: tuple[SharedFile, ...] = ()  # the large files that other environments could write to
 
 

@@ -21,7 +21,7 @@ MOST_SKIPS = 16  # an index that is down would otherwise have every release trie
 
 
 class Mark(str, Enum):
-    """Testing a release has one of these outcomes."""
+    """The outcome of testing a release."""
 
     GOOD = "good"
     BAD = "bad"
@@ -30,7 +30,7 @@ class Mark(str, Enum):
 
 @dataclass(frozen=True)
 class Step:
-    """A step is one release that was tested, and what came of it."""
+    """One release that was tested, and what came of it."""
 
     version: str
     mark: Mark
@@ -44,7 +44,7 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Boundary:
-    """A boundary is where a search ended: the good and the bad release that are closest."""
+    """Where a search ended: the good and the bad release that are closest."""
 
     package: str
     last_good: str

@@ -1,8 +1,7 @@
 """Runs the planned cells that the history lacks, and stores each release's as soon as they end.
 
-A *cell* is the outcome of one check on one model, and its *slot* is its place in a release's file.
-A *session* is a process that builds one environment and runs cases there. Its imports take seconds,
-so a release has just one for eager and sdpa, and one for each release of flash-attn.
+A session's imports take seconds, so a release has just one for eager and sdpa, and one for each
+release of flash-attn.
 """
 
 import re

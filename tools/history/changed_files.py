@@ -1,6 +1,6 @@
-"""Points to what changed between the two releases at one end of a run: files, and other packages.
+"""Lists the files and the other packages that changed between two neighbouring releases.
 
-These are leads for whoever traces a group. They prove nothing.
+These are leads for whoever traces a failure. They prove nothing.
 """
 
 import re

@@ -1,8 +1,9 @@
-"""Gathers the groups of different models that look like one cause. `groups.py` defines both.
+"""Gathers the failures of different models that look like one cause.
 
-Two models seldom have the very same ends, even for one cause: one was not checked in some patches,
-or came later. So each end is taken as the span of releases in which it may really lie. A group
-joins a cluster if both its spans overlap the cluster's, and the two were seen to share an end.
+Two models seldom fail in the very same releases, even for one cause: one was not checked in some
+patches, or came later. So each end of a failure is taken as the span of releases in which it may
+really lie. A group joins a cluster if both its spans overlap the cluster's, and the two were seen
+to share an end.
 """
 
 import math

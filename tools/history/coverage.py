@@ -1,8 +1,4 @@
-"""Counts what the history holds, and what its plan has that has not run.
-
-A *cell* is the outcome of one check on one model. It *ran* if it passed, gave wrong numbers or
-raised. A *part* is one of the three shares of a release's plan, which `planning.py` describes.
-"""
+"""Counts what the history holds, and what its plan has that has not run."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,7 +1,4 @@
-"""Words the answers of `tools/history/__main__.py`, which keeps the history of every release.
-
-A *cell* is the outcome of one check on one model. A *part* is a share of a release's plan.
-"""
+"""Words the answers of the history's `add`, `annotate` and `coverage` commands."""
 
 import textwrap
 from collections.abc import Mapping, Sequence

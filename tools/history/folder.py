@@ -1,7 +1,7 @@
 """Stores the history: a folder with one gzipped results file for each release of transformers.
 
-A *cell* is the outcome of one check on one model. Each file is an ordinary results file, which
-`compat report` and `compat gate` read. It holds only cells that ran on its own release.
+Each is an ordinary results file, which `compat report` and `compat gate` read. It holds only cells
+that ran on its own release.
 """
 
 import gc

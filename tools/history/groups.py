@@ -1,9 +1,5 @@
 """Defines the groups into which the history's red and changed cells fall, and stores them.
 
-A *group* is one model's one failure of one check, through a *run*: releases that follow one another
-among those in which that cell was checked. A *cluster* is the groups that look like one cause. A
-group is *traced* if a row of `facts/defects.toml` covers it. Any other may be compat's own fault.
-
 The fields here are the keys of `groups.json.gz`, which docs/history.md describes.
 """
 
@@ -76,7 +72,10 @@ class Trace:
 
 @dataclass(frozen=True)
 class Group:
-    """One model's one failure of one check, through one run of releases."""
+    """One model's one failure of one check, in neighbouring releases of those that were checked.
+
+    One with no `trace` may be compat's own fault.
+    """
 
     family: str
     model_type: str
@@ -97,7 +96,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Groups with the same check, failure and trace, whose runs may have the same ends."""
+    """Groups that look like one cause: one check, failure and trace, in about the same releases."""
 
     groups: tuple[Group, ...]  # the one whose ends are known best comes first
 

@@ -1,8 +1,4 @@
-"""Words the groups of the history's red and changed cells, for `tools/history/__main__.py groups`.
-
-A *group* is one model's one failure through a run of releases, and a *cluster* is the groups that
-look like one cause. A group is *traced* if a row of defects.toml covers it.
-"""
+"""Words the answer of the history's `groups` command."""
 
 import textwrap
 from collections.abc import Iterator, Sequence

@@ -1,13 +1,5 @@
 """Says which cells each release of transformers is to have in the history.
 
-A release's plan has three *parts*:
-
-- `shipped`: every check on the shipped families, on eager and sdpa. Every release has it.
-- `types`: a few checks on each model type that the release has. The *last patch* of a minor has
-  every type. An earlier patch has those whose own source files differ from the last patch's.
-- `flash`: the shipped families on each release of flash-attn. Only a last patch has it.
-
-A *cell* is the outcome of one check on one model, and its *slot* is its place in a release's file.
 The packages, the shipped families and the first release come from `matrices/history.toml`.
 """
 
@@ -41,7 +33,13 @@ _TYPE_CHECKS_ON_DEFAULT_PATH = ("causal", "loss", "generate", "decoding", "round
 
 
 class Part(str, Enum):
-    """One of the three parts of a release's plan."""
+    """One of the three parts of a release's plan.
+
+    - `shipped`: every check on the shipped families, on eager and sdpa. Every release has it.
+    - `types`: a few checks on each model type that the release has. The last patch of a minor has
+      every type. An earlier patch has those whose own source files differ from the last patch's.
+    - `flash`: the shipped families on each release of flash-attn. Only a last patch has it.
+    """
 
     SHIPPED = "shipped"
     TYPES = "types"

@@ -1,10 +1,6 @@
 """Builds the JSON that `compat gate`, `compat bump` and `compat bisect` print.
 
 The keys are a public contract, which docs/results.md describes.
-
-The *gate* compares two runs of the checks: a *baseline*, and a *candidate* with newer versions. A
-*change* is one *cell* (one check on one model in one environment) that differs between them. A
-*finding* is all the changes with one cause.
 """
 
 import math

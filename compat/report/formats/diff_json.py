@@ -6,10 +6,8 @@ from compat.diff.command import Diff
 from compat.report.formats.changes_json import of_boundary
 from compat_harness.diff.protocol import StageResult, StageStatus
 
-_CHANGED = {
-    StageStatus.CHANGED: True,
-    StageStatus.SAME: False,
-}  # a stage that did not run is neither
+# A stage that did not run is neither.
+_CHANGED = {StageStatus.CHANGED: True, StageStatus.SAME: False}
 
 
 def of_diff(diff: Diff) -> dict[str, Any]:

@@ -1,11 +1,7 @@
-"""Renders the doctor's diagnosis as the document that `compat doctor --json` prints.
+"""Builds the document that `compat doctor --json` prints.
 
 docs/doctor.md describes the keys, which are a public contract. `machine` holds the whole snapshot
-that was diagnosed, so that `compat doctor --from` can read the document back.
-
-A *snapshot* is a machine's GPUs and packages, and the *workload* is the model to run on it. The
-diagnosis has an *answer* for each GPU, with a *verdict* on each attention path (such as `sdpa`),
-and *findings* about the machine as a whole.
+that was examined, so that `compat doctor --from` can read the document back.
 """
 
 from dataclasses import asdict
@@ -18,23 +14,23 @@ from compat.machine.snapshot import Gpu, Snapshot
 JsonObject = dict[str, Any]
 
 
-def document(diagnosis: Checkup) -> JsonObject:
-    """Return the diagnosis as plain data. It has a `cpu` key only on a machine with no GPU."""
+def document(checkup: Checkup) -> JsonObject:
+    """Return the checkup as plain data. It has a `cpu` key only on a machine with no GPU."""
     devices: JsonObject = {"gpus": []}
-    for answer in diagnosis.answers:
+    for answer in checkup.answers:
         if answer.gpu:
             devices["gpus"].append({**_gpu(answer.gpu), **_answer(answer)})
         else:
             devices["cpu"] = _answer(answer)
     return {
         **devices,
-        "findings": [_finding(finding) for finding in diagnosis.findings],
-        "install": diagnosis.install,
-        "install_checked": diagnosis.install_checked,
-        "install_note": diagnosis.install_note or None,
-        "assumptions": diagnosis.assumptions,
-        "workload": _workload(diagnosis.workload),
-        "machine": _machine(diagnosis.snapshot),
+        "findings": [_finding(finding) for finding in checkup.findings],
+        "install": checkup.install,
+        "install_checked": checkup.install_checked,
+        "install_note": checkup.install_note or None,
+        "assumptions": checkup.assumptions,
+        "workload": _workload(checkup.workload),
+        "machine": _machine(checkup.snapshot),
     }
 
 

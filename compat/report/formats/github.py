@@ -1,11 +1,7 @@
 """Renders the answer of `compat gate` or `compat bump` for GitHub Actions: `--format github`.
 
-Those commands compare two runs of the checks. A *finding* is a group of checks or tests that
-changed for one cause, and the *outline* is the whole answer, already in words.
-
-An annotation is a line of output such as `::error title=compat::text`, which the runner turns into
-a note on the workflow's page. There is one for the headline, and one for each finding. The outline
-also goes into the job's summary.
+The runner turns a line such as `::error title=compat::text` into a note on the workflow's page.
+There is one for the headline, and one for each finding.
 """
 
 import os

@@ -1,7 +1,4 @@
-"""Renders a sweep's results, or the gate's comparison of two sweeps, as JUnit XML.
-
-A *sweep* runs checks on several combinations of versions, and the *gate* fails if a second sweep is
-worse than a first. Each *cell* (one check on one model in one environment) is a test case.
+"""Renders a sweep's results, or the gate's comparison, as JUnit XML with a test case per cell.
 
 A CI system reads only the XML, so whenever compat's exit code is not 0, the file holds at least one
 failure or error.
@@ -27,7 +24,7 @@ _NONCHARACTERS = re.compile("[\ufffe\uffff]")  # XML forbids these, as it does c
 
 
 class _Element(Enum):
-    """A test case has one of these outcomes. But for a pass, the value is its XML element."""
+    """A test case's outcome. But for a pass, the value is its XML element."""
 
     PASSED = "passed"
     FAILURE = "failure"  # a problem was found
@@ -37,7 +34,7 @@ class _Element(Enum):
 
 @dataclass(frozen=True)
 class _TestCase:
-    """This is the content of one `<testcase>` element."""
+    """The content of one `<testcase>` element."""
 
     classname: str
     name: str
@@ -95,11 +92,8 @@ def _outcome_of_change(change: Change) -> _Element:
         return _Element.FAILURE
     if change.leaves_doubt:
         return _Element.ERROR
-    if change.kind in (
-        ChangeKind.CHANGED,
-        ChangeKind.NOT_COMPARED,
-    ):  # a passing test would show no message
-        return _Element.SKIPPED
+    if change.kind in (ChangeKind.CHANGED, ChangeKind.NOT_COMPARED):
+        return _Element.SKIPPED  # a passing test would show no message
     return _Element.PASSED if change.cell.status is Status.PASS else _Element.SKIPPED
 
 

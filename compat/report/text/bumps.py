@@ -1,11 +1,4 @@
-"""Words the answers of `compat bump` and `compat bisect`, for a terminal or Markdown.
-
-Each answer is an *outline*: a headline, notes and sections, which `outline.py` renders.
-
-A bump tries *moves*, each of which takes one package's pinned version to a newer one. They fail the
-*gate* if a check or test gets worse, and then the bump bisects, as `compat bisect` does. A
-bisection ends at a *boundary*: the last good release of a package and its first bad one.
-"""
+"""Words the answers of `compat bump` and `compat bisect`, for a terminal or Markdown."""
 
 import shlex
 

@@ -1,12 +1,4 @@
-"""Words the answer of `compat gate`, for a terminal, Markdown or the HTML page.
-
-The *gate* compares two *sweeps*, or runs of the checks: a *baseline*, and a *candidate* that is on
-trial. A *change* is one *cell* (one check on one model in one environment) that the gate has
-something to say about. An environment's *pins* are the exact versions that were asked for.
-
-The result is an *outline*: a headline, notes, and sections of entries. Each entry is one *finding*,
-which is all the changes with one cause.
-"""
+"""Words the answer of `compat gate`, for a terminal, Markdown or the HTML page."""
 
 from collections import Counter
 

@@ -1,8 +1,4 @@
-"""Renders the doctor's diagnosis as text: one screen, everything, or a bug report.
-
-`compat doctor` examines a *snapshot*: a machine's GPUs and packages. Its diagnosis has an *answer*
-for each GPU, with a *verdict* on each attention path (such as `sdpa`), and *findings* about the
-machine as a whole.
+"""Renders the doctor's checkup as text: one screen, everything, or a bug report.
 
 Each form leads with what to type. Commands are never wrapped, so that they can be pasted; all other
 text fits 80 columns.
@@ -51,38 +47,38 @@ class _Layout:
     names_refused_paths: bool = False  # otherwise they are only counted
 
 
-def brief(diagnosis: Checkup) -> list[str]:
+def brief(checkup: Checkup) -> list[str]:
     """Return the lines of the default form, cut down until they fit one screen."""
-    notable = [finding for finding in diagnosis.findings if finding.severity is not Severity.INFO]
+    notable = [finding for finding in checkup.findings if finding.severity is not Severity.INFO]
     # Answers for different GPUs cannot share a screen, so nothing is gained by cutting them.
-    has_different_gpus = len(set(diagnosis.answers)) > 1
+    has_different_gpus = len(set(checkup.answers)) > 1
     for layout in _layouts_from_fullest(len(notable)):
-        lines = _brief_lines(diagnosis, notable, layout)
+        lines = _brief_lines(checkup, notable, layout)
         if has_different_gpus or _screen_rows(lines) <= HEIGHT:
             break
     return lines
 
 
-def verbose(diagnosis: Checkup) -> list[str]:
+def verbose(checkup: Checkup) -> list[str]:
     """Return the lines of the form that has every reason, every fix and every finding."""
     lines = []
-    for answer, gpu_count in Counter(diagnosis.answers).items():  # identical GPUs are shown once
-        lines += _header(diagnosis, answer, gpu_count, max_lines=None)
+    for answer, gpu_count in Counter(checkup.answers).items():  # identical GPUs are shown once
+        lines += _header(checkup, answer, gpu_count, max_lines=None)
         for verdict in answer.verdicts:
             lines += _verdict_in_full(verdict)
         lines.append("")
-    for finding in diagnosis.findings:
+    for finding in checkup.findings:
         lines += _finding_lines(finding, shown_install=None, max_lines=None)
-    lines += _kernel_lines(diagnosis.snapshot)
-    lines.append(_evidence_note(diagnosis))
+    lines += _kernel_lines(checkup.snapshot)
+    lines.append(_evidence_note(checkup))
     return lines
 
 
-def markdown(diagnosis: Checkup) -> str:
+def markdown(checkup: Checkup) -> str:
     """Return a bug report: the brief form, with everything else folded away beneath it."""
-    details = [*verbose(diagnosis), "", *_environment_lines(diagnosis.snapshot)]
+    details = [*verbose(checkup), "", *_environment_lines(checkup.snapshot)]
     return (
-        f"### compat doctor\n\n{_fenced(brief(diagnosis))}\n\n"
+        f"### compat doctor\n\n{_fenced(brief(checkup))}\n\n"
         "<details><summary>Every reason, and the environment</summary>\n\n"
         f"{_fenced(details)}\n\n</details>"
     )
@@ -97,50 +93,50 @@ def _layouts_from_fullest(finding_count: int) -> Iterator[_Layout]:
         yield _Layout(findings_shown, lines_per_reason=1, lines_per_finding=3)
 
 
-def _brief_lines(diagnosis: Checkup, notable: list[Finding], layout: _Layout) -> list[str]:
+def _brief_lines(checkup: Checkup, notable: list[Finding], layout: _Layout) -> list[str]:
     """Return the default form in one layout, whether or not it fits the screen."""
     lines = []
-    for answer, gpu_count in Counter(diagnosis.answers).items():
-        lines += _header(diagnosis, answer, gpu_count, layout.lines_per_reason)
+    for answer, gpu_count in Counter(checkup.answers).items():
+        lines += _header(checkup, answer, gpu_count, layout.lines_per_reason)
         lines += [*_path_summary(answer, layout), ""]
     for finding in notable[: layout.findings_shown]:
-        lines += _finding_lines(finding, diagnosis.install, layout.lines_per_finding)
+        lines += _finding_lines(finding, checkup.install, layout.lines_per_finding)
 
     pointer = "--verbose has every reason"
-    left_out = len(diagnosis.findings) - layout.findings_shown
+    left_out = len(checkup.findings) - layout.findings_shown
     if left_out:
         pointer += f" and {left_out} more {'finding' if left_out == 1 else 'findings'}"
-    return lines + _wrapped("", f"{_evidence_note(diagnosis)} {pointer}.", indent=0)
+    return lines + _wrapped("", f"{_evidence_note(checkup)} {pointer}.", indent=0)
 
 
-def _header(diagnosis: Checkup, answer: Answer, gpu_count: int, max_lines: int | None) -> list[str]:
+def _header(checkup: Checkup, answer: Answer, gpu_count: int, max_lines: int | None) -> list[str]:
     """Return what to type, and then what the answer is about."""
-    snapshot = diagnosis.snapshot
+    snapshot = checkup.snapshot
     origin = f"{snapshot.origin} (Python {snapshot.python})" if snapshot.python else snapshot.origin
     subject = {
         "Read": origin,
         "With": _describe_packages(snapshot),
-        "Model": _describe_workload(diagnosis, answer),
-        "Memory": _describe_memory(diagnosis, answer),
-        "Assumed": "; ".join(diagnosis.assumptions),
+        "Model": _describe_workload(checkup, answer),
+        "Memory": _describe_memory(checkup, answer),
+        "Assumed": "; ".join(checkup.assumptions),
     }
-    lines = [*_advice(diagnosis, answer), ""]
+    lines = [*_advice(checkup, answer), ""]
     lines += _wrapped("GPU", _describe_device(snapshot, answer.gpu, gpu_count), _HEADER_INDENT)
     for label, text in subject.items():
         lines += _wrapped(label, text, _HEADER_INDENT, max_lines)
     return [*lines, ""]
 
 
-def _advice(diagnosis: Checkup, answer: Answer) -> list[str]:
+def _advice(checkup: Checkup, answer: Answer) -> list[str]:
     """Return what to type. It starts with "Use" only if all that was asked was checked."""
     if answer.arguments is None:
-        for finding in diagnosis.findings:
+        for finding in checkup.findings:
             if finding.is_error and finding.code == QUANTIZATION_UNSUPPORTED:
                 return _wrapped("", f"Unsupported: {finding.message}.", indent=0)
         return ["No attention path is known to work here."]
-    caveat = _caveat(diagnosis, answer)
+    caveat = _caveat(checkup, answer)
     training = [_AUTOCAST_ADVICE] if answer.autocast else []
-    if not diagnosis.install:
+    if not checkup.install:
         line = f"{caveat} {answer.arguments}" if caveat else f"Use   {answer.arguments}"
         lines = textwrap.wrap(
             line, WIDTH, subsequent_indent=" " * _ADVICE_INDENT, break_on_hyphens=False
@@ -148,25 +144,25 @@ def _advice(diagnosis: Checkup, answer: Answer) -> list[str]:
         return [*lines, *training]
     return [
         *_wrapped("", caveat, indent=0),
-        f"Run   {diagnosis.install}",
-        *_wrapped("", diagnosis.install_note, _ADVICE_INDENT),
+        f"Run   {checkup.install}",
+        *_wrapped("", checkup.install_note, _ADVICE_INDENT),
         *_wrapped("Then", answer.arguments, _ADVICE_INDENT),
         *training,
     ]
 
 
-def _caveat(diagnosis: Checkup, answer: Answer) -> str:
+def _caveat(checkup: Checkup, answer: Answer) -> str:
     """Return what stands against the advice, in words that lead into it, or "" if nothing does."""
     if answer.memory and answer.memory.fits is False:
         return "Does not fit. With room:"
-    if not diagnosis.install and any(finding.is_error for finding in diagnosis.findings):
+    if not checkup.install and any(finding.is_error for finding in checkup.findings):
         return "Mend the error below. Then:"
     return f"Not checked: {', '.join(answer.unchecked)}. Try:" if answer.unchecked else ""
 
 
-def _describe_memory(diagnosis: Checkup, answer: Answer) -> str:
+def _describe_memory(checkup: Checkup, answer: Answer) -> str:
     """Return a line such as "about 16 GiB of 24 GiB for 1 x 2048 tokens (weights 15 GiB)"."""
-    memory, workload = answer.memory, diagnosis.workload
+    memory, workload = answer.memory, checkup.workload
     if memory is None:
         return ""
     if memory.needed_mib is None or memory.weights_mib is None:
@@ -178,7 +174,6 @@ def _describe_memory(diagnosis: Checkup, answer: Answer) -> str:
 
 
 def _describe_device(snapshot: Snapshot, gpu: Gpu | None, gpu_count: int) -> str:
-    """Return the GPU and its driver as one line."""
     if gpu is None:
         return "none; answering for the CPU"
     parts = [f"{gpu_count} x {_describe_gpu(gpu)}" if gpu_count > 1 else _describe_gpu(gpu)]
@@ -209,9 +204,9 @@ def _describe_packages(snapshot: Snapshot) -> str:
     return ", ".join(versions) or "no torch and no transformers"
 
 
-def _describe_workload(diagnosis: Checkup, answer: Answer) -> str:
+def _describe_workload(checkup: Checkup, answer: Answer) -> str:
     """Return a line such as "llama: head dim 128, bfloat16, gqa"."""
-    workload = diagnosis.workload
+    workload = checkup.workload
     traits = [f"head dim {workload.known_head_dim}"] if workload.known_head_dim else []
     traits += [answer.dtype, *sorted(workload.needs)]
     if workload.method:
@@ -294,8 +289,8 @@ def _kernel_lines(snapshot: Snapshot) -> list[str]:
     return lines
 
 
-def _evidence_note(diagnosis: Checkup) -> str:
-    for answer in diagnosis.answers:
+def _evidence_note(checkup: Checkup) -> str:
+    for answer in checkup.answers:
         if any(verdict.evidence == "measured" for verdict in answer.verdicts):
             return "* Measured: the kernel ran, on tiny tensors. The rest is predicted."
     return "All predicted: nothing ran."

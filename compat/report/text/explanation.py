@@ -1,8 +1,4 @@
-"""Renders the answer of `compat explain`, for the terminal and as JSON.
-
-The input is an `Explanation`: the diagnoses of one log, the likeliest first, with the versions and
-the GPU that the log states. An `Outline` is a headline with sections, which the terminal wraps.
-"""
+"""Renders the answer of `compat explain`, for the terminal and as JSON."""
 
 import shlex
 from collections.abc import Iterator

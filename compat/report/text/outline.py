@@ -1,6 +1,6 @@
-"""Defines the outline, a short report of headings and entries, and renders it as text or Markdown.
+"""Renders a short report of headings and entries as text or Markdown.
 
-A command words its answer once, as an outline, and gets both forms from that. The words may quote
+A command words its answer once, as an `Outline`, and gets both forms from that. The words may quote
 exceptions and test names, so in Markdown every piece is escaped or set as code.
 """
 
@@ -20,7 +20,7 @@ _BACKTICKS = re.compile("`+")
 
 @dataclass(frozen=True)
 class Entry:
-    """An entry is one item of a section. Its parts are shown in the order of these fields."""
+    """One item of a section. Its parts are shown in the order of these fields."""
 
     title: str
     names: Sequence[str] = ()  # such as test ids; never wrapped, so that they can be pasted
@@ -31,7 +31,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Section:
-    """A section is a heading and its entries. One with no entries is not shown at all."""
+    """A heading and its entries. One with no entries is not shown at all."""
 
     heading: str
     entries: Sequence[Entry]
@@ -47,7 +47,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Outline:
-    """An outline is the answer in one sentence, some notes on it, and then the details."""
+    """An answer in one sentence, some notes on it, and then the details."""
 
     headline: str
     notes: Sequence[str] = ()
@@ -55,7 +55,7 @@ class Outline:
 
 
 class StyledText(NamedTuple):
-    """This is one or more lines for a terminal, with the name of a style of rich's."""
+    """One or more lines for a terminal, with the name of a style of rich's."""
 
     text: str
     style: str = ""

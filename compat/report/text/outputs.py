@@ -1,12 +1,4 @@
-"""Words a finding about changed outputs, and the `[[known]]` entry that would accept it.
-
-`compat gate` compares two runs of the checks. A *cell*, one check's result, can pass in both while
-the same weights and inputs give other outputs. A *finding* here is such cells, for the model
-families that changed on the same attention paths. `changes.py` puts these words in its answer.
-
-Such a change fails the gate, until the user pastes a `[[known]]` entry into the *matrix*, the TOML
-file that says what to test.
-"""
+"""Words a gate's finding about changed outputs, and the `[[known]]` entry that would accept it."""
 
 import json
 import math

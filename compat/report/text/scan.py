@@ -1,10 +1,4 @@
-"""Renders the result of `compat scan`, as an outline for the terminal and as JSON.
-
-A scan reads what a code base uses of a library, and holds that against the library's releases. A
-*finding*, or *break*, is one thing that the code uses and some releases lack. A use is *guarded*,
-and left out, if a `try` or a version test protects it. The *declared* range is the versions that
-the project says it supports. An *outline* is a headline, notes, and sections of entries.
-"""
+"""Renders the result of `compat scan`, as an outline for the terminal and as JSON."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -53,7 +47,6 @@ def as_document(scan: Scan) -> dict[str, Any]:
 
 
 def _finding_row(finding: BrokenUse, place: SourceLine) -> dict[str, Any]:
-    """Return the JSON for one finding at one place."""
     return {
         "symbol": finding.symbol,
         "file": place.file,
@@ -84,7 +77,6 @@ def as_outline(scan: Scan) -> Outline:
 
 
 def _headline(scan: Scan) -> str:
-    """Return the answer, in one line."""
     if not scan.file_count:
         return "No file could be read."
     if not scan.use_count:

@@ -1,9 +1,4 @@
-"""Renders a sweep's results as Markdown, for a CI job's summary or an issue.
-
-A *sweep* runs checks on several combinations of versions, and its *digest* is the results, grouped
-and worded. The summary has the headline, an entry for each group of checks that failed for one
-cause, and a table with a row for each model and a column for each environment.
-"""
+"""Renders a sweep's results as Markdown, for a CI job's summary or an issue."""
 
 from compat.report.digest import CellGroup, Digest
 from compat.report.legend import EMULATED_LEGEND, LEGEND

@@ -1,8 +1,4 @@
-"""Prints the summary that ends `compat run`.
-
-The input is the *digest*: the run's results, grouped and worded. The summary leads with the answer,
-then lists each *problem* (a group of checks that failed for one cause), and ends with a grid that
-has a row for each model and a column for each environment. A *cell* is one check's result.
+"""Prints the summary that ends `compat run`: the answer, each problem, and then the grid.
 
 Text that came from tests goes through `plain`, so that rich never reads it as markup.
 """

@@ -1,10 +1,8 @@
-"""Runs planned sessions, each of which builds one environment and runs checks in it.
-
-A *cell* is one check on one model there. Three kinds of process take part:
+"""Runs planned sessions, in three kinds of process.
 
 1. The sweep, which is `compat run` itself. Its `pool` starts a few sessions at a time.
-2. A session, which is a nox process. It builds an environment (`session`), and starts workers in
-   it until every cell has an outcome (`supervisor`).
+2. A session, which is a nox process. It builds an environment (`session`), and starts workers in it
+   until every cell has an outcome (`supervisor`).
 3. A worker, which is `compat_harness` in that environment's Python. It runs the cells.
 
 Each holds its child's stdin open and sends one line of JSON down it. When that pipe closes, the

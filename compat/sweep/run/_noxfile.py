@@ -1,8 +1,6 @@
-"""This is the noxfile that `processes.py` starts each session with. It is run, and never imported.
+"""The noxfile that `processes.py` starts each session with. It is run, and never imported.
 
-A *session* is the process that builds one environment and runs the checks there. Its *plan*, which
-says what to install and run, is the first line of stdin. Its *workspace*, the folder through which
-it reports, is the last argument.
+The session's plan is the first line of stdin, and its workspace is the last argument.
 """
 
 import os

@@ -1,13 +1,8 @@
-"""Finds and ends every process that a session started, however it tried to detach itself.
+"""Finds and ends every process that a session started, so that none holds on to memory or a GPU.
 
-A *session* is the process that tests one environment. It starts *workers* there, which run checks
-and a user's own tests. Nothing that those start may outlive it, and hold on to memory or a GPU.
-
-A process group is not enough: `torchrun` puts each process that it starts in a new one. So there
-are two more ways to find them. On Linux a session adopts its orphans, which keeps them among its
-descendants. And everywhere, each worker passes on a variable that names its session: the *mark*.
-
-On Windows a session is a *job object*, whose processes the system ends together.
+A process group is not enough: `torchrun` puts each process that it starts in a new one. So on Linux
+a session adopts its orphans, and everywhere each worker passes on a variable that names its
+session. On Windows a session is a job object, whose processes the system ends together.
 """
 
 import ctypes

@@ -1,7 +1,6 @@
 """Lends each GPU to one session at a time, across every run of compat that shares the cache.
 
-A *session* is the process that tests one environment, and several run at once. Two on one GPU could
-run it out of memory, which would look like a fault of the releases under test.
+Two on one GPU could run it out of memory, which would look like a fault of the releases under test.
 """
 
 import time

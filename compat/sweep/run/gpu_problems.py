@@ -1,8 +1,5 @@
 """Decides whether what went wrong in reading the GPUs should stop a session.
 
-A *session* is the process that tests one environment, and asks here before it runs any check. A
-*trouble* is one thing that went wrong in asking the driver, such as a version mismatch.
-
 Checks that fell back to the CPU would look like results for this machine's GPU. So where that GPU
 cannot be used they do not run, unless the user asked for the CPU.
 """

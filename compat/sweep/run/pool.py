@@ -1,9 +1,7 @@
 """Runs a sweep's sessions, several at a time, and gathers their results.
 
-A *sweep* is one run of the user's matrix. A *session* is a process that builds one environment and
-runs its *cells*, each of which is a check on a model or one of the user's tests. A session notes
-every outcome in a file, its *journal*. The pool only starts sessions, watches their journals, and
-ends them; so a sweep that is interrupted keeps what it had found, and can be resumed.
+Sessions write each outcome to their own journal, and the pool only watches those. So a sweep that
+is interrupted keeps what it had found, and can be resumed.
 """
 
 import os
@@ -164,7 +162,6 @@ class _Pool:
         yield from (*ended, *self._running)
 
     def _start(self, plan: SessionPlan, workspace: Workspace, cores: int) -> None:
-        """Start one session's process."""
         process = SessionProcess(
             replace(plan, cores=cores),
             workspace,

@@ -1,8 +1,6 @@
 """Starts one session's nox process, copies its output to its log, and ends it.
 
-A *session* builds one environment and runs the checks there, and `pool.py` keeps several going. The
-process runs `_noxfile.py`. It gets its *plan*, which says what to install and run, on stdin. It
-reports through files in its *workspace*, a folder, so its output is only for the log.
+The session reports through the files of its workspace, so its output is only for the log.
 """
 
 import os
@@ -73,7 +71,6 @@ class SessionProcess:
 
     @property
     def has_ended(self) -> bool:
-        """Say whether the process has exited."""
         return self._process.returncode is not None
 
     def stop(self) -> None:

@@ -1,15 +1,7 @@
 """The work of one session: get its environment, and have its cells run there.
 
-A *session* is the process that tests one combination of exact versions, the *pins*. A *cell* is a
-check on a model, or one of the user's tests. Outcomes go to a file, the *journal*, in the session's
-scratch folder, its *workspace*. Without a GPU, flash-attn's cells run over an *emulator*.
-
 Whatever goes wrong on the way becomes the outcome of the cells that it held up. Only pins that
 cannot be installed together say something about the packages. Anything else is `not-run`.
-
-An environment's files are hard links into uv's cache, except those that `Copies` says to copy
-because the user's code may write to them. Its *seal* records the files as built, so that a write
-shows. flash-attn is kept *beside* the environment, in a folder of its own.
 """
 
 from collections.abc import Callable, Sequence

@@ -65,7 +65,6 @@ class Supervisor:
         return [case for case in cases if self._is_ours(case) and case not in progress.outcomes]
 
     def _job_for(self, pending: list[Case], *, has_collected: bool) -> WorkerJob:
-        """Return the job for the next worker."""
         # An emulated flash-attn must stay out of sight of the worker whose cells are measured.
         flash = self.flash if self.flash and self.flash.emulated == self.emulate else None
         pins = {} if self.plan.existing else dict(self.plan.spec.pins)
@@ -92,7 +91,6 @@ class Supervisor:
         return {name: str(found.folder) for name, found in checkpoints if found.folder}
 
     def _model_types(self) -> dict[str, str]:
-        """Return the model type of each family that is one."""
         checkpoints = self.plan.checkpoints.items()
         return {name: found.model_type for name, found in checkpoints if found.model_type}
 
