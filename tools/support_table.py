@@ -12,7 +12,7 @@ from compat.doctor.situation import Situation
 from compat.facts.attention import FEATURES, AttentionPath, Standing, paths
 from compat.machine.snapshot import Snapshot
 
-PAGE = Path(__file__).parents[1] / "docs" / "support.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "support.md"
 _GPUS_SHOWN = ("p100", "v100", "t4", "a100", "rtx4090", "h100", "b200", "rtx5090")
 _GPU_FOR_FEATURES = "h100"
 # Every other standing reads "no".
