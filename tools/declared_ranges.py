@@ -41,7 +41,11 @@ def changes_of(package: str) -> dict[str, list[str]]:
     """Return the releases at which a package's bounds change, and always the last release."""
     history = History(package, lambda line: print(line, file=sys.stderr))
     releases = selection.eligible(history.releases)
-    versions = [str(one.version) for one in releases if one.published and one.published >= SINCE]
+    versions = [
+        str(release.version)
+        for release in releases
+        if release.published and release.published >= SINCE
+    ]
     read = history.survey(versions, "requirements", lambda archive: archive.requirements)
     changes: dict[str, list[str]] = {}
     before = None

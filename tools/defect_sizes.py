@@ -13,13 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from compat.defects.labelling import Labeller
 from compat.errors import CompatError
 from compat.results import store
 from compat.results.model import Cell, Environment
 from compat_harness.cells import Status
 from compat_harness.known import DEFECT_SIZES, shipped_defects, size_key
 from tools.history.folder import Folder
+from tools.history.labelling import Labeller
 
 HISTORY = Path(__file__).parents[1] / "reports" / "history"
 # A size excuses any within a factor of 1.5, so one this near to another adds little.

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -19,10 +20,11 @@ from typing import Any
 
 import transformers
 
+from compat_harness.adapters import settings_of
 from compat_harness.failures import outcome_of
 from compat_harness.measure import stability
 from compat_harness.models.recipes import CannotShrinkError, Recipe
-from compat_harness.models.shrinking import defaults
+from compat_harness.models.shrinking.edits import Config
 from compat_harness.workers import forking
 
 _CPU_SECONDS_FOR_A_TYPE = 120
@@ -59,9 +61,29 @@ def _answer(task: Any, answer: Path) -> None:
 
 def _described(model_type: str) -> dict[str, Any]:
     try:
-        return {"config": defaults.full_size_config(model_type)}
+        return {"config": _full_size_config(model_type)}
     except Exception as error:  # some types are only ever put together from two others
         return {"gap": outcome_of(error).detail}
+
+
+def _full_size_config(model_type: str) -> Config:
+    """Return a type's default config, from which the doctor reads what its attention needs."""
+    config = transformers.CONFIG_MAPPING[model_type]()
+    values = settings_of(config)
+    # Some classes keep a size under a name of their own, and answer to the usual one too.
+    for usual_name in ("hidden_size", "num_attention_heads"):
+        if config.attribute_map.get(usual_name) in values:
+            values[usual_name] = values[config.attribute_map[usual_name]]
+    return _without_tables({**values, "model_type": model_type})
+
+
+def _without_tables(values: Config) -> Config:
+    """Drop the labels and the lists of tokens, which are long and say nothing of attention."""
+    return {
+        key: _without_tables(value) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value is not None and not re.search("label|token|transformers_version", key)
+    }
 
 
 def _made(model_type: str) -> dict[str, Any]:

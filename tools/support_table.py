@@ -1,4 +1,4 @@
-"""Rewrite docs/support.md, the page that shows where each attention path runs.
+"""Rewrite docs/reference/support.md, the page that shows where each attention path runs.
 
 Run it after changing compat/facts/attention.toml; a test fails until then. Every entry is the
 doctor's own verdict on an imagined machine, so the page cannot disagree with the command.
@@ -9,14 +9,14 @@ from pathlib import Path
 from compat.doctor import whatif
 from compat.doctor.model import Workload
 from compat.doctor.situation import Situation
-from compat.facts.attention import FEATURES, AttentionPath, Standing, paths
+from compat.facts.attention import FEATURES, AttentionPath, PathStatus, paths
 from compat.machine.snapshot import Snapshot
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "support.md"
 _GPUS_SHOWN = ("p100", "v100", "t4", "a100", "rtx4090", "h100", "b200", "rtx5090")
 _GPU_FOR_FEATURES = "h100"
 # Every other standing reads "no".
-_WORDS = {Standing.RUNS: "yes", Standing.UNKNOWN: "?", Standing.WRONG_OUTPUT: "ignored"}
+_WORDS = {PathStatus.RUNS: "yes", PathStatus.UNKNOWN: "?", PathStatus.WRONG_OUTPUT: "ignored"}
 
 
 def _entry(path: AttentionPath, gpu_name: str, workload: Workload) -> str:
@@ -65,7 +65,7 @@ def _markdown_table(headings: list[str], entries_by_path: dict[str, list[str]]) 
 
 
 def page() -> str:
-    """Return the whole text of docs/support.md."""
+    """Return the whole text of docs/reference/support.md."""
     return f"""# Support table
 
 `tools/support_table.py` writes this page from the tables that `compat doctor` uses. Every entry

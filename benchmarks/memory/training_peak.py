@@ -51,9 +51,11 @@ def measured_peak(config: Any, batch: int, context: int, device: str) -> int:
         return int(torch.cuda.max_memory_allocated() - before)
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         train()
-    changes = [one for one in profiler.profiler.kineto_results.events() if one.name() == "[memory]"]
+    changes = [
+        event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"
+    ]
     held = peak = 0
-    for change in sorted(changes, key=lambda one: one.start_ns()):
+    for change in sorted(changes, key=lambda event: event.start_ns()):
         held += change.nbytes()
         peak = max(peak, held)
     return peak

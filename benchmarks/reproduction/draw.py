@@ -67,7 +67,11 @@ class Workshop:
     def _install(self, release: str) -> None:
         results = self._history.read(release)
         assert results is not None
-        without_flash = [one for one in results.environments if "flash-attn" not in one.pins]
+        without_flash = [
+            environment
+            for environment in results.environments
+            if "flash-attn" not in environment.pins
+        ]
         fullest = max(without_flash, key=lambda environment: len(environment.packages))
         self._installer.install(dict(fullest.packages), self._python)
 

@@ -54,7 +54,9 @@ def _sweep_ignoring_known(sweep: Sweep, plans: list[SessionPlan]) -> Results:
     The gate lets such a failure through, but here it may be the very thing being looked for.
     """
     results = sweep(plans)
-    return replace(results, cells=tuple(replace(cell, known=None) for cell in results.cells))
+    return replace(
+        results, cells=tuple(replace(cell, known=None, known_by=None) for cell in results.cells)
+    )
 
 
 def _regressions_between_ends(

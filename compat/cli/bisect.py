@@ -48,7 +48,7 @@ def bisect(
         families=families,
         attention=attention,
         dtypes=dtypes,
-        checks=None if tests else checks,
+        checks=[check for check in checks or () if check not in node_ids] or None,
     )
     logs = out / "logs"
     request = BisectRequest(package, good, bad, logs, command or (), tests)

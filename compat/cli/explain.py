@@ -37,10 +37,10 @@ def explain(
 ) -> None:
     """Name the cause of a crash, the package to move, and the fix."""
     from compat.cli import output
-    from compat.explain.command import Inquiry
+    from compat.explain.command import ExplainOptions
 
     arguments = arguments or [_STANDARD_INPUT]
-    inquiry = Inquiry(python, lookups=lookup or (), offline=offline)
+    inquiry = ExplainOptions(python, lookups=lookup or (), offline=offline)
     if not _is_command(arguments):
         if len(arguments) > 1:
             raise InputError("name one file, or put -- before a command to run")

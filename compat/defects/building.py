@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from compat.defects.causes import causes_of, mark_of, without_particulars
-from compat.defects.labelling import Labeller
+from compat.defects.labelling import DefectIndex
 from compat.defects.ledger import CHECKED, RED, Cause, Fault, Ledger, Mark, Model, Row
 from compat.facts import model_support, ranges
 from compat.results.model import Cell, Results
@@ -40,8 +40,10 @@ class _Builder:
         self._package = timeline.axis
         self._releases = timeline.releases
         self._positions = {release: number for number, release in enumerate(self._releases)}
-        self._real_weights = {name for one in results.environments for name in one.revisions}
-        self._labeller = Labeller()
+        self._real_weights = {
+            name for environment in results.environments for name in environment.revisions
+        }
+        self._defects = DefectIndex()
 
     def model_of(self, name: str, timeline_rows: Sequence[TimelineRow]) -> Model:
         """Return one family's part of the ledger."""
@@ -54,7 +56,9 @@ class _Builder:
             model_type=family.model_type if family else "",
             is_shipped=bool(family and family.is_frozen),
             checks=list(dict.fromkeys([*_checks_for(family), *swept])),
-            lacking="".join("x" if self._lacks(one, family) else "." for one in self._releases),
+            lacking="".join(
+                "x" if self._lacks(release, family) else "." for release in self._releases
+            ),
             rows=rows,
         )
 
@@ -75,7 +79,7 @@ class _Builder:
             position, check = self._positions[point.release], point.cell.check
             marks = (tracks[check][position], mark_of(point.cell).value)
             tracks[check][position] = min(marks, key=_BADNESS.__getitem__)
-            for cause in causes_of(point, self._labeller):
+            for cause in causes_of(point, self._defects):
                 if not cause.is_traced:  # one failure quotes other sizes from release to release
                     key = replace(cause, words=without_particulars(cause.words))
                     cause = first_alike.setdefault(key, cause)

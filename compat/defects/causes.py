@@ -6,7 +6,7 @@ cell, and each must count there.
 
 import re
 
-from compat.defects.labelling import Labeller
+from compat.defects.labelling import DefectIndex
 from compat.defects.ledger import Cause, Mark
 from compat.facts.defects import ANY_MODEL
 from compat.results.model import Cell
@@ -43,7 +43,7 @@ def mark_of(cell: Cell) -> Mark:
     return Mark[cell.status.name]
 
 
-def causes_of(point: Point, labeller: Labeller) -> list[Cause]:
+def causes_of(point: Point, defects: DefectIndex) -> list[Cause]:
     """Return every cause of a red cell, and none for any other."""
     cell, mark = point.cell, mark_of(point.cell)
     if not cell.status.is_red and mark is not Mark.CHANGED:
@@ -52,7 +52,7 @@ def causes_of(point: Point, labeller: Labeller) -> list[Cause]:
         return [Cause(_symptom_of(cell), mark, is_traced=False)]
     causes = {cell.known: Cause(cell.known, mark, is_traced=True)}
     if cell.known_by == "compat":
-        for defect in labeller.expecting(point.environment, cell.case):
+        for defect in defects.expecting(point.environment, cell.case):
             if defect.reason == cell.known or _is_further_cause(defect, cell):
                 causes[defect.reason] = _cause_from(defect, mark)
     return list(causes.values())

@@ -43,7 +43,9 @@ def unchecked(model: Model, checked: Collection[str]) -> list[str]:
     """Return the checks that gave no answer. If no variant of one did, its bare name stands."""
     answered = {bare(check) for check in checked}
     missing: Sequence[str] = [check for check in model.checks if check not in checked]
-    return list(dict.fromkeys(one if bare(one) in answered else bare(one) for one in missing))
+    return list(
+        dict.fromkeys(check if bare(check) in answered else bare(check) for check in missing)
+    )
 
 
 def bare(check: str) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from compat.diff.jobs import HeldSide, Say, Visit, prepared
+from compat.diff.jobs import HeldSide, JobReport, Say, prepared
 from compat.errors import UnavailableError
 from compat_harness.diff.protocol import DiffJob, Stage, StageResult, StageStatus
 
@@ -38,7 +38,7 @@ class Baseline:
         self._job = job
         self._say = say
         self._copy = Path(job.record).with_name("saved")
-        self._recording: Visit | None = None
+        self._recording: JobReport | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -70,7 +70,7 @@ class Baseline:
         )
         return ReleaseDiff(tuple(ordered), _changes_in(reading) if reading else ())
 
-    def _record(self, held: HeldSide, job: DiffJob) -> Visit:
+    def _record(self, held: HeldSide, job: DiffJob) -> JobReport:
         with prepared(held, job, self._say) as take_turn:
             recording = take_turn()
         if not recording.is_complete:
@@ -78,17 +78,17 @@ class Baseline:
         return recording
 
     @contextmanager
-    def _reader(self, older: HeldSide, is_wanted: bool) -> Iterator[Callable[[], Visit]]:
+    def _reader(self, older: HeldSide, is_wanted: bool) -> Iterator[Callable[[], JobReport]]:
         """Yield a function that has the older release compare the copy with the original."""
         if not is_wanted:
-            yield Visit
+            yield JobReport
             return
         # After a downgrade, the older release has no record of its own yet.
         is_recorded = older is self.held
         job = self._job if is_recorded else replace(self._job, record=f"{self._job.record}.older")
         reading = replace(job, folder=str(self._copy), replay=True, reads_saved=True)
 
-        def read_back() -> Visit:
+        def read_back() -> JobReport:
             if not is_recorded:
                 with prepared(older, job, self._say) as record:
                     recording = record()
@@ -100,12 +100,12 @@ class Baseline:
             yield read_back
 
 
-def _changes_in(reading: Visit) -> tuple[StageResult, ...]:
+def _changes_in(reading: JobReport) -> tuple[StageResult, ...]:
     findings = (reading.findings[stage] for stage in Stage if stage in reading.findings)
     return tuple(finding for finding in findings if finding.verdict is StageStatus.CHANGED)
 
 
-def _as_saved_stage(reading: Visit) -> StageResult:
+def _as_saved_stage(reading: JobReport) -> StageResult:
     """Fold the stages that were replayed on a saved copy into one finding."""
     if changes := _changes_in(reading):
         detail = ". ".join(f"{change.stage.value}: {change.detail}" for change in changes)

@@ -46,7 +46,7 @@ class HeldSide:
 
 
 @dataclass
-class Visit:
+class JobReport:
     """What one job's process reported."""
 
     findings: dict[Stage, StageResult] = field(default_factory=dict)
@@ -78,7 +78,7 @@ def hold(side: Side, say: Say) -> Iterator[HeldSide]:
 
 
 @contextmanager
-def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Visit]]:
+def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], JobReport]]:
     """Start a job's process, and yield the function that gives the job its turn.
 
     If that is never called, the process ends with the block.
@@ -92,9 +92,9 @@ def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Vi
     variables["OMP_WAIT_POLICY"] = "PASSIVE"
     subject = f"{side.name}, reading the saved copy" if job.reads_saved else side.name
 
-    def take_turn() -> Visit:
+    def take_turn() -> JobReport:
         signal.touch()
-        report = Visit()
+        report = JobReport()
         for reported in run.events():
             event, content = Event(reported["kind"]), reported["content"]
             if event is Event.PROGRESS:
@@ -108,7 +108,7 @@ def prepared(held: HeldSide, job: DiffJob, say: Say) -> Iterator[Callable[[], Vi
         yield take_turn
 
 
-def _add_event(report: Visit, side: Side, event: Event, content: Any) -> None:
+def _add_event(report: JobReport, side: Side, event: Event, content: Any) -> None:
     """Add one event to the report, or raise if it ends the whole comparison."""
     match event:
         case Event.FINDING:

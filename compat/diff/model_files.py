@@ -5,22 +5,21 @@ refused before it is downloaded or loaded.
 """
 
 import json
-import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from compat.errors import CompatError, InputError, UnavailableError
 from compat.files import read_text
+from compat.machine import weights
+from compat.machine.weights import UnusableWeightsError
+from compat_harness.models.families import CONFIG, WEIGHTS
 
-_WEIGHTS = "model.safetensors"
-_INDEX = f"{_WEIGHTS}.index.json"
 _SENTENCEPIECE_FILES = ("*.model", "*.spm")
 _VOCABULARIES = ("tokenizer*.json", "vocab.*", "*.tiktoken", *_SENTENCEPIECE_FILES)
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
@@ -28,13 +27,10 @@ _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _SMALL_FILES = ("*.json", "*.txt", "*.jinja", "*.codes", "*.tiktoken", *_SENTENCEPIECE_FILES)
 _UNWANTED = ("*/*.json", "*/*.txt", "*/*.model", "*.bin.index.json", "*.h5.*", "*.msgpack.*")
 _JSON_LIMIT_MB = 64
-_LENGTH_BYTES = 8  # a safetensors file opens with the length of its header
 # Weights are compared in float32, and loading holds some of the stored ones beside those.
 _BYTES_PER_WEIGHT = 5
 _BYTES_FOR_TORCH = 2**30
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-# What reading a JSON file of the wrong shape can raise.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -78,8 +74,10 @@ def obtain(model: str, say: Callable[[str], None], *, with_code: bool) -> ModelF
         folder = _download(model, say, with_code=with_code)
         files = ModelFiles(folder, revision=folder.name)
     _check_config(model, files.folder)
-    names = _weight_files(model, files.folder)
-    _check_memory(model, sum(_count_weights(model, files.folder / name) for name in names))
+    try:
+        _check_memory(model, weights.size_of(files.folder).parameters)
+    except UnusableWeightsError as error:
+        raise InputError(f"{model}: {error}") from error
     return files
 
 
@@ -106,8 +104,10 @@ def _worded(error: Exception, repository: str, revision: str) -> CompatError:
     if kinds & {"RepositoryNotFoundError", "HFValidationError"}:
         advice = "if it is private, log in with `hf auth login`"
         return InputError(f"{repository}: is no folder, and no model on the Hub; {advice}")
-    if "NotASafetensorsRepoError" in kinds:
-        return _no_weights(repository, _WEIGHTS)
+    if isinstance(error, UnusableWeightsError):
+        return InputError(f"{repository}: {error}")
+    if "EntryNotFoundError" in kinds and "LocalEntryNotFoundError" not in kinds:
+        return InputError(f"{repository}: {UnusableWeightsError.for_lack_of(WEIGHTS)}")
     first_line = str(error).strip().partition("\n")[0]
     return UnavailableError(f"could not download {repository}: {first_line}")
 
@@ -127,12 +127,11 @@ def _download_files(
     folder = Path(snapshot)
     commit = folder.name  # the branch may move while we download
     _check_config(repository, folder)
-    missing = [name for name in _weight_files(repository, folder) if not (folder / name).exists()]
-    # An old client cannot read headers alone, and the size is then checked after the download.
-    if missing and hasattr(hub, "get_safetensors_metadata"):
-        with _without_progress_bars():
-            counts = hub.get_safetensors_metadata(repository, revision=commit).parameter_count
-        _check_memory(repository, sum(counts.values()))
+    missing = [name for name in weights.file_names(folder) if not (folder / name).exists()]
+    with _without_progress_bars():
+        size = weights.on_hub(repository, commit) if missing else None
+    if size:  # if not, it is checked after the download
+        _check_memory(repository, size.parameters)
     for number, name in enumerate(missing, start=1):
         say(f"Downloading {name} ({number} of {len(missing)})")
         hub.hf_hub_download(repository, name, revision=commit)
@@ -154,62 +153,25 @@ def _without_progress_bars() -> Iterator[None]:
             switches.enable_progress_bars()
 
 
-def _read_json(model: str, path: Path) -> Any:
-    if not os.path.isfile(path):
-        raise InputError(f"{model}: has no {path.name}, so it is no transformers model")
-    try:
-        return json.loads(read_text(path, _JSON_LIMIT_MB))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{model}: its {path.name} is not valid JSON: {error}") from error
-
-
 def _check_config(model: str, folder: Path) -> None:
-    if not isinstance(_read_json(model, folder / "config.json"), dict):
-        raise InputError(f"{model}: its config.json is not a JSON object")
-
-
-def _weight_files(model: str, folder: Path) -> list[str]:
-    """Return the name of the one weights file, or else of every shard."""
-    if (folder / _WEIGHTS).exists() or not (folder / _INDEX).exists():
-        return [_WEIGHTS]
+    if not os.path.isfile(folder / CONFIG):
+        raise InputError(f"{model}: has no {CONFIG}, so it is no transformers model")
     try:
-        return sorted(set(map(str, _read_json(model, folder / _INDEX)["weight_map"].values())))
-    except _MALFORMED as error:
-        raise InputError(f"{model}: its {_INDEX} is damaged") from error
+        config = json.loads(read_text(folder / CONFIG, _JSON_LIMIT_MB))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{model}: its {CONFIG} is not valid JSON: {error}") from error
+    if not isinstance(config, dict):
+        raise InputError(f"{model}: its {CONFIG} is not a JSON object")
 
 
-def _no_weights(model: str, name: str) -> InputError:
-    return InputError(f"{model}: has no {name}; pickled weights are never loaded")
-
-
-def _count_weights(model: str, path: Path) -> int:
-    """Return how many numbers a safetensors file holds, having checked that it is whole."""
-    if not os.path.isfile(path):
-        raise _no_weights(model, path.name)
-    damaged = InputError(f"{model}: its {path.name} is cut short, or is only a Git LFS pointer")
-    with path.open("rb") as file:
-        header_size = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-        if header_size > _JSON_LIMIT_MB * 2**20:
-            raise damaged
-        try:
-            header = json.loads(file.read(header_size))
-            header.pop("__metadata__", None)
-            data_size = max(tensor["data_offsets"][1] for tensor in header.values())
-            if _LENGTH_BYTES + header_size + data_size != path.stat().st_size:
-                raise damaged
-            return sum(int(math.prod(tensor["shape"])) for tensor in header.values())
-        except _MALFORMED as error:
-            raise damaged from error
-
-
-def _check_memory(model: str, weights: int) -> None:
-    needed = weights * _BYTES_PER_WEIGHT + _BYTES_FOR_TORCH
+def _check_memory(model: str, count: int) -> None:
+    needed = count * _BYTES_PER_WEIGHT + _BYTES_FOR_TORCH
     free = psutil.virtual_memory().available
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         free = min(free, int(limit))
     if needed > free:
         raise UnavailableError(
-            f"{model}: is too big for this machine. Its {weights / 1e9:.1f} billion weights need "
+            f"{model}: is too big for this machine. Its {count / 1e9:.1f} billion weights need "
             f"about {needed / 1e9:.1f} GB of memory in float32, and {free / 1e9:.1f} GB is free. "
             "Try a smaller model of the same family."
         )

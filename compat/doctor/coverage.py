@@ -6,7 +6,7 @@ from compat.doctor.fix_search import Repair
 from compat.doctor.model import USUAL_HEAD_DIM, Answer, Finding, Workload
 from compat.doctor.situation import Situation
 from compat.facts import memory, model_support
-from compat.facts.attention import Standing, paths
+from compat.facts.attention import PathStatus, paths
 from compat.machine.binaries import COMPILED
 from compat.machine.snapshot import Snapshot
 from compat_harness.versions import release
@@ -29,7 +29,7 @@ def unchecked(answer: Answer, situation: Situation, findings: Sequence[Finding])
         path = paths()[answer.recommended.attn_implementation]
         if path.package in _unread_binaries(snapshot):
             gaps.append(f"whether {path.package} loads")
-        if not gaps and situation.verdict(path.name).status is Standing.UNKNOWN:
+        if not gaps and situation.verdict(path.name).status is PathStatus.UNKNOWN:
             gaps.append("whether it runs")
     return tuple(dict.fromkeys(gaps))
 

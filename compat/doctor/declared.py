@@ -14,9 +14,9 @@ from packaging.specifiers import SpecifierSet
 from compat.doctor.compiled_checks import torch_required_by
 from compat.errors import CompatError, InputError
 from compat.facts import model_support, torch_builds
-from compat.facts.public_names import NameRule
+from compat.facts.public_names import SendableNames
 from compat.machine.packages import is_ml
-from compat.machine.snapshot import Driver, Snapshot, Trouble
+from compat.machine.snapshot import Driver, GpuProblem, Snapshot
 from compat.requirements import dockerfile, reading
 from compat.requirements.model import Declaration, Dependency
 from compat.requirements.target import Target
@@ -78,7 +78,7 @@ def snapshot_of(declaration: Declaration, origin: str, *, offline: bool) -> Snap
     return Snapshot(
         origin=origin,
         python=declaration.target.python,
-        driver=Driver(troubles=(Trouble("no-gpu-in-text"),)),
+        driver=Driver(troubles=(GpuProblem("no-gpu-in-text"),)),
         packages=packages,
         torch=torch_builds.usual_build(packages["torch"]) if "torch" in packages else None,
         unlisted=tuple(entry.name for entry in entries if entry.name not in packages),
@@ -107,7 +107,7 @@ def _resolve(declaration: Declaration) -> tuple[dict[str, str], str | None]:
     requirements = [
         re.sub(r"\+[\w.]+", "", entry.requirement)
         for entry in entries
-        if NameRule().may_send(entry.name)
+        if SendableNames().may_send(entry.name)
     ]
     solver = Solver(Platform(declaration.target.python))
     with suppress(CompatError):  # the tables then stand in for the index

@@ -9,10 +9,10 @@ from compat.doctor import (
     coverage,
     defect_checks,
     job_checks,
-    library,
     memory_checks,
     model_checks,
     platform_checks,
+    transformers_support,
 )
 from compat.doctor.fix_choice import ChosenRepair, choose, conflict_findings
 from compat.doctor.model import (
@@ -27,7 +27,7 @@ from compat.doctor.model import (
 from compat.doctor.path_fixes import PathFixer
 from compat.doctor.reasons.candidate import Candidate
 from compat.doctor.situation import Situation
-from compat.facts.attention import Standing, paths
+from compat.facts.attention import PathStatus, paths
 from compat.machine.snapshot import Gpu, Snapshot
 from compat_harness.versions import within
 
@@ -122,7 +122,7 @@ def _path_in_use(recommended: Recommendation | None) -> str:
 
 def _as_arguments(recommended: Recommendation, situation: Situation) -> str:
     """Return the arguments for `from_pretrained`, as this release of transformers spells them."""
-    version, method = library.version_of(situation.snapshot), situation.workload.method
+    version, method = transformers_support.version_of(situation.snapshot), situation.workload.method
     arguments = []
     # Before 4.36 there was no `attn_implementation`, only a switch for flash-attn.
     if within(version, ">=4.36"):
@@ -182,7 +182,7 @@ def _with_fixes(
 
 def _probe_failures(answer: Answer) -> Iterator[Finding]:
     for verdict in answer.verdicts:
-        if verdict.evidence != "measured" or verdict.status is not Standing.BROKEN:
+        if verdict.evidence != "measured" or verdict.status is not PathStatus.BROKEN:
             continue
         path = paths()[verdict.path]
         # torch is still usable with one broken kernel, but not if even eager fails.

@@ -94,7 +94,7 @@ def _probed_verdict(
     """Run the path's kernel in a child process, and correct the prediction by what happened."""
     # Imported late, to keep a run without --probe quick.
     from compat.doctor import probe
-    from compat.doctor.measured import merged
+    from compat.doctor.probe_verdicts import merged
 
     if not _can_be_probed(candidate):
         return predicted

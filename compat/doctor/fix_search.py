@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from compat.advice.fix import Fix, move_packages
-from compat.doctor import job_checks, library, whatif
+from compat.doctor import job_checks, transformers_support, whatif
 from compat.doctor.model import Workload
 from compat.doctor.platform_checks import torch_faults
 from compat.doctor.situation import Situation
@@ -128,7 +128,7 @@ def _transformers_choices(base: Repair, workload: Workload) -> Iterator[Repair]:
         yield base
     for version in _releases_to_try(installed):
         after = whatif.with_packages(snapshot, {"transformers": version})
-        has_model = model is None or model.remote_code or library.knows(after, model)
+        has_model = model is None or model.remote_code or transformers_support.knows(after, model)
         if has_model and whatif.suits_python(after):
             moves = {**base.moves, "transformers": f"=={version}"}
             yield replace(base, after=after, moves=moves, replaces_transformers=bool(installed))

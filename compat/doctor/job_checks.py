@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from compat.doctor import library
+from compat.doctor import transformers_support
 from compat.doctor.model import Finding, Severity, Workload
 from compat.facts import needs
 from compat.facts.conditions import LoadConditions
@@ -67,7 +67,7 @@ def loads_at_full_size(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) 
 
 
 def _conditions(snapshot: Snapshot, gpu: Gpu | None) -> LoadConditions:
-    version = library.version_of(snapshot)
+    version = transformers_support.version_of(snapshot)
     return LoadConditions(version, gpu.vendor, gpu.capability) if gpu else LoadConditions(version)
 
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from compat.doctor import job_checks, library
+from compat.doctor import job_checks, transformers_support
 from compat.doctor.model import Finding, Memory, Severity
 from compat.doctor.situation import Situation
 from compat.facts import memory, quantization
@@ -77,7 +77,7 @@ def _job_of(situation: Situation, attention: str) -> Job:
         train=workload.train,
         lora=workload.lora,
         method=None if is_unpacked else workload.method,
-        transformers=library.version_of(snapshot),
+        transformers=transformers_support.version_of(snapshot),
         autocast=workload.trains_under_autocast(gpu),
         keeps_scores=attention == "eager" or falls_back,
         on_gpu=gpu is not None,

@@ -6,7 +6,7 @@ from typing import Literal
 
 from compat.errors import ExitCode
 from compat.facts import quantization
-from compat.facts.attention import KernelCall, Standing
+from compat.facts.attention import KernelCall, PathStatus
 from compat.facts.models import Model
 from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
@@ -117,7 +117,7 @@ class Workload:
 class Reason:
     """One reason for or against an attention path."""
 
-    standing: Standing  # what it makes of the path; `RUNS` marks a mere remark
+    standing: PathStatus  # what it makes of the path; `RUNS` marks a mere remark
     text: str
     fix: str | None = None
     # It lies in how transformers uses the kernel, so running the kernel alone cannot disprove it.
@@ -129,14 +129,14 @@ class PathVerdict:
     """Whether one attention path serves the workload on one device."""
 
     path: str
-    status: Standing
+    status: PathStatus
     reasons: tuple[Reason, ...]  # the one that decides the status comes first
     fix: str | None = None
     evidence: Literal["predicted", "measured"] = "predicted"  # measured: run by `--probe`
 
     @property
     def runs(self) -> bool:
-        return self.status is Standing.RUNS
+        return self.status is PathStatus.RUNS
 
     @property
     def reason(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from compat.doctor import library
+from compat.doctor import transformers_support
 from compat.doctor.model import Finding, Severity
 from compat.facts import model_support
 from compat.facts.models import Model
@@ -14,11 +14,11 @@ def findings(snapshot: Snapshot, model: Model | None) -> Iterator[Finding]:
     """Yield a finding if transformers rejects the model's config, or is known to lack its type."""
     if model is None:
         return
-    refusal = library.config_refusal(snapshot, model)
+    refusal = transformers_support.config_refusal(snapshot, model)
     if refusal:
         yield Finding("model-unknown", Severity.ERROR, refusal)
-    elif library.knows(snapshot, model) is False:
-        yield _unknown_type(model, library.version_of(snapshot))
+    elif transformers_support.knows(snapshot, model) is False:
+        yield _unknown_type(model, transformers_support.version_of(snapshot))
 
 
 def _unknown_type(model: Model, transformers: str) -> Finding:

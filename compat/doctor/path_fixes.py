@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from compat.advice.fix import Fix, InstallStyle, move_packages, rebuild_package
-from compat.doctor import flash_checks, library, whatif
+from compat.doctor import flash_checks, transformers_support, whatif
 from compat.doctor.model import PathVerdict, Recommendation, Workload
 from compat.doctor.situation import Situation
 from compat.facts import model_support
-from compat.facts.attention import AttentionPath, Standing, paths
+from compat.facts.attention import AttentionPath, PathStatus, paths
 from compat.facts.vendors import DEFAULT_VENDOR
 from compat.machine.snapshot import Snapshot
 from compat_harness.versions import release
@@ -34,7 +34,7 @@ class PathFixer:
         """Return what to do about a verdict, or None if the path runs."""
         if verdict.runs:
             return None
-        if verdict.status is Standing.UNKNOWN:
+        if verdict.status is PathStatus.UNKNOWN:
             return verdict.reasons[0].fix or "try it, with compat doctor --probe on that machine"
         return self._cure(verdict.path) or self._alternative(verdict)
 
@@ -79,7 +79,7 @@ def _single_changes(situation: Situation, path: AttentionPath) -> Iterator[tuple
         yield installation, replace(situation, snapshot=with_package)
 
     newest = model_support.newest_release()
-    if workload.model and release(library.version_of(snapshot)) < release(newest):
+    if workload.model and release(transformers_support.version_of(snapshot)) < release(newest):
         upgraded = whatif.with_packages(snapshot, {"transformers": newest})
         if whatif.suits_python(upgraded):
             upgrade = move_packages(snapshot, {"transformers": f"=={newest}"})

@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from compat.doctor import compiled_checks, flash_checks, job_checks, library, package_checks
+from compat.doctor import (
+    compiled_checks,
+    flash_checks,
+    job_checks,
+    package_checks,
+    transformers_support,
+)
 from compat.doctor.model import Finding, PathVerdict, Recommendation, Workload
 from compat.doctor.reasons import installation, kernel_rules, transformers_use
 from compat.doctor.reasons.candidate import Candidate
-from compat.facts.attention import Standing, paths
+from compat.facts.attention import PathStatus, paths
 from compat.facts.quantization import Effect
 from compat.facts.vendors import vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
 
-_WORST_FIRST = list(Standing)
+_WORST_FIRST = list(PathStatus)
 _FASTEST_FIRST = ("flash_attention_2", "sdpa", "eager")
 
 
@@ -54,8 +60,8 @@ class Situation:
         reasons.sort(key=lambda reason: _WORST_FIRST.index(reason.standing))
         if self.gpu is None and installation.load_faults(candidate):
             # That a compiled path needs a GPU is no news. That it cannot even load is.
-            reasons.sort(key=lambda reason: reason.standing is not Standing.BROKEN)
-        status = reasons[0].standing if reasons else Standing.RUNS
+            reasons.sort(key=lambda reason: reason.standing is not PathStatus.BROKEN)
+        status = reasons[0].standing if reasons else PathStatus.RUNS
         return PathVerdict(name, status, tuple(reasons))
 
     def recommend(self, verdicts: Mapping[str, PathVerdict] | None = None) -> Recommendation | None:
@@ -69,7 +75,7 @@ class Situation:
         for name in self._selectable_paths():
             verdict = verdicts[name] if verdicts else self.verdict(name)
             # Eager comes last, and is the best guess even where nothing can be promised.
-            is_last_resort = name == "eager" and verdict.status is Standing.UNKNOWN
+            is_last_resort = name == "eager" and verdict.status is PathStatus.UNKNOWN
             if verdict.runs or is_last_resort:
                 return Recommendation(name, self.workload.weights_dtype_on(self.gpu))
         return None
@@ -83,4 +89,8 @@ class Situation:
         gpu, names = self.gpu, list(_FASTEST_FIRST)
         if gpu and vendor_named(gpu.vendor).prefers_flash_attention_3(gpu.capability):
             names.insert(0, "flash_attention_3")
-        return [name for name in names if not library.selection_refusals(self.snapshot, name)]
+        return [
+            name
+            for name in names
+            if not transformers_support.selection_refusals(self.snapshot, name)
+        ]

@@ -10,7 +10,7 @@ from importlib.metadata import Distribution
 
 from packaging.requirements import Requirement
 
-from compat.facts.public_names import NameRule, well_known
+from compat.facts.public_names import SendableNames, well_known
 from compat.machine import packages
 from compat.machine.interpreter import Interpreter
 from compat_harness.versions import is_version, public
@@ -33,7 +33,7 @@ class Inventory:
 
     versions: Mapping[str, str]
     requirements: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)
-    names: NameRule = field(default_factory=NameRule)
+    names: SendableNames = field(default_factory=SendableNames)
 
 
 def take(
@@ -58,7 +58,7 @@ def take(
         for name in from_an_index & well_known()
         for requirement in requirements.get(name, ())
     }
-    return Inventory(versions, requirements, NameRule(tuple(lookups), from_an_index, required))
+    return Inventory(versions, requirements, SendableNames(tuple(lookups), from_an_index, required))
 
 
 def _came_from_an_index(distribution: Distribution) -> bool:

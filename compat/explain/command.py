@@ -9,7 +9,7 @@ from pathlib import Path
 from compat.explain import ranking
 from compat.explain.explanation import Explanation
 from compat.explain.timeline import Libraries
-from compat.facts.public_names import NameRule
+from compat.facts.public_names import SendableNames
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Snapshot
@@ -18,7 +18,7 @@ _SITE_PACKAGES = re.compile(r'File "([^"\n]+-packages)[/\\]')
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class ExplainOptions:
     """The options of `compat explain`."""
 
     python: str | Path | None = None  # the environment in which the failure happened
@@ -38,7 +38,7 @@ class Inquiry:
             python = None if environment.is_the_shells else str(environment.executable)
             explanation = ranking.explain(log, libraries, machine=machine, python=python)
         else:
-            libraries = Libraries(progress, offline=self.offline, names=NameRule(self.lookups))
+            libraries = Libraries(progress, offline=self.offline, names=SendableNames(self.lookups))
             explanation = ranking.explain(log, libraries)
         explanation = replace(explanation, notes=(*explanation.notes, *notes))
         return self._with_checked_fix(explanation, environment, libraries)

@@ -15,7 +15,7 @@ from compat.explain.distributions import distribution_of, variants_of
 from compat.explain.questions import ReleaseQuestion
 from compat.explain.search import ReleaseSearch, spread
 from compat.facts import ranges
-from compat.facts.public_names import NameRule, well_known
+from compat.facts.public_names import SendableNames, well_known
 from compat.facts.ranges import Window
 from compat.index import selection
 from compat.requirements import metadata
@@ -230,7 +230,7 @@ class Libraries:
         progress: Callable[[str], None],
         *,
         offline: bool = False,
-        names: NameRule = NameRule(),  # noqa: B008 (it is frozen)
+        names: SendableNames = SendableNames(),  # noqa: B008 (it is frozen)
         providers: Callable[[str], str | None] = lambda _: None,
     ) -> None:
         self.connection = Connection(offline=offline)

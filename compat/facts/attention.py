@@ -20,7 +20,7 @@ FEATURES = (
 Ranges = str | list[str]
 
 
-class Standing(str, Enum):
+class PathStatus(str, Enum):
     """How a path fares with a call. Where several apply, the one listed first is the verdict."""
 
     UNSUPPORTED = "unsupported"  # it refuses the call
@@ -56,7 +56,7 @@ class KernelLimit:
     """
 
     reason: str
-    status: str = Standing.UNSUPPORTED.value
+    status: str = PathStatus.UNSUPPORTED.value
     # The transformers releases that leave the feature out without a word, instead of refusing.
     dropped_in: Ranges | None = None
 

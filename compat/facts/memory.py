@@ -1,7 +1,7 @@
 """Predicts how much memory a model takes in transformers, to generate or to train.
 
 Training is taken to use AdamW, and to keep every layer's activations; generation holds one layer's
-at a time. docs/memory.md has the method, and how near it comes to a measured peak.
+at a time. docs/reference/doctor.md has the method, and docs/figures.md its accuracy.
 """
 
 from dataclasses import dataclass, replace

@@ -21,7 +21,7 @@ def well_known() -> frozenset[str]:
 
 
 @dataclass(frozen=True)
-class NameRule:
+class SendableNames:
     """The rule for one run. With no arguments it allows the well-known names alone.
 
     Attributes:

@@ -1,6 +1,6 @@
 """Judges what became of one cell between two sweeps, and groups such changes by their cause.
 
-`transition` is the table of docs/gate.md, as code.
+`transition` is the table of docs/reference/gate.md, as code.
 """
 
 import math

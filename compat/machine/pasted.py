@@ -20,7 +20,6 @@ from packaging.version import Version
 from compat.errors import InputError
 from compat.facts import declared_ranges, torch_builds
 from compat.facts.torch_builds import TorchBuild
-from compat.files import read_output
 from compat.machine import pasted_gpus
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Driver, Extension, Snapshot
@@ -77,11 +76,6 @@ _NOT_PACKAGES = {
 _TELLING_PACKAGES = {"torch", "transformers", "flash-attn", "pip", "vllm", "sglang", "peft"}
 
 _SIGN_OF_WINDOWS = re.compile(r"\bWDDM\b|^pywin32\b|\[MSC v\.|Platform ?[:=] Windows", re.MULTILINE)
-
-
-def read(name: str) -> Snapshot:
-    """Return the snapshot in a file. The name "-" is standard input."""
-    return parse(read_output(Path(name), LIMIT_MB), origin_of(name))
 
 
 def origin_of(name: str) -> str:

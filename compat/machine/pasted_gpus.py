@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from compat.facts import gpus
 from compat.facts.vendors import VENDORS
-from compat.machine.snapshot import Driver, Gpu, Trouble
+from compat.machine.snapshot import Driver, Gpu, GpuProblem
 
 # Each pattern has the GPU's `name`, and may have the `indices` of all GPUs that have that name.
 _GPU_LINES = [
@@ -63,7 +63,7 @@ def read(lines: list[str]) -> Driver:
         version=version[1] if version else None,
         cuda=cuda[1] if cuda else None,
         gpus=tuple(found),
-        troubles=() if found or says_there_is_none else (Trouble("no-gpu-in-text"),),
+        troubles=() if found or says_there_is_none else (GpuProblem("no-gpu-in-text"),),
         torch_sees_gpu=sees_gpu[1].lower() not in ("false", "no", "na") if sees_gpu else None,
     )
 

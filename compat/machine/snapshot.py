@@ -24,7 +24,7 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class GpuProblem:
     """Something that went wrong while reading the GPUs."""
 
     kind: str  # the code of the doctor's finding; `facts/gpu_troubles.toml` has the wording
@@ -38,7 +38,7 @@ class Driver:
     version: str | None = None
     cuda: str | None = None  # the newest CUDA that the driver can run, such as "12.4"
     gpus: tuple[Gpu, ...] = ()  # only those that a process would see, in the order it sees them
-    troubles: tuple[Trouble, ...] = ()
+    troubles: tuple[GpuProblem, ...] = ()
     forward_compatible: bool = False  # an add-on library lets it run a newer CUDA than `cuda`
     torch_sees_gpu: bool | None = None  # what torch itself said, if a pasted report has that
 

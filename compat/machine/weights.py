@@ -1,34 +1,63 @@
-"""Adds up a checkpoint's weights from the headers of its safetensors files, and reads no weight.
+"""Finds a checkpoint's safetensors files, and sizes them by their headers. No weight is read.
 
 Such a file starts with the length of its header, which is JSON and has each tensor's shape.
 """
 
 import json
 import math
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from compat.facts.models import StoredWeights
+from compat_harness.models.families import WEIGHTS
 
-_INDEX = "model.safetensors.index.json"
+_INDEX = f"{WEIGHTS}.index.json"
+_LENGTH_BYTES = 8
 _LARGEST_HEADER = 100_000_000  # the format's own limit
+# What reading JSON of the wrong shape can raise.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class UnusableWeightsError(Exception):
+    """Some weights are absent or damaged. The message is worded to follow the model's name."""
+
+    @classmethod
+    def for_lack_of(cls, name: str) -> "UnusableWeightsError":
+        """Return the error for a file that is not there."""
+        return cls(f"has no {name}; pickled weights are never loaded")
+
+
+def file_names(folder: Path) -> list[str]:
+    """Return the name of the one weights file, or else of every shard that the index lists."""
+    if (folder / WEIGHTS).exists() or not (folder / _INDEX).exists():
+        return [WEIGHTS]
+    try:
+        return sorted(
+            set(map(str, json.loads((folder / _INDEX).read_bytes())["weight_map"].values()))
+        )
+    except _MALFORMED as error:
+        raise UnusableWeightsError(f"its {_INDEX} is damaged") from error
+
+
+def size_of(folder: Path) -> StoredWeights:
+    """Return the size of a folder's weights, having checked that every file is whole."""
+    sizes = [size for name in file_names(folder) for size in _tensor_sizes(folder / name)]
+    return StoredWeights(sum(values for values, _ in sizes), sum(size for _, size in sizes))
 
 
 def in_folder(folder: Path) -> StoredWeights | None:
     """Return the size of a folder's weights, or None if some are absent or cannot be read."""
-    try:
-        sizes = [size for file in _files_in(folder) for size in _tensor_sizes(file)]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return None  # the config still gives a count
-    if not sizes:
-        return None
-    return StoredWeights(sum(values for values, _ in sizes), sum(size for _, size in sizes))
+    with suppress(UnusableWeightsError, OSError):  # the config still gives a count
+        return size_of(folder)
+    return None
 
 
 def on_hub(repository: str, revision: str | None) -> StoredWeights | None:
     """Return the size of a Hub model's weights, or None if their headers cannot be had."""
-    from huggingface_hub import get_safetensors_metadata
-
     try:
+        from huggingface_hub import get_safetensors_metadata  # which early releases lack
+
         files = get_safetensors_metadata(repository, revision=revision).files_metadata.values()
     except Exception:  # its HTTP library, and so its errors, change between releases
         return None
@@ -39,24 +68,15 @@ def on_hub(repository: str, revision: str | None) -> StoredWeights | None:
     )
 
 
-def _files_in(folder: Path) -> list[Path]:
-    """Return the files that transformers would load."""
-    if (folder / _INDEX).exists():
-        names = json.loads((folder / _INDEX).read_bytes())["weight_map"].values()
-        return [folder / Path(name).name for name in set(names)]
-    return [folder / "model.safetensors"]
-
-
 def _tensor_sizes(path: Path) -> list[tuple[int, int]]:
     """Return the number of values, and of bytes, of each tensor in a file."""
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        if length > _LARGEST_HEADER:
-            raise ValueError("no safetensors file")  # such as a pointer of Git LFS
-        header = json.loads(file.read(length))
-    header.pop("__metadata__", None)
-    sizes = []
-    for tensor in header.values():
-        offsets = tensor["data_offsets"]
-        sizes.append((math.prod(map(int, tensor["shape"])), int(offsets[1] - offsets[0])))
-    return sizes
+    if not os.path.isfile(path):
+        raise UnusableWeightsError.for_lack_of(path.name)
+    with path.open("rb") as file, suppress(*_MALFORMED):
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        header = json.loads(file.read(length if length <= _LARGEST_HEADER else 0))
+        header.pop("__metadata__", None)
+        tensors = [(tensor["shape"], *tensor["data_offsets"]) for tensor in header.values()]
+        if _LENGTH_BYTES + length + max(end for _, _, end in tensors) == path.stat().st_size:
+            return [(math.prod(map(int, shape)), int(end - start)) for shape, start, end in tensors]
+    raise UnusableWeightsError(f"its {path.name} is cut short, or is only a Git LFS pointer")

@@ -1,8 +1,8 @@
 """Expands the matrix's package axes into combinations of exact versions.
 
-An entry of an axis is an exact version, a range, or one of the keywords in docs/matrix.md. A range
-selects the newest patch of each minor release in it. A range, "latest" and "contemporary" pass over
-the releases that cannot be installed, and say so.
+An entry of an axis is an exact version, a range, or one of the keywords in
+docs/reference/matrix.md. A range selects the newest patch of each minor release in it. A range,
+"latest" and "contemporary" pass over the releases that cannot be installed, and say so.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The tables and keys of a matrix file. `docs/matrix.md` describes them for users.
+"""The tables and keys of a matrix file. `docs/reference/matrix.md` describes them for users.
 
 Each table is a pydantic model. The type of a key, from `values.py`, checks that value alone; the
 rules that involve several values are here.

@@ -11,8 +11,7 @@ from functools import cached_property
 
 from compat.errors import ExitCode
 from compat.report.cells import rerun_command, subject_of
-from compat.report.legend import EMULATED_SIGN, LEGEND
-from compat.report.states import State, rank_of, state_of, worst_of
+from compat.report.legend import EMULATED_SIGN, LEGEND, State, rank_of, state_of, worst_of
 from compat.report.text.wording import distinct, listed
 from compat.results.gpu_predictions import CheckedPrediction, checked_predictions
 from compat.results.lanes import has_unusual_dtype

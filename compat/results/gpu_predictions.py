@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from compat.facts import gpus, ranges
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat.facts.vendors import DEFAULT_VENDOR
 from compat.results.lanes import Lane
 from compat.results.model import Cell, Prediction, Results
@@ -37,19 +37,19 @@ class CheckedPrediction:
         """Say whether the numbers are wrong: as measured, or as predicted if nothing was."""
         if self.worst:
             return self.worst.status is Status.MISMATCH
-        return self.prediction.status is Standing.WRONG_OUTPUT
+        return self.prediction.status is PathStatus.WRONG_OUTPUT
 
     @property
     def is_contradicted(self) -> bool:
         """Say whether the measurements show that the prediction was wrong."""
         worst, predicted = self.worst, self.prediction.status
-        if worst is None or predicted is Standing.UNKNOWN:
+        if worst is None or predicted is PathStatus.UNKNOWN:
             return False
         if worst.status is not Status.PASS:
-            return predicted is Standing.RUNS
-        if predicted is Standing.WRONG_OUTPUT:
+            return predicted is PathStatus.RUNS
+        if predicted is PathStatus.WRONG_OUTPUT:
             return any(checks.compares_outputs(cell.check) for cell in self.measured)
-        return predicted is not Standing.RUNS
+        return predicted is not PathStatus.RUNS
 
 
 def checked_predictions(results: Results) -> list[CheckedPrediction]:

@@ -1,7 +1,7 @@
 """The results of a sweep, and how the results of several are merged.
 
-The fields here are the keys of `results.json`, which `docs/results.md` describes. Files from
-earlier releases must still open, so a new field needs a default, and none may be renamed.
+The fields here are the keys of `results.json`, which `docs/reference/results.md` describes. Files
+from earlier releases must still open, so a new field needs a default, and none may be renamed.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from compat.errors import ExitCode
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat_harness.cells import Case, Reason, Status
 from compat_harness.checks import ALL, expand
 from compat_harness.fingerprint import Fingerprint
@@ -94,7 +94,7 @@ class Prediction:
     gpu: str
     family: str
     attention: str
-    status: Standing
+    status: PathStatus
     reason: str
 
     @property

@@ -1,6 +1,5 @@
 """Reads and writes `results.json`."""
 
-import gzip
 import json
 import re
 from collections.abc import Iterable
@@ -24,20 +23,17 @@ _ADAPTER = TypeAdapter(Results)
 _FINGERPRINT_VALUES = re.compile(r'"values": \[\n[^\]]*\]')
 
 
+def as_json(results: Results) -> dict[str, Any]:
+    """Return what a results file holds."""
+    return {"schema": SCHEMA, **_ADAPTER.dump_python(results, mode="json")}
+
+
 def write(results: Results, path: Path) -> None:
     """Write a results file, whole or not at all."""
-    document = {"schema": SCHEMA, **_ADAPTER.dump_python(results, mode="json")}
-    text = json.dumps(document, indent=1)
+    text = json.dumps(as_json(results), indent=1)
     # A line for each number would make a fingerprint longer than the rest of its cell.
     text = _FINGERPRINT_VALUES.sub(lambda values: " ".join(values[0].split()), text)
     write_whole(path, text + "\n")
-
-
-def write_packed(results: Results, path: Path) -> None:
-    """Write a results file as compact, gzipped JSON. Equal results give equal bytes."""
-    document = {"schema": SCHEMA, **_ADAPTER.dump_python(results, mode="json")}
-    text = json.dumps(document, separators=(",", ":"))
-    write_whole(path, gzip.compress(text.encode(), mtime=0))
 
 
 def find(path: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from packaging.version import Version
 from compat.errors import InputError, UnavailableError
 from compat.facts import ranges
 from compat.requirements.project import ProjectFolder
-from compat.scan import declared, wheels
+from compat.scan import declared, unpacking
 from compat.scan.declared import Declared
 from compat.scan.findings import findings_of
 from compat.scan.judging import judge_releases
@@ -32,7 +32,7 @@ def scan(path: Path, history: History, versions: SpecifierSet | None) -> Scan:
     `versions` is the range to examine, and takes the place of the declared one. With None, the
     recent releases are examined.
     """
-    with wheels.as_folder(path) as source:
+    with unpacking.as_folder(path) as source:
         return _scan_source(source, history, versions)
 
 

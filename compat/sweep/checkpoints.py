@@ -12,11 +12,11 @@ from pathlib import Path
 
 from compat.errors import InputError
 from compat.files import publishable, read_text
+from compat.machine import weights
 from compat_harness.models.families import (
     CONFIG,
     PROCESSOR_FILES,
     TOKENIZER_FILES,
-    WEIGHTS,
     Family,
     TypeFamily,
     built_in,
@@ -27,9 +27,6 @@ from compat_harness.models.families import (
 _WEIGHT_FILES = (CONFIG, "generation_config.json", "model*.safetensors*")
 _PREPROCESSING_FILES = (*TOKENIZER_FILES, *PROCESSOR_FILES)
 _CONFIG_LIMIT_MB = 16
-_LENGTH_BYTES = 8  # a safetensors file opens with the length of its header
-# What reading a JSON file of the wrong shape can raise.
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -117,40 +114,11 @@ def _why_unusable(folder: Path) -> str | None:
         return f'its {CONFIG} has no "model_type"'
     if config.get("quantization_config"):
         return "is quantised, and the checks are for unquantised weights"
-    return _why_weights_are_unusable(folder)
-
-
-def _why_weights_are_unusable(folder: Path) -> str | None:
-    """Check the one weights file, or else every shard that the index lists."""
-    names = {WEIGHTS}
-    index = folder / f"{WEIGHTS}.index.json"
-    if index.exists() and not (folder / WEIGHTS).exists():
-        try:
-            names = set(json.loads(index.read_bytes())["weight_map"].values())
-        except _MALFORMED:
-            return f"its {index.name} is damaged"
-    for name in sorted(names):
-        if not (folder / name).is_file():
-            return f"has no {name}; pickled weights are never loaded"
-        if not _is_whole(folder / name):
-            return f"its {name} is cut short, or is only a Git LFS pointer"
+    try:
+        weights.size_of(folder)
+    except weights.UnusableWeightsError as error:
+        return str(error)
     return None
-
-
-def _is_whole(weights: Path) -> bool:
-    """Say whether a safetensors file is exactly as long as its header says."""
-    file_size = weights.stat().st_size
-    with weights.open("rb") as file:
-        header_size = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-        if header_size >= file_size:
-            return False
-        try:
-            header = json.loads(file.read(header_size))
-            header.pop("__metadata__", None)
-            data_size = max((tensor["data_offsets"][1] for tensor in header.values()), default=0)
-            return bool(_LENGTH_BYTES + header_size + data_size == file_size)
-        except _MALFORMED:
-            return False
 
 
 def _hash_of_weights(folder: Path) -> str:

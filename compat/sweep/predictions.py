@@ -16,7 +16,6 @@ from compat.machine.snapshot import Snapshot
 from compat.results.model import Environment, Prediction, Results
 from compat.sweep.plan import SessionPlan
 from compat_harness.cells import Case
-from compat_harness.models.families import shipped_families
 from compat_harness.versions import public
 
 
@@ -25,23 +24,7 @@ def added_to(results: Results, plans: Sequence[SessionPlan]) -> Results:
     models = _models_of(plans[0]) if plans else {}  # every plan of a sweep has the same families
     predictions: list[Prediction] = []
     for plan, environment in zip(plans, results.environments, strict=True):
-        predictions += _predict(plan.cases, plan.gpus, environment, models)
-    return replace(results, predictions=tuple(predictions))
-
-
-def added_for_shipped_families(results: Results, gpus: Sequence[str]) -> Results:
-    """Return stored results, whose plans are gone, with predictions for the shipped families."""
-    models = {
-        name: model_config.for_family(name, family.config)
-        for name, family in shipped_families().items()
-    }
-    cases: dict[str, list[Case]] = {}
-    for cell in results.cells:
-        if cell.check == "forward":
-            cases.setdefault(cell.environment, []).append(cell.case)
-    predictions: list[Prediction] = []
-    for environment in results.environments:
-        predictions += _predict(cases.get(environment.id, []), gpus, environment, models)
+        predictions += predict(plan.cases, plan.gpus, environment, models)
     return replace(results, predictions=tuple(predictions))
 
 
@@ -56,7 +39,7 @@ def _models_of(plan: SessionPlan) -> dict[str, Model]:
     return models
 
 
-def _predict(
+def predict(
     cases: Sequence[Case],
     gpus: Sequence[str],
     environment: Environment,

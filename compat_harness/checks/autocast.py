@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import Distance, verdict
-from compat_harness.models.tasks.causal_decoder import CausalDecoder
-from compat_harness.models.tasks.text import LENGTH
+from compat_harness.models.tasks.text import LENGTH, CausalDecoder
 
 if TYPE_CHECKING:
     from torch import Tensor

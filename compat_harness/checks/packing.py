@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from compat_harness.cells import Case, Outcome, Status
 from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import verdict
-from compat_harness.models.tasks.causal_decoder import CausalDecoder
-from compat_harness.models.tasks.text import fixed_tokens
+from compat_harness.models.tasks.text import CausalDecoder, fixed_tokens
 
 if TYPE_CHECKING:
     from compat_harness.measure.bench import Bench

@@ -13,10 +13,16 @@ from compat_harness.checks import Check, Use
 from compat_harness.measure.comparison import Distance, verdict
 from compat_harness.models.tasks import DECODERS
 from compat_harness.models.tasks.base import Inputs
-from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
-from compat_harness.models.tasks.text import LENGTH, PADDING, fixed_tokens, with_full_mask
-from compat_harness.models.tasks.text_encoder import MaskedLanguageModel, TextEncoder
+from compat_harness.models.tasks.text import (
+    LENGTH,
+    PADDING,
+    CausalDecoder,
+    MaskedLanguageModel,
+    TextEncoder,
+    fixed_tokens,
+    with_full_mask,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor

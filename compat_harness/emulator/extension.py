@@ -25,7 +25,7 @@ NAME = "flash_attn_2_cuda"
 # The values of the arguments that some functions, or some releases, do not have.
 _ABSENT = {
     "slopes": None,
-    "starts_q": None,
+    "cu_seqlens_q": None,
     "used_k": None,
     "leftpad_k": None,
     "block_table": None,
@@ -34,8 +34,8 @@ _ABSENT = {
 }
 # The arguments that must be whole numbers, each with the name that flash-attn's users know.
 _INTEGERS = {
-    "longest_q": "max_seqlen_q",
-    "longest_k": "max_seqlen_k",
+    "max_seqlen_q": "max_seqlen_q",
+    "max_seqlen_k": "max_seqlen_k",
     "left": "window_size",
     "right": "window_size",
 }
@@ -71,8 +71,8 @@ def _call(version: Version, function: str, names: list[str], *values: Any) -> li
     if any(value is not None for value in (call.used_k, call.leftpad_k, call.block_table)):
         not_emulated("a paged or partly used KV cache")
     refusals.check(call, version)
-    if call.starts_q is None:
-        call.longest_q, call.longest_k = call.q.shape[1], call.k.shape[1]
+    if call.cu_seqlens_q is None:
+        call.max_seqlen_q, call.max_seqlen_k = call.q.shape[1], call.k.shape[1]
     return _forward(call, version) if function.endswith("fwd") else _backward(call, version)
 
 
@@ -99,8 +99,11 @@ class _Sequence:
 def _sequences(call: SimpleNamespace, window: tuple[int, int], seed: int) -> Iterator[_Sequence]:
     query_indices: list[Any] = list(range(len(call.q)))
     key_indices = query_indices
-    if call.starts_q is not None:
-        query_indices, key_indices = _slices_between(call.starts_q), _slices_between(call.starts_k)
+    if call.cu_seqlens_q is not None:
+        query_indices, key_indices = (
+            _slices_between(call.cu_seqlens_q),
+            _slices_between(call.cu_seqlens_k),
+        )
 
     has_slopes_per_sequence = call.slopes is not None and call.slopes.dim() == 2
     for number, (queries, keys) in enumerate(zip(query_indices, key_indices)):
@@ -131,7 +134,7 @@ def _forward(call: SimpleNamespace, version: Version) -> list[Any]:
         _assign_one_row_per_sequence(call)
     seed = int(torch.randint(2**31, ())) if call.dropout else 0
     totals = _empty_totals(call, version)
-    if call.longest_k == 0 and version >= Version("2.4.1"):  # no kernel is launched
+    if call.max_seqlen_k == 0 and version >= Version("2.4.1"):  # no kernel is launched
         output = torch.zeros_like(call.q)
         totals.fill_(math.inf)
     else:
@@ -146,17 +149,17 @@ def _forward(call: SimpleNamespace, version: Version) -> list[Any]:
 
 def _assign_one_row_per_sequence(call: SimpleNamespace) -> None:
     """Replace `cu_seqlens_q` as the real shortcut for decoding does: one query to a sequence."""
-    batch, key_heads = len(call.starts_q) - 1, call.k.shape[-2]
+    batch, key_heads = len(call.cu_seqlens_q) - 1, call.k.shape[-2]
     heads, head_dim = call.q.shape[-2:]
     # Done only for its error: the real module does this reshape, and fails so on other row counts.
     call.q.reshape(batch, key_heads, heads // key_heads, head_dim)
-    call.starts_q = torch.arange(batch + 1)
-    launch.stop_if_keys_may_be_cut(int(call.starts_k.diff().max()), call.longest_k, head_dim)
+    call.cu_seqlens_q = torch.arange(batch + 1)
+    launch.stop_if_keys_may_be_cut(int(call.cu_seqlens_k.diff().max()), call.max_seqlen_k, head_dim)
 
 
 def _attend(call: SimpleNamespace, window: tuple[int, int], seed: int, totals: Tensor) -> Tensor:
     """Return the output, and write the log-sum-exp into `totals`."""
-    refusals.check_launch(call.longest_q)
+    refusals.check_launch(call.max_seqlen_q)
     output = torch.full_like(call.q, _unwritten(call))
     for number, sequence in enumerate(_sequences(call, window, seed)):
         queries, keys = sequence.queries, sequence.keys
@@ -164,7 +167,9 @@ def _attend(call: SimpleNamespace, window: tuple[int, int], seed: int, totals: T
             call.q[queries], call.k[keys], call.v[keys], sequence.options
         )
         rows, _, head_dim = own_output.shape
-        reached = launch.rows_reached(rows, call.longest_q, head_dim, launch.FORWARD_QUERY_BLOCKS)
+        reached = launch.rows_reached(
+            rows, call.max_seqlen_q, head_dim, launch.FORWARD_QUERY_BLOCKS
+        )
         output[queries][:reached] = own_output[:reached]
 
         is_end_to_end = totals.dim() == 2  # see `_empty_totals` for the two layouts
@@ -176,17 +181,17 @@ def _attend(call: SimpleNamespace, window: tuple[int, int], seed: int, totals: T
 def _empty_totals(call: SimpleNamespace, version: Version) -> Tensor:
     """Return room for the log-sum-exp, whose shape for a varlen call changed in 2.6."""
     heads = call.q.shape[-2]
-    if call.starts_q is None:
-        return torch.full((len(call.q), heads, call.longest_q), _GARBAGE)
+    if call.cu_seqlens_q is None:
+        return torch.full((len(call.q), heads, call.max_seqlen_q), _GARBAGE)
     if version < Version("2.6"):
-        return torch.full((len(call.starts_q) - 1, heads, call.longest_q), _GARBAGE)
+        return torch.full((len(call.cu_seqlens_q) - 1, heads, call.max_seqlen_q), _GARBAGE)
     return torch.full((heads, len(call.q)), _GARBAGE)
 
 
 def _backward(call: SimpleNamespace, version: Version) -> list[Any]:
     """Write the gradients into the tensors that the caller made for them."""
-    if call.longest_q > 0:
-        refusals.check_launch(call.longest_k)
+    if call.max_seqlen_q > 0:
+        refusals.check_launch(call.max_seqlen_k)
     for gradient in (call.d_q, call.d_k, call.d_v):
         gradient.fill_(_unwritten(call))
     window = launch.backward_window(call, version)
@@ -205,7 +210,7 @@ def _has_sound_gradients(call: SimpleNamespace, version: Version, queries: int, 
     """Say whether the real backward pass is right for a sequence of this many queries and keys."""
     if call.softcap > 0 and version < Version("2.6.2"):
         return False  # its kernel knows no softcap, and takes the cap for the softmax scale
-    if queries > call.longest_q and version < Version("2.6"):
+    if queries > call.max_seqlen_q and version < Version("2.6"):
         return False  # the saved log-sum-exp has `max_seqlen_q` places a head, so heads overlapped
     masks_differ = launch.forward_window(call, version) != launch.backward_window(call, version)
     if masks_differ and queries > 1:
@@ -213,6 +218,6 @@ def _has_sound_gradients(call: SimpleNamespace, version: Version, queries: int, 
 
     head_dim = call.q.shape[-1]
     return (queries, keys) == (
-        launch.rows_reached(queries, call.longest_q, head_dim, launch.BACKWARD_QUERY_BLOCKS),
-        launch.rows_reached(keys, call.longest_k, head_dim, launch.BACKWARD_KEY_BLOCKS),
+        launch.rows_reached(queries, call.max_seqlen_q, head_dim, launch.BACKWARD_QUERY_BLOCKS),
+        launch.rows_reached(keys, call.max_seqlen_k, head_dim, launch.BACKWARD_KEY_BLOCKS),
     )

@@ -42,15 +42,15 @@ def backward_window(call: SimpleNamespace, version: Version) -> tuple[int, int]:
 
 def _is_decoding(call: SimpleNamespace, version: Version) -> bool:
     """Say whether the module takes each sequence to have one query, and so no future to hide."""
-    return version >= _HAS_VARLEN_DECODING and call.longest_q == 1 and call.slopes is None
+    return version >= _HAS_VARLEN_DECODING and call.max_seqlen_q == 1 and call.slopes is None
 
 
 def _window(call: SimpleNamespace, version: Version, is_causal: bool) -> tuple[int, int]:
     """Return the window that the kernel gets, once the module has dropped or filled its edges."""
     left, right = call.left, call.right
     if version >= _DROPS_WIDE_WINDOWS:
-        left = UNLIMITED if left >= call.longest_k else left
-        right = UNLIMITED if right >= call.longest_k else right
+        left = UNLIMITED if left >= call.max_seqlen_k else left
+        right = UNLIMITED if right >= call.max_seqlen_k else right
     if is_causal:
         right = 0
 
@@ -59,7 +59,7 @@ def _window(call: SimpleNamespace, version: Version, is_causal: bool) -> tuple[i
     if is_full or takes_causal_kernel:
         return UNLIMITED, right
     # The windowed kernel needs both edges, and takes `max_seqlen_k` for one that is missing.
-    return (call.longest_k if left < 0 else left), (call.longest_k if right < 0 else right)
+    return (call.max_seqlen_k if left < 0 else left), (call.max_seqlen_k if right < 0 else right)
 
 
 def takes_one_row_per_sequence(call: SimpleNamespace, version: Version) -> bool:
@@ -69,7 +69,7 @@ def takes_one_row_per_sequence(call: SimpleNamespace, version: Version) -> bool:
     """
     heads, head_dim = call.q.shape[-2:]
     return (
-        call.starts_q is not None
+        call.cu_seqlens_q is not None
         and _is_decoding(call, version)
         and heads > call.k.shape[-2]
         and max(call.left, call.right) < 0

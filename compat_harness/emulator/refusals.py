@@ -22,11 +22,11 @@ def check(call: SimpleNamespace, version: Version) -> None:
         not (call.softcap > 0 and call.dropout), "Softcapping does not support dropout for now"
     )
     _require(call.dropout < 1, "Expected p_dropout < 1.f to be true, but got false.")
-    batch = len(call.q) if call.starts_q is None else call.starts_q.numel() - 1
+    batch = len(call.q) if call.cu_seqlens_q is None else call.cu_seqlens_q.numel() - 1
     _require(batch > 0, "batch size must be positive")
     if call.slopes is not None:
         _check_slopes(call, batch)
-    if call.starts_q is not None:
+    if call.cu_seqlens_q is not None:
         _check_sequence_starts(call)
 
 
@@ -42,7 +42,7 @@ def _require(holds: Any, message: str) -> None:
 
 def _check_tensors(call: SimpleNamespace, version: Version) -> None:
     query, key, value = call.q, call.k, call.v
-    is_varlen = call.starts_q is not None
+    is_varlen = call.cu_seqlens_q is not None
     _require(
         query.dtype in (torch.float16, torch.bfloat16),
         "FlashAttention only support fp16 and bf16 data type",
@@ -88,12 +88,16 @@ def _check_slopes(call: SimpleNamespace, batch: int) -> None:
 
 
 def _check_sequence_starts(call: SimpleNamespace) -> None:
-    starts_q, starts_k = call.starts_q, call.starts_k
-    _require(starts_q.dtype == starts_k.dtype == torch.int32, "cu_seqlens must have dtype int32")
-    _require(starts_q.is_contiguous(), "cu_seqlens_q must be contiguous")
-    _require(starts_k.is_contiguous(), "cu_seqlens_k must be contiguous")
-    _require(starts_q.dim() == 1, "cu_seqlens_q must have shape (batch_size + 1)")
-    _require(starts_q.shape == starts_k.shape, "cu_seqlens_k must have shape (batch_size + 1)")
+    cu_seqlens_q, cu_seqlens_k = call.cu_seqlens_q, call.cu_seqlens_k
+    _require(
+        cu_seqlens_q.dtype == cu_seqlens_k.dtype == torch.int32, "cu_seqlens must have dtype int32"
+    )
+    _require(cu_seqlens_q.is_contiguous(), "cu_seqlens_q must be contiguous")
+    _require(cu_seqlens_k.is_contiguous(), "cu_seqlens_k must be contiguous")
+    _require(cu_seqlens_q.dim() == 1, "cu_seqlens_q must have shape (batch_size + 1)")
+    _require(
+        cu_seqlens_q.shape == cu_seqlens_k.shape, "cu_seqlens_k must have shape (batch_size + 1)"
+    )
     # The real kernel would not refuse this; it would read memory that is not the tensor's.
-    for starts, rows in ((starts_q, len(call.q)), (starts_k, len(call.k))):
+    for starts, rows in ((cu_seqlens_q, len(call.q)), (cu_seqlens_k, len(call.k))):
         _require(starts.min() >= 0 and starts.max() <= rows, "cu_seqlens is out of bounds")

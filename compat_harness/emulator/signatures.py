@@ -1,9 +1,8 @@
 """Names the arguments of `flash_attn_2_cuda`'s functions, in each flash-attn release.
 
 flash-attn's Python code passes every argument by position, and releases insert new ones in the
-middle. The lists were read from every release's flash_attn_interface.py. The names are ours:
+middle. The lists were read from every release's flash_attn_interface.py. Some names are ours:
 
-- `starts_q`, `starts_k` are `cu_seqlens_*`, and `longest_q`, `longest_k` are `max_seqlen_*`;
 - `left`, `right` are the sliding window, `slopes` is ALiBi's, and `totals` is the log-sum-exp;
 - `used_k` is `seqused_k`;
 - a `d_` prefix marks a gradient.
@@ -22,14 +21,14 @@ NEWEST = Version("2.8.3.post2")
 _ARGUMENTS = {
     "fwd": """q k v out slopes@2.4 dropout scale causal left right softcap@2.6 return_softmax
         generator""",
-    "varlen_fwd": """q k v out starts_q starts_k used_k@2.3.6 leftpad_k@2.6.1 block_table@2.5.7
-        slopes@2.4 longest_q longest_k dropout scale zero_tensors causal left right softcap@2.6
-        return_softmax generator""",
+    "varlen_fwd": """q k v out cu_seqlens_q cu_seqlens_k used_k@2.3.6 leftpad_k@2.6.1
+        block_table@2.5.7 slopes@2.4 max_seqlen_q max_seqlen_k dropout scale zero_tensors causal
+        left right softcap@2.6 return_softmax generator""",
     "bwd": """d_out q k v out totals d_q d_k d_v slopes@2.4 dropout scale causal left right
         softcap@2.6 deterministic@2.4.1 generator rng_state""",
-    "varlen_bwd": """d_out q k v out totals d_q d_k d_v starts_q starts_k slopes@2.4 longest_q
-        longest_k dropout scale zero_tensors causal left right softcap@2.6 deterministic@2.4.1
-        generator rng_state""",
+    "varlen_bwd": """d_out q k v out totals d_q d_k d_v cu_seqlens_q cu_seqlens_k slopes@2.4
+        max_seqlen_q max_seqlen_k dropout scale zero_tensors causal left right softcap@2.6
+        deterministic@2.4.1 generator rng_state""",
 }
 
 

@@ -198,7 +198,7 @@ class Bench:
         if isinstance(earlier, ModelCopier):
             return earlier.copy()
         if earlier is not None:
-            raise Stop(earlier.status, earlier.detail)
+            raise Stop(earlier.status, earlier.detail, earlier.reason)
         copier: ModelCopier | None = None
 
         def make_copier(model: Any) -> None:  # a pass can add hooks, which cannot be copied

@@ -9,7 +9,7 @@ import pytest
 
 from compat.advice.fix import UPGRADE, Fix
 from compat.advice.fix_check import Conflict, FixChecker
-from compat.facts.public_names import NameRule, well_known
+from compat.facts.public_names import SendableNames, well_known
 from compat.machine import interpreter
 from compat.machine.snapshot import Snapshot
 from tests.support.local_index import write_wheel
@@ -138,11 +138,11 @@ def test_an_index_that_fails_is_no_conflict(index, status):
 
 def test_the_rule_on_names():
     assert len(well_known()) > 300
-    assert NameRule().may_send("Huggingface_Hub")
-    assert not NameRule().may_send("acme-lab")
+    assert SendableNames().may_send("Huggingface_Hub")
+    assert not SendableNames().may_send("acme-lab")
     for rule in (
-        NameRule(["Acme_Lab"]),
-        NameRule((), ["acme-lab"]),
-        NameRule((), (), ["acme-lab"]),
+        SendableNames(["Acme_Lab"]),
+        SendableNames((), ["acme-lab"]),
+        SendableNames((), (), ["acme-lab"]),
     ):
         assert rule.may_send("acme.lab")

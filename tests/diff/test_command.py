@@ -14,7 +14,7 @@ import pytest
 
 from compat.diff import command, comparing
 from compat.diff.command import DiffRequest, run_diff
-from compat.diff.jobs import NeedsPackageError, Visit
+from compat.diff.jobs import JobReport, NeedsPackageError
 from compat.errors import CompatError
 from compat.report.formats import diff_json
 from compat.report.text import diff as diff_text
@@ -180,7 +180,7 @@ def diff_with(model, monkeypatch):
     def run(reported, **options):
         @contextmanager
         def prepared(held, job, say):
-            done = Visit(has_saved=bool(job.save_to), is_complete=True)
+            done = JobReport(has_saved=bool(job.save_to), is_complete=True)
             if job.replay:
                 done.findings = findings()
             yield lambda: (job.replay and reported(held, job)) or done
@@ -196,7 +196,7 @@ def diff_with(model, monkeypatch):
 
 def changed(stage):
     finding = StageResult(stage, StageStatus.CHANGED, "it moved", (Workaround("a=1", "f()"),))
-    return Visit(findings(finding), has_saved=True, is_complete=True)
+    return JobReport(findings(finding), has_saved=True, is_complete=True)
 
 
 def test_no_change_exits_0(diff_with):
@@ -207,7 +207,9 @@ def test_no_change_exits_0(diff_with):
 
 def test_a_replay_that_is_cut_short_is_not_the_same(diff_with):
     tokens = {Stage.TOKENS: StageResult(Stage.TOKENS, StageStatus.SAME)}
-    exit_code, lines, answer = diff_with(lambda held, job: Visit(tokens, ending="it was killed"))
+    exit_code, lines, answer = diff_with(
+        lambda held, job: JobReport(tokens, ending="it was killed")
+    )
     assert (exit_code, answer["changed"]) == (3, None)
     assert lines[0].startswith("Could not tell")
     assert [stage["stage"] for stage in answer["stages"] if stage["changed"] is False] == ["tokens"]
@@ -237,7 +239,7 @@ def test_bisect_follows_the_stage_that_changed(diff_with):
 
 def test_bisect_names_no_release_when_a_candidate_could_not_be_tested(diff_with):
     def reported(held, job):
-        return {"3.0": Visit(ending="died"), "4.0": changed(Stage.CHAT)}.get(held.side.version)
+        return {"3.0": JobReport(ending="died"), "4.0": changed(Stage.CHAT)}.get(held.side.version)
 
     _, _, answer = diff_with(reported, bisect=True)
     assert answer["first_changed"] is None

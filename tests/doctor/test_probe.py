@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from compat.doctor import probe
-from compat.doctor.measured import merged
+from compat.doctor.probe_verdicts import merged
 from compat.facts import model_support
 from compat.facts.attention import KernelCall
 from compat.machine import interpreter

@@ -8,7 +8,7 @@ import pytest
 from compat.explain import ranking
 from compat.explain.timeline import Libraries
 from compat.facts import defects, models
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat.matrix import loading
 from compat.sweep import plan
 from compat.sweep.record import Workspace, results_of
@@ -50,7 +50,7 @@ def test_yarn_is_wrong_only_if_its_factor_is_not_the_ratio_of_lengths(longest, i
     config = {"model_type": "qwen3", "max_position_embeddings": longest, "rope_scaling": scaling}
     Path("config.json").write_text(json.dumps(config))
     answer = ask("a100", "transformers==4.53.3", model="config.json").answers[0]
-    assert (answer.verdict("sdpa").status is Standing.WRONG_OUTPUT) is is_wrong
+    assert (answer.verdict("sdpa").status is PathStatus.WRONG_OUTPUT) is is_wrong
 
 
 def test_a_wrong_trainer_condemns_no_attention_path():
@@ -62,12 +62,12 @@ def test_a_wrong_trainer_condemns_no_attention_path():
 @pytest.mark.parametrize(
     ("keys", "model", "standing"),
     [
-        ({"family": "opt", "check": "causal"}, "opt", Standing.WRONG_OUTPUT),
-        ({"family": "type:opt", "status": "changed"}, "opt", Standing.WRONG_OUTPUT),
-        ({"family": "type:llama", "check": "parity"}, "llama", Standing.WRONG_OUTPUT),
-        ({"family": "llava", "check": "parity"}, "llava", Standing.WRONG_OUTPUT),
-        ({"family": "llava", "check": "parity"}, "llama", Standing.RUNS),
-        ({"family": "opt", "status": "changed", "intended": True}, "opt", Standing.RUNS),
+        ({"family": "opt", "check": "causal"}, "opt", PathStatus.WRONG_OUTPUT),
+        ({"family": "type:opt", "status": "changed"}, "opt", PathStatus.WRONG_OUTPUT),
+        ({"family": "type:llama", "check": "parity"}, "llama", PathStatus.WRONG_OUTPUT),
+        ({"family": "llava", "check": "parity"}, "llava", PathStatus.WRONG_OUTPUT),
+        ({"family": "llava", "check": "parity"}, "llama", PathStatus.RUNS),
+        ({"family": "opt", "status": "changed", "intended": True}, "opt", PathStatus.RUNS),
     ],
 )
 def test_a_row_about_a_type_or_a_fingerprint_decides_the_verdict(keys, model, standing):

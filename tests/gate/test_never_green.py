@@ -1,7 +1,7 @@
 """`gate` and `bump` exit 0 only on evidence, whatever the sweeps give.
 
-The sweep is a stand-in here. The oracle is written from the table in docs/gate.md, on plain
-tuples, and shares no code with the gate.
+The sweep is a stand-in here. The oracle is written from the table in docs/reference/gate.md, on
+plain tuples, and shares no code with the gate.
 """
 
 from collections import Counter

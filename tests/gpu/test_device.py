@@ -8,7 +8,7 @@ import pytest
 
 from compat.environments import flash
 from compat.environments.spec import EnvironmentSpec
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat.machine import interpreter
 from compat.results import store
 from compat.results.gpu_predictions import CheckedPrediction
@@ -113,7 +113,7 @@ def test_a_sweep_in_16_bits_bears_out_the_predictions(compat, target, doctor):
 
 def compared(results, family, verdict):
     """Set one verdict of the doctor beside the worst cell that bears on it."""
-    path, standing = verdict["path"], Standing(verdict["status"])
+    path, standing = verdict["path"], PathStatus(verdict["status"])
     cells = [
         cell
         for cell in results.cells

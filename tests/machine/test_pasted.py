@@ -10,6 +10,7 @@ from compat.doctor import diagnosis, whatif
 from compat.doctor.model import Workload
 from compat.errors import InputError
 from compat.facts import models
+from compat.files import read_output
 from compat.machine import model_config, pasted
 
 SMI = """\
@@ -104,7 +105,7 @@ FORMS = {
 @pytest.mark.parametrize("text", PASTES, ids=range(len(PASTES)))
 def test_pasted_output(text, form):
     Path("paste.txt").write_bytes(FORMS[form](text).encode())
-    snapshot = pasted.read("paste.txt")
+    snapshot = pasted.parse(read_output(Path("paste.txt"), pasted.LIMIT_MB), "paste.txt")
     capabilities, driver, torch, packages = PASTES[text]
     assert [gpu.capability for gpu in snapshot.driver.gpus] == capabilities
     assert (snapshot.driver.version, snapshot.torch and snapshot.torch.label) == (driver, torch)

@@ -9,7 +9,6 @@ from collections import defaultdict
 import pytest
 
 from compat.defects import ledger, questions
-from compat.defects.labelling import Labeller
 from compat.report.formats import defects_json
 from compat_harness.cells import Outcome, Status
 from compat_harness.known import CHANGED, DEFECT_SIZES, first_to_excuse
@@ -17,6 +16,7 @@ from compat_harness.models.families import DEFAULT_FAMILIES
 from tests.support.real_stack import ROOT
 from tools.history import annotating
 from tools.history.folder import Folder
+from tools.history.labelling import Labeller
 from tools.history.sources import model_type_of
 
 FOLDER = ROOT / "reports/history"

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat.report.digest import Digest
 from compat.report.html import page
 from compat.results.model import Prediction, merge
@@ -13,7 +13,7 @@ from tests.support.sample_results import cell, results
 
 def merged(predicted, measured, gpu="t4", **changes):
     prediction = Prediction(
-        {"transformers": "4.1"}, gpu, "llama", "sdpa", Standing(predicted), "why"
+        {"transformers": "4.1"}, gpu, "llama", "sdpa", PathStatus(predicted), "why"
     )
     on_cpu = replace(results(cell("pass")), predictions=(prediction,))
     return merge([on_cpu, results(replace(cell(measured), **{"device": "t4", **changes}))])

@@ -1,12 +1,11 @@
 """A small history made by hand, for the code that plans, stores and groups one."""
 
-from compat.defects.labelling import Labeller
-from compat.results import store
 from compat.results.model import Cell, Environment, Results
 from compat_harness.cells import Status
 from compat_harness.fingerprint import Fingerprint
 from tools.history import grouping
 from tools.history.folder import Folder
+from tools.history.labelling import Labeller
 from tools.history.sources import SHARED, WheelContents
 
 RELEASES = ["5.0.0", "5.1.0", "5.1.1", "5.2.0", "5.3.0", "5.10.0"]
@@ -51,7 +50,7 @@ def written(path, cells):
     folder = Folder(path)
     for release in {one.pins["transformers"] for one in cells}:
         own = [one for one in cells if one.pins["transformers"] == release]
-        store.write_packed(results(own), folder.file_of(release))
+        folder.write(release, results(own))
     return folder
 
 

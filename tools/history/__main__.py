@@ -1,4 +1,4 @@
-"""Keeps the history of every release of transformers, in reports/history/. See docs/history.md.
+"""Keeps the history of every release of transformers, in reports/history/. See CONTRIBUTING.md.
 
 Exit codes: 0 done, 2 bad input, 3 some of the work is left.
 """
@@ -14,28 +14,20 @@ from typing import Annotated
 
 import typer
 
-from compat.defects import ledger
-from compat.defects.building import ledger_of
-from compat.defects.labelling import Labeller
 from compat.errors import CompatError, ExitCode, InputError
-from compat.files import write_whole
 from compat.matrix import loading
-from compat.report.digest import Digest
-from compat.report.html import page
-from compat.results.model import merge
-from compat.results.timeline import Timeline
-from compat.sweep import predictions
 from compat.sweep.plan import SessionPlan
 from compat.sweep.run import pool
 from compat.wheels.library import History
 from compat_harness.cells import Case, Status
 from compat_harness.known import Selector
 from compat_harness.models.families import TYPE_PREFIX
-from tools.history import adding, annotating, coverage, grouping, groups, planning
+from tools.history import adding, annotating, coverage, grouping, groups, planning, publishing
 from tools.history import coverage_text as text
 from tools.history import groups_text as groups_text
 from tools.history.folder import PACKAGE, Folder, work_folder
 from tools.history.groups import Group, Grouping, Kind
+from tools.history.labelling import Labeller
 from tools.history.planning import Part, Plan, Scope
 from tools.history.sources import Wheels
 
@@ -241,11 +233,7 @@ def regrouped(folder: Folder) -> Grouping:
 @app.command()
 def publish(out: Out = PUBLISHED) -> None:
     """Write the history's page, and the ledger that `compat defects` reads."""
-    results = merge(results for _, results in existing(out).read_all())
-    gpus = loading.load(planning.MATRIX).settings.gpus
-    results = predictions.added_for_shipped_families(results, gpus)
-    write_whole(out / page.FILE_NAME, page.render(Digest(results)))
-    ledger.write(ledger_of(results, Timeline(results)), out / ledger.FILE_NAME)
+    publishing.publish(existing(out))
 
 
 @app.command(name="coverage")

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from compat.defects.labelling import Labeller
 from compat.results.model import Cell, Environment, Results
 from compat.results.series import Series
 from compat_harness import checks
@@ -15,6 +14,7 @@ from compat_harness.grid import Grid
 from compat_harness.known import CHANGED
 from compat_harness.models.families import built_in
 from tools.history.folder import Folder, Slot, combined
+from tools.history.labelling import Labeller
 
 
 def with_known_defects(results: Results, labeller: Labeller | None = None) -> Results:

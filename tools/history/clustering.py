@@ -63,7 +63,9 @@ def clusters_of(groups: Iterable[Group], releases: Sequence[str]) -> list[Cluste
         candidates = by_likeness.setdefault(_likeness(group), [])
         if not any(candidate.take(group, spans) for candidate in candidates):
             candidates.append(_Growing(spans, [group]))
-    clusters = [Cluster(tuple(one.groups)) for alike in by_likeness.values() for one in alike]
+    clusters = [
+        Cluster(tuple(growing.groups)) for alike in by_likeness.values() for growing in alike
+    ]
     return sorted(clusters, key=_most_worth_tracing_first)
 
 

@@ -5,6 +5,8 @@ that ran on its own release.
 """
 
 import gc
+import gzip
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ from filelock import FileLock
 from packaging.version import Version
 
 from compat.environments.spec import FLASH_ATTN
-from compat.files import cache_root
+from compat.files import cache_root, write_whole
 from compat.results import store
 from compat.results.model import Cell, Results
 from compat.results.series import Series, series_of
@@ -75,6 +77,11 @@ class Folder:
         finally:
             gc.enable()
 
+    def write(self, release: str, results: Results) -> None:
+        """Store a release's results as compact, gzipped JSON. Equal results give equal bytes."""
+        text = json.dumps(store.as_json(results), separators=(",", ":"))
+        write_whole(self.file_of(release), gzip.compress(text.encode(), mtime=0))
+
     def update(self, release: str, change: Callable[[Results | None], Results | None]) -> bool:
         """Replace a release's results with what `change` makes of them. Say whether they differ."""
         work_folder().mkdir(parents=True, exist_ok=True)
@@ -84,7 +91,7 @@ class Folder:
             changed = change(held)
             if changed is None or changed == held:
                 return False
-            store.write_packed(changed, self.file_of(release))
+            self.write(release, changed)
         return True
 
 

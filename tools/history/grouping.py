@@ -8,7 +8,6 @@ from functools import cache
 from packaging.version import Version
 
 from compat.defects.causes import without_particulars
-from compat.defects.labelling import Labeller
 from compat.results.series import OTHER_OUTPUTS, Point, Run, Series
 from compat_harness.cells import Status
 from compat_harness.known import Known
@@ -17,6 +16,7 @@ from tools.history import clustering, sources
 from tools.history.changed_files import ChangedFiles
 from tools.history.folder import Folder, Slot
 from tools.history.groups import WRONG_NUMBERS, End, Group, Grouping, Kind, Trace
+from tools.history.labelling import Labeller
 from tools.history.planning import planned_slot
 from tools.history.sources import ContentsOf
 

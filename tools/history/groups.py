@@ -1,6 +1,6 @@
 """Defines the groups into which the history's red and changed cells fall, and stores them.
 
-The fields here are the keys of `groups.json.gz`, which docs/history.md describes.
+The fields here are the keys of `groups.json.gz`.
 """
 
 import gzip
@@ -139,7 +139,9 @@ _ADAPTER = TypeAdapter(Grouping)
 
 def sample(groups: Sequence[Group], count: int, seed: int) -> list[Group]:
     """Return groups at random, each as likely as any other. Tracing one changes no draw."""
-    in_order = sorted(groups, key=lambda one: (one.family, one.check, one.paths, one.releases))
+    in_order = sorted(
+        groups, key=lambda group: (group.family, group.check, group.paths, group.releases)
+    )
     return random.Random(seed).sample(in_order, min(count, len(in_order)))
 
 

@@ -75,11 +75,17 @@ class Plan:
         self._selector = Selector(family=scope.families, check=scope.checks)
         wanted = [specifier(entry) for entry in matrix.settings.packages[PACKAGE]]
         stable = [release for release in published if not release.version.is_prerelease]
-        listed = [release for release in stable if any(release.version in one for one in wanted)]
-        self.all_releases = [str(version) for version in sorted(one.version for one in listed)]
+        listed = [
+            release for release in stable if any(release.version in allowed for allowed in wanted)
+        ]
+        self.all_releases = [
+            str(version) for version in sorted(release.version for release in listed)
+        ]
         # A yanked release runs too, but it stands for its minor only if all the others are yanked.
         by_rank = sorted(listed, key=lambda release: (not release.yanked, release.version))
-        self._last_patches = {minor(str(one.version)): str(one.version) for one in by_rank}
+        self._last_patches = {
+            minor(str(release.version)): str(release.version) for release in by_rank
+        }
 
     @cached_property
     def releases(self) -> list[str]:

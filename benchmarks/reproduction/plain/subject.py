@@ -83,4 +83,6 @@ class Subject:
             output = model(**inputs, **options)
         fields = [output[name] for name in self.about["outputs"]]
         tensors = [field[-1] if isinstance(field, (list, tuple)) else field for field in fields]
-        return tensors[0] if len(tensors) == 1 else torch.cat([one.flatten() for one in tensors])
+        return (
+            tensors[0] if len(tensors) == 1 else torch.cat([tensor.flatten() for tensor in tensors])
+        )

@@ -90,5 +90,5 @@ def processor_saving(subject: Subject) -> None:
     with tempfile.TemporaryDirectory() as folder:
         processor.save_pretrained(folder)
         copy = type(processor).from_pretrained(folder)
-    before, after = (one(picture)["pixel_values"] for one in (processor, copy))
+    before, after = (reader(picture)["pixel_values"] for reader in (processor, copy))
     _require_equal("the pixels are kept", numpy.array_equal(before, after), True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from compat.doctor import library
+from compat.doctor import transformers_support
 from compat.doctor.model import Workload
 from compat.facts.attention import AttentionPath, KernelCall
 from compat.machine.snapshot import Gpu, Snapshot
@@ -50,7 +50,7 @@ class Candidate:
     def _sdpa_gets_groups(self) -> bool:
         """Say whether transformers hands sdpa grouped heads, instead of repeating K and V."""
         return (
-            within(library.version_of(self.snapshot), ">=4.54")
+            within(transformers_support.version_of(self.snapshot), ">=4.54")
             and within(self.version, ">=2.5")  # of torch
             and self.workload.needs.isdisjoint(_PASSED_AS_A_MASK)
         )

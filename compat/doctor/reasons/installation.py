@@ -6,7 +6,7 @@ from compat.doctor import flash_checks
 from compat.doctor.model import Reason
 from compat.doctor.platform_checks import torch_faults
 from compat.doctor.reasons.candidate import Candidate
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat.facts.vendors import DEFAULT_VENDOR, Vendor, vendor_named
 
 
@@ -15,7 +15,7 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
     if candidate.installed_version:
         yield from _torch_and_load_faults(candidate)
     elif candidate.suits_device:
-        yield Reason(Standing.MISSING, _describe_absence(candidate))
+        yield Reason(PathStatus.MISSING, _describe_absence(candidate))
 
     gpu = candidate.gpu
     if gpu and gpu.capability:
@@ -43,12 +43,12 @@ def _describe_absence(candidate: Candidate) -> str:
 def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
     snapshot = candidate.snapshot
     for fault in load_faults(candidate):
-        yield Reason(Standing.BROKEN, fault)
+        yield Reason(PathStatus.BROKEN, fault)
     if snapshot.torch is None:
-        yield Reason(Standing.MISSING, "torch is not installed")
+        yield Reason(PathStatus.MISSING, "torch is not installed")
         return
     for finding in torch_faults(snapshot.torch, snapshot.driver, candidate.gpu):
-        standing = Standing.BROKEN if finding.is_error else Standing.UNKNOWN
+        standing = PathStatus.BROKEN if finding.is_error else PathStatus.UNKNOWN
         yield Reason(standing, finding.message, finding.fix)
 
 
@@ -60,11 +60,11 @@ def _doubts_about_the_build(
         return
     extension = snapshot.extensions.get(package)
     if extension and extension.doubt:
-        yield Reason(Standing.UNKNOWN, f"{package} {extension.doubt}")
+        yield Reason(PathStatus.UNKNOWN, f"{package} {extension.doubt}")
     # An `unlisted` package is only supposed, as with `--with`, and is taken to be the right build.
     elif not extension and package not in snapshot.unlisted:
         for doubt in flash_checks.doubts_from_versions(snapshot, package, vendor, capability):
-            yield Reason(Standing.UNKNOWN, doubt)
+            yield Reason(PathStatus.UNKNOWN, doubt)
 
 
 def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[Reason]:
@@ -76,9 +76,9 @@ def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Ite
     if kernel:
         doubt = vendor.driver_doubt(kernel, driver, torch)
         if doubt:
-            yield Reason(Standing.UNKNOWN, doubt, f"update the {vendor.brand} driver")
+            yield Reason(PathStatus.UNKNOWN, doubt, f"update the {vendor.brand} driver")
     elif own_kernels:  # that torch's own do not fit is one of torch's faults
-        standing = Standing.BROKEN if candidate.installed_version else Standing.UNSUPPORTED
+        standing = PathStatus.BROKEN if candidate.installed_version else PathStatus.UNSUPPORTED
         wanted, held = vendor.describe_capability(capability), vendor.describe_kernels(own_kernels)
         yield Reason(standing, f"no kernel image for {wanted}, only {held}")
 

@@ -6,11 +6,11 @@ also says when a package or a GPU is newer than they are.
 
 from collections.abc import Iterator
 
-from compat.doctor import library
+from compat.doctor import transformers_support
 from compat.doctor.model import FLOAT8, Reason
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts import defects
-from compat.facts.attention import KernelLimit, Standing
+from compat.facts.attention import KernelLimit, PathStatus
 from compat.facts.vendors import DEFAULT_VENDOR, vendor_named
 from compat.machine.snapshot import Gpu
 from compat_harness.versions import minor, release, within
@@ -25,50 +25,50 @@ def reasons(candidate: Candidate) -> Iterator[Reason]:
     path, gpu, version = candidate.path, candidate.gpu, candidate.version
     if not candidate.suits_device:
         brands = " or ".join(vendor_named(name).brand for name in path.vendors)
-        yield Reason(Standing.UNSUPPORTED, f"needs an {brands} GPU")
+        yield Reason(PathStatus.UNSUPPORTED, f"needs an {brands} GPU")
         return
     if gpu and gpu.vendor in path.lacks:
         brand = vendor_named(gpu.vendor).brand
-        yield Reason(Standing.UNSUPPORTED, f"has no kernels for {brand} GPUs")
+        yield Reason(PathStatus.UNSUPPORTED, f"has no kernels for {brand} GPUs")
         return
     if candidate.call.dtype == FLOAT8:
         yield from _float8_refusal(candidate)
     if gpu and gpu.vendor not in path.vendors and path.name not in _PATHS_FOR_ANY_GPU:
         brand = vendor_named(gpu.vendor).brand
-        yield Reason(Standing.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
+        yield Reason(PathStatus.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
         return
     if gpu and gpu.capability is None:
         term = vendor_named(gpu.vendor).capability_term
-        yield Reason(Standing.UNKNOWN, f"the GPU's {term} is not known")
+        yield Reason(PathStatus.UNKNOWN, f"the GPU's {term} is not known")
 
     if _is_beyond_the_rules(candidate):
-        yield Reason(Standing.UNKNOWN, f"{path.package} {version} is newer than compat's tables")
+        yield Reason(PathStatus.UNKNOWN, f"{path.package} {version} is newer than compat's tables")
         return
     if _is_unlisted_gpu(gpu) and path.name not in _PATHS_FOR_ANY_GPU:
-        yield Reason(Standing.UNKNOWN, "this GPU is newer than compat's tables")
+        yield Reason(PathStatus.UNKNOWN, "this GPU is newer than compat's tables")
 
     yield from _refusals(candidate)
     if _is_unread_release(candidate):
         assumption = f"{path.package} {minor(version)} acts as {minor(path.newest)}"
-        yield Reason(Standing.RUNS, f"assuming that {assumption}")
+        yield Reason(PathStatus.RUNS, f"assuming that {assumption}")
     if path.note:
-        yield Reason(Standing.RUNS, path.note)
+        yield Reason(PathStatus.RUNS, path.note)
 
 
 def _float8_refusal(candidate: Candidate) -> Iterator[Reason]:
     where, gpu = candidate.path.float8, candidate.gpu
     if where is None or gpu is None:
-        yield Reason(Standing.UNSUPPORTED, "takes no FP8 inputs")
+        yield Reason(PathStatus.UNSUPPORTED, "takes no FP8 inputs")
     elif gpu.vendor != DEFAULT_VENDOR.name or gpu.capability is None:
-        yield Reason(Standing.UNKNOWN, "whether it takes FP8 inputs on this GPU is not known")
+        yield Reason(PathStatus.UNKNOWN, "whether it takes FP8 inputs on this GPU is not known")
     elif not DEFAULT_VENDOR.capability_within(gpu.capability, _FLOAT8_GPUS):
-        yield Reason(Standing.UNSUPPORTED, "FP8 needs compute capability 8.9")
+        yield Reason(PathStatus.UNSUPPORTED, "FP8 needs compute capability 8.9")
     elif where == "unknown":
-        yield Reason(Standing.UNKNOWN, "whether it takes FP8 inputs was not checked")
+        yield Reason(PathStatus.UNKNOWN, "whether it takes FP8 inputs was not checked")
     elif not DEFAULT_VENDOR.capability_within(gpu.capability, where) or candidate.call.train:
         capability = where.removeprefix("==")
         text = f"takes FP8 only in a forward pass, on compute capability {capability}"
-        yield Reason(Standing.UNSUPPORTED, text)
+        yield Reason(PathStatus.UNSUPPORTED, text)
 
 
 def _is_unlisted_gpu(gpu: Gpu | None) -> bool:
@@ -98,22 +98,22 @@ def _refusals(candidate: Candidate) -> Iterator[Reason]:
             continue  # a call with no capability looks to the rule like a call on a CPU
         text = rule.reason.format(capability=call.capability, head_dim=call.head_dim)
         if _transformers_hides(rule, candidate):
-            yield Reason(Standing.WRONG_OUTPUT, f"{text}, and transformers silently does without")
+            yield Reason(PathStatus.WRONG_OUTPUT, f"{text}, and transformers silently does without")
         else:
-            yield Reason(Standing(rule.status), text)
+            yield Reason(PathStatus(rule.status), text)
 
 
 def _transformers_hides(rule: KernelLimit, candidate: Candidate) -> bool:
     """Say whether transformers leaves out the feature that the kernel lacks, and raises nothing."""
     snapshot, workload = candidate.snapshot, candidate.workload
-    implementation = library.implementation_of(candidate.path)
+    implementation = transformers_support.implementation_of(candidate.path)
     if workload.model is None or implementation is None:
         return False  # the user calls the kernel directly
     if rule.dropped_in is not None:  # the releases of transformers that leave the feature out
-        return within(library.version_of(snapshot), rule.dropped_in)
+        return within(transformers_support.version_of(snapshot), rule.dropped_in)
     if not rule.features:
         return False
     # Otherwise, look for a known defect that `drops` the very feature which the rule is about.
-    packages = library.packages_with_transformers(snapshot)
+    packages = transformers_support.packages_with_transformers(snapshot)
     reaching = defects.matching(packages, workload.model.family, implementation, workload.needs)
     return any(rule.features == [defect.drops] for defect in reaching)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from compat.doctor import job_checks, library
+from compat.doctor import job_checks, transformers_support
 from compat.doctor.model import Finding, Reason
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts import defects
-from compat.facts.attention import Standing
+from compat.facts.attention import PathStatus
 from compat.facts.models import Model
 from compat.facts.quantization import Effect
 from compat.machine.snapshot import Snapshot
@@ -17,88 +17,90 @@ def reasons(candidate: Candidate, fatal_findings: Sequence[Finding]) -> Iterator
     model = candidate.workload.model
     if model is None:
         return  # the user calls the kernel directly
-    implementation = library.implementation_of(candidate.path)
+    implementation = transformers_support.implementation_of(candidate.path)
     if implementation is None:
-        yield Reason(Standing.RUNS, "transformers cannot select it, so this is for a direct call")
+        yield Reason(PathStatus.RUNS, "transformers cannot select it, so this is for a direct call")
         return
     yield from _for_model(candidate.snapshot, model, implementation, candidate.workload.needs)
     limit = job_checks.quantization_limit(candidate.snapshot, candidate.workload, candidate.gpu)
     if limit and limit.effect is Effect.REFUSES:
-        yield _reason(Standing.UNSUPPORTED, limit.reason)
+        yield _reason(PathStatus.UNSUPPORTED, limit.reason)
     for finding in fatal_findings:
-        yield _reason(Standing.BROKEN, f"transformers cannot load a model: {finding.message}")
+        yield _reason(PathStatus.BROKEN, f"transformers cannot load a model: {finding.message}")
 
 
 def _for_model(
     snapshot: Snapshot, model: Model, implementation: str, needs: frozenset[str]
 ) -> Iterator[Reason]:
     """Yield whether transformers has the model, selects the path for it, and calls it rightly."""
-    version, model_type = library.version_of(snapshot), model.model_types[0]
-    is_known = library.knows(snapshot, model)
+    version, model_type = transformers_support.version_of(snapshot), model.model_types[0]
+    is_known = transformers_support.knows(snapshot, model)
     if not is_known and model.remote_code:
-        standing = Standing.RUNS if implementation == "eager" else Standing.UNKNOWN
+        standing = PathStatus.RUNS if implementation == "eager" else PathStatus.UNKNOWN
         text = "the model's own code, which was not read, decides whether it takes this path"
         yield _reason(standing, text)
         return
     if is_known is False:
         text = f"transformers {version} does not know the model type {model_type}"
-        yield _reason(Standing.UNSUPPORTED, text)
+        yield _reason(PathStatus.UNSUPPORTED, text)
         return
     if is_known is None:
         text = f"whether transformers {version} has {model_type} is not known"
-        yield _reason(Standing.UNKNOWN, text)
+        yield _reason(PathStatus.UNKNOWN, text)
 
     yield from _refusals(snapshot, model, implementation)
-    if library.IMPLEMENTATIONS[implementation].flag == "flash" and "alibi" in needs:
-        yield _reason(Standing.UNSUPPORTED, "transformers passes no ALiBi slopes to flash-attn")
+    if transformers_support.IMPLEMENTATIONS[implementation].flag == "flash" and "alibi" in needs:
+        yield _reason(PathStatus.UNSUPPORTED, "transformers passes no ALiBi slopes to flash-attn")
     yield from _silent_defects(snapshot, model, implementation, needs)
 
 
 def _refusals(snapshot: Snapshot, model: Model, implementation: str) -> Iterator[Reason]:
-    config_refusal = library.config_refusal(snapshot, model)
+    config_refusal = transformers_support.config_refusal(snapshot, model)
     if config_refusal:
-        yield _reason(Standing.UNSUPPORTED, config_refusal)
-    selection_refusals = library.selection_refusals(snapshot, implementation)
+        yield _reason(PathStatus.UNSUPPORTED, config_refusal)
+    selection_refusals = transformers_support.selection_refusals(snapshot, implementation)
     for refusal in selection_refusals:
-        yield _reason(Standing.UNSUPPORTED, refusal)
-    flag = library.IMPLEMENTATIONS[implementation].flag
-    if flag and not selection_refusals and library.knows(snapshot, model):
+        yield _reason(PathStatus.UNSUPPORTED, refusal)
+    flag = transformers_support.IMPLEMENTATIONS[implementation].flag
+    if flag and not selection_refusals and transformers_support.knows(snapshot, model):
         yield from _flag_refusal(snapshot, model, flag)
 
 
 def _flag_refusal(snapshot: Snapshot, model: Model, flag: str) -> Iterator[Reason]:
     """Yield a reason unless the model's classes declare, by this flag, that they take the path."""
-    version, model_type = library.version_of(snapshot), model.model_types[0]
+    version, model_type = transformers_support.version_of(snapshot), model.model_types[0]
     # A composite model that computes its flag takes it from its text model, so all types count.
-    supports = [library.support(snapshot, nested_type) for nested_type in model.model_types]
+    supports = [
+        transformers_support.support(snapshot, nested_type) for nested_type in model.model_types
+    ]
     declared = [getattr(support, flag) for support in supports if support and support.known]
     if False in declared:
         text = f"transformers {version} does not allow it for {model_type}"
-        yield _reason(Standing.UNSUPPORTED, text)
+        yield _reason(PathStatus.UNSUPPORTED, text)
     elif True not in declared:
         text = f"transformers' source does not settle whether {model_type} takes it"
-        yield _reason(Standing.UNKNOWN, text)
+        yield _reason(PathStatus.UNKNOWN, text)
 
 
 def _silent_defects(
     snapshot: Snapshot, model: Model, implementation: str, needs: frozenset[str]
 ) -> Iterator[Reason]:
     """Yield the known defects that give this model wrong numbers without raising anything."""
-    version = library.version_of(snapshot)
-    packages = library.packages_with_transformers(snapshot)
+    version = transformers_support.version_of(snapshot)
+    packages = transformers_support.packages_with_transformers(snapshot)
     names = defects.names_of(model)
     reaching = defects.matching(packages, names, implementation, needs | model.traits)
     silent = [defect for defect in reaching if defect.gives_wrong_output]
     for defect in silent:
         if defect.effect:  # its description for any model that runs the faulty code
-            yield _reason(Standing.WRONG_OUTPUT, f"transformers {version} {defect.effect}")
+            yield _reason(PathStatus.WRONG_OUTPUT, f"transformers {version} {defect.effect}")
     # "Known defect" claims a measurement, so it is said only where there was one.
     for defect in silent:
         if defect.was_measured_for(packages, names, implementation):
             text = f"known defect of transformers {version}: {defect.reason}"
-            yield _reason(Standing.WRONG_OUTPUT, text)
+            yield _reason(PathStatus.WRONG_OUTPUT, text)
 
 
-def _reason(standing: Standing, text: str) -> Reason:
+def _reason(standing: PathStatus, text: str) -> Reason:
     """Return a reason that a successful run of the bare kernel cannot disprove."""
     return Reason(standing, text, in_transformers=True)

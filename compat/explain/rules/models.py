@@ -6,7 +6,7 @@ The shipped table `model_support` covers every release, so nothing is downloaded
 import re
 
 from compat.advice.fix import Fix
-from compat.doctor.library import IMPLEMENTATIONS
+from compat.doctor.transformers_support import IMPLEMENTATIONS
 from compat.explain.clues import Clue, Rule, caller_in_words
 from compat.explain.model import Diagnosis
 from compat.explain.rules import fixes

@@ -1,7 +1,7 @@
 """Reads the NVIDIA driver and its GPUs through NVML, the library behind `nvidia-smi`.
 
 People run the doctor on broken machines, where any NVML call may fail or hang. So no failure ends
-the reading: it is noted as a `Trouble`, and the rest goes on. Calls run in threads with a deadline.
+the reading: it is noted as a `GpuProblem`, and the rest goes on. Each call has a deadline.
 """
 
 import os
@@ -18,7 +18,7 @@ import pynvml
 
 from compat.facts.gpus import identify
 from compat.machine.nvidia.visibility import Device, visible
-from compat.machine.snapshot import Driver, Gpu, GpuReading, Trouble
+from compat.machine.snapshot import Driver, Gpu, GpuProblem, GpuReading
 
 _TIMEOUT_S = 10
 _DRIVER = "the driver"  # the subject of calls that concern no single GPU
@@ -50,7 +50,7 @@ def read() -> GpuReading:
     # Threads note troubles in any order, so sorting keeps the report the same from run to run.
     troubles = sorted({*reader.troubles, *hidden}, key=lambda found: (found.kind, found.detail))
     if not reader.driver_version and _has_nvidia_hardware():
-        troubles.append(Trouble("gpu-without-driver"))
+        troubles.append(GpuProblem("gpu-without-driver"))
     driver = Driver(
         version=reader.driver_version,
         cuda=reader.cuda_version,
@@ -72,7 +72,7 @@ class _Reader:
     cuda_version: str | None = None
     device_count: int = 0
     devices: dict[int, Device] = field(default_factory=dict)  # by NVML's index
-    troubles: list[Trouble] = field(default_factory=list)
+    troubles: list[GpuProblem] = field(default_factory=list)
 
     def run_with_deadline(self, tasks: Mapping[str, Callable[[], None]]) -> None:
         """Run one task for each subject, all at once, and note those that do not finish."""
@@ -86,7 +86,7 @@ class _Reader:
         for subject, thread in threads.items():
             thread.join(max(deadline - time.monotonic(), 0))
             if thread.is_alive():
-                self.troubles.append(Trouble("nvml-timeout", subject))
+                self.troubles.append(GpuProblem("nvml-timeout", subject))
 
     def read_driver(self) -> None:
         """Start NVML, and store the driver's versions and its number of GPUs."""
@@ -105,7 +105,7 @@ class _Reader:
             return
         major_minor = self._call(subject, "nvmlDeviceGetCudaComputeCapability", handle)
         name = self._call(subject, "nvmlDeviceGetName", handle)
-        if Trouble("gpu-lost", subject) in self.troubles:
+        if GpuProblem("gpu-lost", subject) in self.troubles:
             return
         gpu = Gpu(name or subject, _capability(major_minor, name))
         self.devices[index] = Device(gpu, str(index))
@@ -174,7 +174,7 @@ class _Reader:
             if error.value not in ignoring:
                 self.troubles.append(_trouble(error.value, subject, function))
         except UnicodeDecodeError:
-            self.troubles.append(Trouble("gpu-name-undecodable", subject))
+            self.troubles.append(GpuProblem("gpu-name-undecodable", subject))
         return None
 
 
@@ -185,12 +185,12 @@ def _capability(major_minor: tuple[int, int] | None, name: str | None) -> str | 
     return identify(name)[1] if name else None
 
 
-def _trouble(error_code: int, subject: str, function: str) -> Trouble:
+def _trouble(error_code: int, subject: str, function: str) -> GpuProblem:
     if error_code == pynvml.NVML_ERROR_FUNCTION_NOT_FOUND:
-        return Trouble("nvml-function-missing", function)
+        return GpuProblem("nvml-function-missing", function)
     if error_code in _TROUBLE_KINDS:
-        return Trouble(_TROUBLE_KINDS[error_code], subject)
-    return Trouble("nvml-error", f"{function} gave error {error_code}")
+        return GpuProblem(_TROUBLE_KINDS[error_code], subject)
+    return GpuProblem("nvml-error", f"{function} gave error {error_code}")
 
 
 def _has_nvidia_hardware() -> bool:

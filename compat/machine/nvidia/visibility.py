@@ -8,7 +8,7 @@ slices; a process then sees the slices, and not the whole GPU.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from compat.machine.snapshot import Gpu, Trouble
+from compat.machine.snapshot import Gpu, GpuProblem
 
 CUDA_VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 _UUID_PREFIXES = ("GPU-", "MIG-")
@@ -26,7 +26,7 @@ class Device:
 
 def visible(
     devices: Sequence[Device | None], variables: Mapping[str, str]
-) -> tuple[list[Device], list[Trouble]]:
+) -> tuple[list[Device], list[GpuProblem]]:
     """Return the devices that a process with these variables can use, and what is amiss.
 
     `devices` is in NVML's order. One that could not be read is None, so that indices stay right.
@@ -37,9 +37,9 @@ def visible(
 
     troubles = []
     if readable and not chosen:
-        troubles.append(Trouble("gpus-hidden", setting or ""))
+        troubles.append(GpuProblem("gpus-hidden", setting or ""))
     if setting and 0 < len(chosen) < len(readable) and _is_ambiguous(setting, readable, variables):
-        troubles.append(Trouble("gpu-order-ambiguous", setting))
+        troubles.append(GpuProblem("gpu-order-ambiguous", setting))
 
     usable: list[Device] = []
     for device in chosen:
@@ -48,7 +48,7 @@ def visible(
         elif device.slices:
             usable.extend(device.slices)
         else:
-            troubles.append(Trouble("mig-no-instance", device.gpu.name))
+            troubles.append(GpuProblem("mig-no-instance", device.gpu.name))
     return usable, troubles
 
 

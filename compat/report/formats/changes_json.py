@@ -1,6 +1,6 @@
 """Builds the JSON that `compat gate`, `compat bump` and `compat bisect` print.
 
-The keys are a public contract, which docs/results.md describes.
+The keys are a public contract, which docs/reference/gate.md describes.
 """
 
 import math

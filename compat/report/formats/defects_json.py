@@ -1,4 +1,4 @@
-"""Writes the answer of `compat defects` as JSON. docs/defects.md describes the keys."""
+"""Writes the answer of `compat defects` as JSON. docs/reference/defects.md describes the keys."""
 
 from dataclasses import asdict
 from typing import Any

@@ -1,4 +1,4 @@
-"""Turns the answer of `compat diff` into the JSON that docs/diff.md describes."""
+"""Turns the answer of `compat diff` into the JSON that docs/reference/diff.md describes."""
 
 from typing import Any
 

@@ -1,7 +1,7 @@
 """Builds the document that `compat doctor --json` prints.
 
-docs/doctor.md describes the keys, which are a public contract. `machine` holds the whole snapshot
-that was examined, so that `compat doctor --from` can read the document back.
+docs/reference/doctor.md describes the keys, which are a public contract. `machine` holds the whole
+snapshot that was examined, so that `compat doctor --from` can read the document back.
 """
 
 from dataclasses import asdict

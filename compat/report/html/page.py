@@ -23,7 +23,7 @@ from compat.report.digest import CellGroup, Digest
 from compat.report.html import lookup
 from compat.report.html.packing import Values
 from compat.report.html.panels import Panels, end_of_traceback
-from compat.report.states import State
+from compat.report.legend import State
 from compat.report.text.outline import Outline
 from compat.report.text.wording import counted
 from compat.results.gpu_predictions import gpu_tables
@@ -101,7 +101,9 @@ def _defects_in(ledger: Ledger) -> dict[Cause, dict[tuple[str, int], list[Place]
     """Return the places of each known cause, by their range. The silent causes come first."""
     known = answers.through_releases(ledger, ledger.models).get(Topic.WRONG, {})
     defects: dict[Cause, dict[tuple[str, int], list[Place]]] = {}
-    for cause in sorted(known, key=lambda one: (list(Mark).index(one.mark), -len(known[one]))):
+    for cause in sorted(
+        known, key=lambda cause: (list(Mark).index(cause.mark), -len(known[cause]))
+    ):
         by_range = defects[cause] = {}
         for place in known[cause]:
             assert place.fault is not None

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from compat.doctor.job_checks import QUANTIZATION_UNSUPPORTED
 from compat.doctor.memory_checks import in_gib
 from compat.doctor.model import Answer, Checkup, Finding, PathVerdict, Severity
-from compat.facts.attention import Standing, paths
+from compat.facts.attention import PathStatus, paths
 from compat.facts.vendors import vendor_named
 from compat.machine.packages import is_ml
 from compat.machine.snapshot import Gpu, Snapshot
@@ -236,14 +236,14 @@ def _deserves_a_line(verdict: PathVerdict) -> bool:
     """Say whether this is a main path, or one whose own package is installed and broken."""
     if verdict.path in _MAIN_PATHS:
         return True
-    if verdict.status is not Standing.BROKEN or paths()[verdict.path].comes_with_torch:
+    if verdict.status is not PathStatus.BROKEN or paths()[verdict.path].comes_with_torch:
         return False
     return not verdict.reasons[0].in_transformers
 
 
 def _grouped_paths(paths_by_status: dict[str, list[str]], layout: _Layout) -> list[str]:
     """Return the paths that run by name, and then the refused ones by name or as counts."""
-    running = [status for status in paths_by_status if status.startswith(Standing.RUNS.value)]
+    running = [status for status in paths_by_status if status.startswith(PathStatus.RUNS.value)]
     refused = [status for status in paths_by_status if status not in running]
     lines = []
     for status in running + refused if layout.names_refused_paths else running:

@@ -11,8 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from compat.report.digest import CellGroup, Digest
-from compat.report.legend import EMULATED_LEGEND, LEGEND
-from compat.report.states import State
+from compat.report.legend import EMULATED_LEGEND, LEGEND, State
 from compat.report.text.wording import distinct, plain
 from compat_harness.cells import Status
 from compat_harness.checks import is_built_in

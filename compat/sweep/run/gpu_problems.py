@@ -7,7 +7,7 @@ cannot be used they do not run, unless the user asked for the CPU.
 from compat.facts import table
 from compat.machine import binaries
 from compat.machine.interpreter import Interpreter
-from compat.machine.snapshot import Driver, Trouble
+from compat.machine.snapshot import Driver, GpuProblem
 from compat_harness import stack
 
 _NO_DRIVER = "nvml-not-found"  # the trouble of any machine without NVIDIA's driver, and no fault
@@ -36,7 +36,7 @@ def warning(driver: Driver) -> str | None:
     return f"{outcome}: {'; '.join(map(_in_words, troubles))}. See `compat doctor`."
 
 
-def _in_words(trouble: Trouble) -> str:
+def _in_words(trouble: GpuProblem) -> str:
     message: str = table("gpu_troubles")[trouble.kind]["message"]
     # The messages are `compat doctor`'s. What follows ", so" is the consequence for its answers.
     return message.partition(", so ")[0].format(trouble.detail)

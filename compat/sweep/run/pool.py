@@ -120,22 +120,14 @@ class _Pool:
 
     def run_all(self, sessions: list[tuple[SessionPlan, Workspace]]) -> None:
         """Run every session that has work left. However this returns, none is still running."""
-        waiting: deque[tuple[SessionPlan, Workspace]] = deque()
+        waiting = []
         for plan, workspace in sessions:
             if workspace.reopen():
                 waiting.append((plan, workspace))
             else:
                 self._cells_of_ended_sessions += len(plan.cases)
-        try:
-            while waiting or self._running:
-                while waiting and len(self._running) < self._jobs:
-                    self._start(*waiting.popleft(), cores=self._share_of_cores)
-                self._a_session_ended.wait(_SECONDS_BETWEEN_POLLS)
-                self._a_session_ended.clear()
-                self._poll()
-        finally:
-            for process in self._running:
-                process.stop()
+        for _ in self.stream(waiting, should_stop=lambda: False):
+            pass
 
     def stream(
         self, sessions: list[tuple[SessionPlan, Workspace]], should_stop: Callable[[], bool]
@@ -152,10 +144,7 @@ class _Pool:
                 yield from ended  # only now, so that no core waits while the caller works
                 self._a_session_ended.wait(_SECONDS_BETWEEN_POLLS)
                 self._a_session_ended.clear()
-                ended = [process for process in self._running if process.has_ended]
-                for process in ended:
-                    self._show_once(process.workspace.notice())
-                    self._clear_away(process)
+                ended = self._poll()
         finally:
             for process in self._running:
                 process.stop()
@@ -172,17 +161,19 @@ class _Pool:
         )
         self._running.append(process)
 
-    def _poll(self) -> None:
-        """Pass on the sessions' notices and progress, and clear away those that have ended."""
-        cells_in_running_sessions = 0
+    def _poll(self) -> list[SessionProcess]:
+        """Pass on the sessions' notices and progress, and take out those that have ended."""
+        ended, cells_in_running_sessions = [], 0
         for process in list(self._running):
             has_ended = process.has_ended  # asked first, so that a last notice is not missed
             self._show_once(process.workspace.notice())
             if has_ended:
+                ended.append(process)
                 self._clear_away(process)
             else:
                 cells_in_running_sessions += process.workspace.journal.finished()
         self._events.progress(self._cells_of_ended_sessions + cells_in_running_sessions)
+        return ended
 
     def _show_once(self, notice: str | None) -> None:
         if notice and notice not in self._shown_notices:

@@ -13,8 +13,8 @@ from typing import Any, Iterator
 from compat_harness.models.shrinking import widths
 from compat_harness.models.shrinking.edits import Config, Edit, Place, first_key, sections
 from compat_harness.models.tasks.base import Task
-from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
+from compat_harness.models.tasks.text import CausalDecoder
 
 # What to give a key that is None, if the model cannot be built without it.
 _STAND_INS = {

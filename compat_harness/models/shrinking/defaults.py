@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
-import re
 from typing import Any, Iterator
 
 import transformers
@@ -131,26 +130,6 @@ def _without_derived(config: Any, values: Config) -> Config:
         elif not (is_optional and isinstance(value, (int, list))):
             kept[key] = value
     return kept
-
-
-def full_size_config(model_type: str) -> Config:
-    """Return a type's default config, from which the doctor reads what its attention needs."""
-    config = transformers.CONFIG_MAPPING[model_type]()
-    values = settings_of(config)
-    # Some classes keep a size under a name of their own, and answer to the usual one too.
-    for usual_name in ("hidden_size", "num_attention_heads"):
-        if config.attribute_map.get(usual_name) in values:
-            values[usual_name] = values[config.attribute_map[usual_name]]
-    return _without_tables({**values, "model_type": model_type})
-
-
-def _without_tables(values: Config) -> Config:
-    """Drop the labels and the lists of tokens, which are long and say nothing of attention."""
-    return {
-        key: _without_tables(value) if isinstance(value, dict) else value
-        for key, value in values.items()
-        if value is not None and not re.search("label|token|transformers_version", key)
-    }
 
 
 def _settable(config: Any, values: Config) -> Config:

@@ -16,7 +16,6 @@ from compat_harness.models.tasks.audio import (
     SpeechToText,
 )
 from compat_harness.models.tasks.base import Task
-from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
 from compat_harness.models.tasks.image import (
     ImageEncoder,
@@ -24,7 +23,7 @@ from compat_harness.models.tasks.image import (
     ImageTextEncoder,
     ImageToText,
 )
-from compat_harness.models.tasks.text_encoder import MaskedLanguageModel, TextEncoder
+from compat_harness.models.tasks.text import CausalDecoder, MaskedLanguageModel, TextEncoder
 
 __all__ = [
     "ALL_TASKS", "DECODERS", "ENCODERS", "ENCODER_DECODERS", "LANGUAGE_MODELS",

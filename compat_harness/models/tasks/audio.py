@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from compat_harness.models.tasks.base import Task
-from compat_harness.models.tasks.causal_decoder import CausalDecoder
 from compat_harness.models.tasks.encoder_decoder import EncoderDecoder
-from compat_harness.models.tasks.text import TextTask
+from compat_harness.models.tasks.text import CausalDecoder, TextTask
 
 
 class AudioEncoder(Task):

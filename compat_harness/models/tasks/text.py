@@ -126,3 +126,30 @@ class TextTask(Task):
         labels = inputs["input_ids"].clone()
         labels[:, : self.feed.prefix_length] = IGNORED_LABEL
         return {**inputs, "labels": labels}
+
+
+class CausalDecoder(TextTask):
+    """A language model that reads from left to right."""
+
+    key = "causal decoder"
+    name = "causal decoder"
+    auto_class = "AutoModelForCausalLM"
+    has_cache = True
+    # No token sees those after it, so padding leaves every position before it alone.
+    unchanged_by_right_padding = (slice(None), slice(0, -PADDING))
+
+
+class MaskedLanguageModel(TextTask):
+    """An encoder with a head that predicts the token at each position."""
+
+    key = "masked language model"
+    name = "text encoder"
+    auto_class = "AutoModelForMaskedLM"
+
+
+class TextEncoder(TextTask):
+    """Any other model of text alone, such as one that gives embeddings or a class."""
+
+    key = "text encoder"
+    name = "text encoder"
+    needs_feed = True

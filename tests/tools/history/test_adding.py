@@ -10,7 +10,6 @@ import pytest
 from packaging.version import Version
 from typer.testing import CliRunner
 
-from compat.defects.labelling import Labeller
 from compat.errors import InputError
 from compat.matrix import loading
 from compat.results import store
@@ -30,6 +29,7 @@ from tests.support.sample_history import (
 from tools.history import adding, annotating, coverage, groups, planning, sources
 from tools.history import coverage_text as text
 from tools.history.folder import Folder, Slot
+from tools.history.labelling import Labeller
 from tools.history.planning import Part, Plan, Scope
 
 FEW_TYPES = ("opt", "bart", "gptj", "vit")

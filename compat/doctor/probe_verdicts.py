@@ -8,15 +8,15 @@ from dataclasses import replace
 
 from compat.doctor.model import PathVerdict, Reason
 from compat.doctor.probe import PROBED_FEATURES
-from compat.facts.attention import KernelCall, Standing
+from compat.facts.attention import KernelCall, PathStatus
 from compat_harness.probe import Observation
 
-_FAILING = (Standing.UNSUPPORTED, Standing.WRONG_OUTPUT, Standing.BROKEN)
+_FAILING = (PathStatus.UNSUPPORTED, PathStatus.WRONG_OUTPUT, PathStatus.BROKEN)
 _STANDING_OF_FAILURE = {
-    "import-failed": Standing.BROKEN,
-    "crashed": Standing.BROKEN,
-    "raised": Standing.UNSUPPORTED,
-    "wrong": Standing.WRONG_OUTPUT,
+    "import-failed": PathStatus.BROKEN,
+    "crashed": PathStatus.BROKEN,
+    "raised": PathStatus.UNSUPPORTED,
+    "wrong": PathStatus.WRONG_OUTPUT,
 }
 
 
@@ -32,7 +32,7 @@ def merged(predicted: PathVerdict, seen: Observation, call: KernelCall) -> PathV
 def _after_failure(predicted: PathVerdict, seen: Observation) -> PathVerdict:
     """Return a measured verdict that leads with the probe's own error."""
     status = _STANDING_OF_FAILURE[seen.result]
-    if predicted.status in _FAILING and status is not Standing.BROKEN:
+    if predicted.status in _FAILING and status is not PathStatus.BROKEN:
         # A prediction that foresaw the failure knows its kind better than an error's text does.
         status = predicted.status
     foreseen = [reason for reason in predicted.reasons if reason.standing in _FAILING]
@@ -52,16 +52,16 @@ def _after_pass(predicted: PathVerdict, seen: Observation, call: KernelCall) -> 
     beyond_the_probe = tuple(
         reason
         for reason in predicted.reasons
-        if reason.in_transformers and reason.standing is not Standing.RUNS
+        if reason.in_transformers and reason.standing is not PathStatus.RUNS
     )
     if beyond_the_probe:
         upheld = replace(predicted, status=beyond_the_probe[0].standing, reasons=beyond_the_probe)
         return _with_remark(upheld, "the kernel itself passed the probe")
 
-    reasons = (Reason(Standing.RUNS, seen.detail),)
-    return replace(predicted, status=Standing.RUNS, reasons=reasons, evidence="measured")
+    reasons = (Reason(PathStatus.RUNS, seen.detail),)
+    return replace(predicted, status=PathStatus.RUNS, reasons=reasons, evidence="measured")
 
 
 def _with_remark(verdict: PathVerdict, text: str) -> PathVerdict:
     """Return the verdict with one more reason, which leaves its status alone."""
-    return replace(verdict, reasons=(*verdict.reasons, Reason(Standing.RUNS, text)))
+    return replace(verdict, reasons=(*verdict.reasons, Reason(PathStatus.RUNS, text)))
