@@ -40,6 +40,7 @@ def one_visit(browser: Browser, file: Path) -> list[float]:
     """Return the milliseconds until the page is usable, and then those of each filter."""
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.goto(file.absolute().as_uri())
+    page.wait_for_selector("body.started")
     times = [page.evaluate(UNTIL_USABLE), *(page.evaluate(FILTER, fields) for fields in FILTERS)]
     page.close()
     return times

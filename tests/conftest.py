@@ -10,14 +10,26 @@ from compat.environments.spec import EnvironmentSpec
 from tests.support.local_index import LocalIndex
 from tests.support.real_stack import PINS, PYTHON, ROOT
 
+SLOW_FIXTURES = {"compat", "real_python", "browser"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    """Mark as slow each test that starts compat, torch or a browser."""
+    for item in items:
+        if item.get_closest_marker("real") or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own  # workers share environments
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COMPAT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("COMPAT_CACHE_DIR", str(run / "cache"))
         patch.setenv("COLUMNS", "80")
         patch.setenv("OMP_NUM_THREADS", "1")  # the tests already run one per core
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or torch compiles at each import
@@ -68,7 +80,7 @@ def real_python(_private_cache):
     """An environment with real torch, transformers 4.57.6, accelerate and pytest."""
     spec = EnvironmentSpec(PINS, unpinned=("pytest", "pytest-xdist"), python=PYTHON)
     with building.provide(spec, print) as environment:
-        yield environment.executable
+        return environment.executable  # it is not held, so that every worker can use it
 
 
 @pytest.fixture(scope="session")

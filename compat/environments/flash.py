@@ -21,7 +21,6 @@ from compat.errors import CompatError, UnavailableError
 from compat.facts import build_tags, flash_wheels
 from compat.facts.torch_builds import TorchBuild
 from compat.facts.vendors import vendor_named
-from compat.index.listing import Index
 from compat.machine import binaries
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Gpu
@@ -56,9 +55,11 @@ def provide(
         log(f"flash-attn {version} has no wheel for torch {torch.label}, so it is emulated")
 
     # A local sdist may be rebuilt under the same version.
-    local_files = Index(spec.sources).local_files({FLASH_ATTN: version})
+    local_files = origins.local_files(spec, {FLASH_ATTN: version})
     folder = cache.flash_store() / f"{version}-{origins.hash_of(local_files)[: cache.KEY_LENGTH]}"
     if not folder.exists():
+        from compat.index.listing import Index
+
         sdist = Index(spec.sources).source_of(FLASH_ATTN, version)
         _install_python_files(sdist, version, folder)
     if spec.copies is not Copies.NONE:
@@ -129,6 +130,8 @@ def _candidate_wheels(
     A wheel's name says which torch and CUDA it was built for, but no installer reads that part.
     """
     version = spec.pins[FLASH_ATTN]
+    from compat.index.listing import Index
+
     listed = Index(spec.sources).wheels_of(FLASH_ATTN, version)
     yield from _fitting_wheels(listed, torch, environment.system)
 

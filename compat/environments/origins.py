@@ -11,21 +11,30 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from compat.environments.spec import EnvironmentSpec
-from compat.index.listing import Index
 from compat_harness.versions import public
 
 
 def of_releases(spec: EnvironmentSpec, versions: Mapping[str, str]) -> str:
     """Return a hash of the local wheels and sdists of these releases, and of the pins."""
     wanted = {name: public(version) for name, version in {**spec.pins, **versions}.items()}
-    return hash_of(Index(spec.sources).local_files(wanted))
+    return hash_of(local_files(spec, wanted))
 
 
 def with_local_wheels(spec: EnvironmentSpec, versions: Mapping[str, str]) -> list[str]:
     """Return the names of those of the releases that have a wheel on this machine."""
     wanted = {name: public(version) for name, version in versions.items()}
-    wheels = [file for file in Index(spec.sources).local_files(wanted) if file.suffix == ".whl"]
+    wheels = [file for file in local_files(spec, wanted) if file.suffix == ".whl"]
     return sorted({canonicalize_name(wheel.name.partition("-")[0]) for wheel in wheels})
+
+
+def local_files(spec: EnvironmentSpec, versions: Mapping[str, str]) -> list[Path]:
+    """Return the wheels and sdists of these releases that lie on this machine."""
+    places = (*spec.sources.locations.indexes, *spec.sources.locations.find_links)
+    if all(place.startswith(("http://", "https://")) for place in places):
+        return []
+    from compat.index.listing import Index  # late, as it takes a third of a session's start
+
+    return Index(spec.sources).local_files(versions)
 
 
 def hash_of(files: Iterable[Path]) -> str:

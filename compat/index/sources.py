@@ -10,12 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from platformdirs import user_config_path
-from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
 from compat.index.uv import Locations, Uv
 from compat.index.uv.settings import UvSettings
 
 _UV_NAME_OF_PIP_VARIABLE = {"PIP_CERT": "SSL_CERT_FILE", "PIP_TRUSTED_HOST": "UV_INSECURE_HOST"}
+_UV_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_CONFIG_FILE")
 _TRUE = {"1", "true", "yes", "on"}
 
 
@@ -75,8 +75,13 @@ class Sources:
     def _default_index(self, uv_alone: Locations) -> str | None:
         if self.index:
             return self.index
-        uv_is_unconfigured = uv_alone.indexes[-1:] == (PYPI_SIMPLE_ENDPOINT.rstrip("/"),)
-        return os.environ.get("PIP_INDEX_URL") if uv_is_unconfigured else None
+        from_pip = os.environ.get("PIP_INDEX_URL")
+        if not from_pip:
+            return None
+        unconfigured = (
+            Uv(os.environ).with_variables({"UV_NO_CONFIG": "1"}, _UV_INDEX_VARIABLES).locations()
+        )
+        return from_pip if uv_alone.indexes[-1:] == unconfigured.indexes[-1:] else None
 
     def _all_find_links(self) -> list[str]:
         """Return the find-links of the matrix, then uv's, then pip's, with no repeats."""

@@ -5,15 +5,14 @@ Planning asks the package index which releases exist, and installs nothing.
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compat.environments.spec import FLASH_ATTN, STACK, EnvironmentSpec
 from compat.errors import InputError, UnavailableError
 from compat.facts import model_support
 from compat.facts.attention import paths
-from compat.index.listing import Index
 from compat.machine import interpreter
 from compat.machine.interpreter import Interpreter
 from compat.matrix.axes import Axes, Combination
@@ -30,6 +29,9 @@ from compat_harness.known import Known, Selector
 from compat_harness.models.families import TYPE_PREFIX
 from compat_harness.privacy.variables import ADDRESSES, secret_options
 from compat_harness.versions import admits, is_version, release
+
+if TYPE_CHECKING:
+    from compat.index.listing import Index
 
 MAX_CELLS = 1_000_000
 _ALWAYS_NEEDED = ("torch", "transformers")
@@ -187,8 +189,10 @@ def axes_of(matrix: Matrix) -> dict[str, tuple[str, ...]]:
     return axes
 
 
-def index_of(matrix: Matrix) -> Index:
+def index_of(matrix: Matrix) -> "Index":
     """Return the matrix's index, which judges releases for the Python of its environments."""
+    from compat.index.listing import Index  # slow to import, and exact pins need none
+
     always_borrows = (INSTALLED,) in matrix.settings.packages.values()
     python = str(interpreter.users_python()) if always_borrows else matrix.settings.install.python
     return Index(matrix.sources, python)
@@ -198,6 +202,7 @@ def combinations_of(
     matrix: Matrix, say: Callable[[str], None] = lambda _: None
 ) -> list[Combination]:
     """Return every combination of exact versions that the matrix's axes select today."""
+    index = cache(partial(index_of, matrix))
 
     @cache
     def installed_version(name: str) -> str:
@@ -209,7 +214,11 @@ def combinations_of(
     try:
         say_once = cache(say)  # many combinations may pass over the same release
         axes = Axes(
-            axes_of(matrix), index_of(matrix).judged, installed_version, say_once, matrix.files
+            axes_of(matrix),
+            lambda name: index().judged(name),
+            installed_version,
+            say_once,
+            matrix.files,
         )
         return axes.combinations()
     except InputError as error:

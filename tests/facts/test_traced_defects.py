@@ -107,7 +107,7 @@ def swept(family, check, outcome):
     [session] = plan.make(loading.load(None))
     workspace = Workspace(Path())
     workspace.journal.finish(session.cases[0], outcome)
-    return results_of([(session, workspace)], "").cells[0]
+    return results_of([(session, workspace)], Outcome(Status.NOT_RUN, "")).cells[0]
 
 
 @pytest.mark.parametrize("name", ["opt", "type:opt"])

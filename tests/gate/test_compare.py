@@ -12,7 +12,7 @@ from compat.report.text import changes as wording
 from compat.results.model import Shard
 from compat_harness.cells import PROCESS_END, PROJECT_TESTS, Reason, Status
 from compat_harness.measure import comparison as numbers
-from tests.support.sample_results import cell, results
+from tests.support.sample_results import cell, from_old_file, results
 
 SHIPPED_REASON = "sdpa drops the attention softcap"
 
@@ -76,7 +76,9 @@ def test_weaker_evidence_is_lost():
     ],
 )
 def test_only_the_users_own_known_entry_excuses_a_regression(fields, code):
-    assert kinds_and_exit_code([cell("pass")], [cell("mismatch", "4.2", **fields)]) == (
+    assert kinds_and_exit_code(
+        [cell("pass")], [from_old_file(cell("mismatch", "4.2", **fields))]
+    ) == (
         ["regressions"],
         code,
     )
@@ -189,7 +191,7 @@ NOT_FINITE = numbers.verdict([numbers.Distance("logits", math.inf, 1e-4)]).detai
     ],
 )
 def test_red_in_a_new_way_is_a_regression_that_says_how(status, before, after, new_way):
-    old, new = cell(status, "4.1", **before), cell(status, "4.2", **after)
+    old, new = map(from_old_file, [cell(status, "4.1", **before), cell(status, "4.2", **after)])
     if new_way is None:
         assert kinds_and_exit_code([old], [new]) == (["still_failing"], 0)
         return

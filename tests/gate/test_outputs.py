@@ -16,9 +16,10 @@ from compat.report.text.outline import as_markdown, as_text
 from compat.results import store
 from compat.sweep import plan
 from compat.sweep.record import Workspace, results_of
-from compat_harness.cells import Outcome, Status
+from compat_harness.cells import Outcome, Reason, Status
 from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.models.families import DEFAULT_FAMILIES
+from tests.support.browsing import unpacked
 from tests.support.sample_results import cell, fingerprint, results
 
 
@@ -111,7 +112,7 @@ def test_the_entry_that_is_shown_accepts_the_change_and_no_later_one():
         workspace = Workspace(Path(release))
         for case in session.cases:
             workspace.journal.finish(case, Outcome(Status.PASS, "fine"))
-        found = results_of([(session, workspace)], "cut short")
+        found = results_of([(session, workspace)], Outcome(Status.NOT_RUN, "cut short"))
         outputs = fingerprint("a", number)
         cells = tuple(replace(passed, fingerprint=outputs) for passed in found.cells)
         store.write(replace(found, cells=cells), Path("results.json"))
@@ -122,13 +123,13 @@ def test_the_entry_that_is_shown_accepts_the_change_and_no_later_one():
     [finding] = changes_json.of_gate(compare(baseline, swept("4.52.3", 2)))["changed"]
     accepted = swept("4.52.3", 2, finding["accept"])
     assert answer(compare(baseline, accepted)) == (0, ["changed"])
-    assert "Known:" not in page.render(Digest(accepted))
+    assert "Known:" not in unpacked(page.render(Digest(accepted)))
     assert compare(accepted, swept("4.53.0", 3, finding["accept"])).exit_code == 1
 
 
 def test_types_with_no_tiny_checkpoint_are_one_finding():
     gaps = [
-        cell("not-run", "2", family, detail=f"compat has no tiny checkpoint of this type: {family}")
+        cell("not-run", "2", family, detail=f"no tiny {family}", reason=Reason.NO_CHECKPOINT)
         for family in ("bark", "dia")
     ]
     outline = changes.of_gate(compare(results(forward("1")), results(forward("2"), *gaps)))

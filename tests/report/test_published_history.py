@@ -13,6 +13,7 @@ from compat.report.formats import defects_json
 from compat_harness.cells import Outcome, Status
 from compat_harness.known import CHANGED, DEFECT_SIZES, first_to_excuse
 from compat_harness.models.families import DEFAULT_FAMILIES
+from tests.support.browsing import unpacked
 from tests.support.real_stack import ROOT
 from tools.history import annotating
 from tools.history.folder import Folder
@@ -192,5 +193,5 @@ def test_the_page_states_those_ranges_and_no_others(stated):
         for place in finding["places"]
     }
     # Its script answers from the very ledger that the terminal reads.
-    embedded = re.search(r'<script type="application/json" id="data">(.*?)</script>', page)[1]
+    embedded = re.search(r'id="data">(.*?)</script>', unpacked(page))[1]
     assert json.loads(embedded)["ledger"] == json.loads(ledger.published().as_json())

@@ -10,6 +10,7 @@ from uv import find_uv_bin
 
 from compat.errors import InputError
 from compat.requirements import reading
+from compat.requirements.project import ProjectFolder
 from compat.requirements.pyproject import specifier_from_poetry
 from compat.requirements.target import Target
 from tests.support.local_index import write_wheel
@@ -107,7 +108,7 @@ def test_the_version_is_that_of_this_python_and_platform(project, name):
 
 def test_options_settle_between_locked_versions(project):
     lock = project / "uv.lock"
-    assert reading.find_pins(project) == lock
+    assert ProjectFolder(project, LINUX).pin_files()[0] == lock
     assert reading.read(lock, LINUX).version_of("peft") == "0.17.0"
     assert reading.read(lock, LINUX, ["old"]).pins()["torch"] == "2.6.0"
     with pytest.raises(

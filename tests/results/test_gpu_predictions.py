@@ -8,6 +8,7 @@ from compat.facts.attention import PathStatus
 from compat.report.digest import Digest
 from compat.report.html import page
 from compat.results.model import Prediction, merge
+from tests.support.browsing import unpacked
 from tests.support.sample_results import cell, results
 
 
@@ -44,5 +45,5 @@ def test_what_counts_as_a_contradiction(predicted, measured, changes, contradict
 
 def test_a_measured_cell_replaces_the_prediction_and_predictions_never_gate():
     assert "Predicted: why" in page.render(Digest(merged("broken", "pass", device="a100")))
-    assert "Predicted: why" not in page.render(Digest(merged("broken", "pass")))
+    assert "Predicted: why" not in unpacked(page.render(Digest(merged("broken", "pass"))))
     assert merged("broken", "pass").exit_code == 0

@@ -1,6 +1,5 @@
 """A file of compat 0.1.0 gains what it lacks as it is read, and today's files are left alone."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -8,19 +7,7 @@ import pytest
 from compat.results import store
 from compat_harness.checks import DEFAULT_CHECKS
 from compat_harness.known import shipped_defects
-from tests.support.sample_results import cell, results
-
-
-def read_back(written, without=()):
-    """Return the results as they read from a file that lacks some keys."""
-    file = Path("results.json")
-    store.write(results(written), file)
-    document = json.loads(file.read_text())
-    for table in (document, *document["cells"]):
-        for key in without:
-            table.pop(key, None)
-    file.write_text(json.dumps(document))
-    return store.read(file)
+from tests.support.sample_results import cell, results, write_old
 
 
 @pytest.mark.parametrize(
@@ -51,10 +38,14 @@ def read_back(written, without=()):
     ],
 )
 def test_only_an_old_files_words_are_read_for_their_meaning(written, key, value):
-    assert getattr(read_back(written, without=["checks", key]).cells[0], key) == value
-    assert getattr(read_back(written).cells[0], key) is None
+    assert getattr(store.read(write_old("old.json", written, without=[key])).cells[0], key) == value
+    store.write(results(written), Path("new.json"))
+    assert getattr(store.read(Path("new.json")).cells[0], key) is None
 
 
 def test_an_old_file_tells_by_its_keys_which_checks_its_compat_had():
-    assert read_back(cell("pass"), without=["checks", "fingerprint"]).checks == DEFAULT_CHECKS
-    assert {"causal", "step:accumulate"} < set(read_back(cell("pass"), without=["checks"]).checks)
+    first = store.read(write_old("old.json", cell("pass"), without=["fingerprint"]))
+    assert first.checks == DEFAULT_CHECKS
+    assert {"causal", "step:accumulate"} < set(
+        store.read(write_old("old.json", cell("pass"))).checks
+    )

@@ -1,5 +1,8 @@
 """Opens reports in Chromium."""
 
+import base64
+import gzip
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +15,12 @@ from tests.support.real_stack import ROOT
 HISTORY = ROOT / "reports/history/index.html"
 PHONE = {"width": 390, "height": 800}
 needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+_PACKED = re.compile(r'(?<=id="data">)[^<]*')
+
+
+def unpacked(text):
+    """Return a file's text. If it is a page, its data is put back as plain JSON."""
+    return _PACKED.sub(lambda data: gzip.decompress(base64.b64decode(data[0])).decode(), text)
 
 
 @contextmanager
@@ -28,6 +37,8 @@ def opened(browser, file, suffix="", **options):
     page.on("console", lambda message: messages.append(message.text))
     page.on("pageerror", messages.append)
     page.goto(Path(file).absolute().as_uri() + suffix)
+    if options.get("java_script_enabled", True):
+        page.wait_for_selector("body.started")
     yield page
     assert (requests, messages) == ({Path(file).absolute().as_uri()}, [])
     page.close()

@@ -21,7 +21,7 @@ def results(entry, *statuses, first_check="golden"):
     workspace = Workspace(Path())
     for case, status in zip(session.cases, statuses, strict=False):
         workspace.journal.finish(case, Outcome(Status(status), "TypeError: no"))
-    return results_of([(session, workspace)], "cut short")
+    return results_of([(session, workspace)], Outcome(Status.NOT_RUN, "cut short"))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ SOFTCAP = "logits against the goldens: off by"
         (Outcome(Status.MISMATCH, SOFTCAP, 19.0, 0.001), False),
         (Outcome(Status.MISMATCH, SOFTCAP, 0.1, 0.001), False),
         (Outcome(Status.MISMATCH, "logits are not finite"), False),
-        (Outcome(Status.MISMATCH, f"the wrapper is the cause: {SOFTCAP}", 3.4, 0.001), False),
+        (Outcome(Status.MISMATCH, SOFTCAP, 3.4, 0.001, by_wrapper=True), False),
         (Outcome(Status.ERROR, "crashed with SIGSEGV"), False),
     ],
 )
@@ -119,5 +119,5 @@ def test_a_shipped_defect_excuses_only_the_failure_that_was_measured(outcome, is
     [session] = plan.make(loading.load(None))
     workspace = Workspace(Path())
     workspace.journal.finish(session.cases[0], outcome)
-    [cell] = results_of([(session, workspace)], "").cells
+    [cell] = results_of([(session, workspace)], Outcome(Status.NOT_RUN, "")).cells
     assert (cell.known_by == "compat") is is_excused

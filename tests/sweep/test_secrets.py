@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from compat.results import store
 from tests.support import toy_stack
+from tests.support.browsing import unpacked
 from tests.support.real_stack import ROOT
-from tests.support.sample_results import cell, results
+from tests.support.sample_results import cell, write_old
 
 VARIABLES = {
     "HF_TOKEN": "FAKEa1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8",
@@ -79,7 +79,7 @@ def test_a_sweep_leaves_no_secret_and_its_ids_still_select_their_tests(run, tmp_
     printed += [run("report", "compat-results", "--format", form) for form in ("markdown", "junit")]
     files = [*Path("compat-results").rglob("*.*"), *tmp_path.glob("cache/**/journal.jsonl")]
     assert {".log", ".jsonl", ".html", ".xml", ".md"} <= {file.suffix for file in files}
-    texts = {str(file): file.read_text() for file in files}
+    texts = {str(file): unpacked(file.read_text()) for file in files}
     texts["printed"] = "".join(result.stdout + result.stderr for result in printed)
     private = ("FAKE", VARIABLES["HF_TOKEN"][-8:], str(tmp_path / "ada"))
     assert [(name, part) for name in texts for part in private if part in texts[name]] == []
@@ -114,13 +114,13 @@ def test_a_saved_plan_names_a_checkpoint_without_the_home_folder(run, index, tmp
 
 
 def test_reports_of_earlier_results_have_no_token(compat):
-    store.write(results(cell("pass", check=f"t.py::test[{TOKEN}]")), Path("before.json"))
+    write_old("before.json", cell("pass", check=f"t.py::test[{TOKEN}]"))
     leaky = cell("error", check=f"t.py::test[{TOKEN}]", detail=TOKEN, traceback=TOKEN)
-    store.write(results(leaky), Path("after.json"))
+    write_old("after.json", leaky)
     compat("report", "after.json")
     gate = compat("gate", "before.json", "after.json", "--format", "github")
     assert gate.returncode == 1
-    assert "FAKE" not in gate.stdout + Path("index.html").read_text()
+    assert "FAKE" not in gate.stdout + unpacked(Path("index.html").read_text())
 
 
 @pytest.mark.parametrize("options", [(), ("--json",)])

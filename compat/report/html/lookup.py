@@ -5,10 +5,11 @@ the releases from and to which it holds, and the script keeps those that fit.
 """
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 from compat.defects import answers, questions
-from compat.defects.answers import Effect, Topic
+from compat.defects.answers import Effect
 from compat.defects.ledger import Ledger, Model
 from compat.defects.questions import Question
 from compat.report.html.packing import Values
@@ -39,7 +40,7 @@ def data_of(ledger: Ledger, values: Values) -> dict[str, Any]:
         "words": {
             "move": defects.MOVE,
             "howManyChange": defects.HOW_MANY_CHANGE,
-            "otherOutputs": writer.line(defects.title_of(answers.OTHER_OUTPUTS, Topic.CHANGES)),
+            "otherOutputs": values.number_of(astuple(answers.OTHER_OUTPUTS)),
             "notInBoth": defects.NOT_IN_BOTH,
             "notInResults": defects.NOT_IN_RESULTS,
             "faults": [counted(count, "fault") for count in range(len(ledger.causes) + 1)],
@@ -96,6 +97,7 @@ class _Writer:
         place = effect.place
         shown = [
             effect.topic.value,
+            self._values.number_of(astuple(effect.cause)),  # two causes can share a title
             self.line(defects.title_of(effect.cause, effect.topic)),
             effect.cause.mark,
             place.row.is_emulated,

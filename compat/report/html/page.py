@@ -21,7 +21,7 @@ from compat.defects.ledger import RAN, Cause, Ledger, Mark
 from compat.facts import gpus
 from compat.report.digest import CellGroup, Digest
 from compat.report.html import lookup
-from compat.report.html.packing import Values
+from compat.report.html.packing import Values, packed
 from compat.report.html.panels import Panels, end_of_traceback
 from compat.report.legend import State
 from compat.report.text.outline import Outline
@@ -67,7 +67,7 @@ def render(digest: Digest, changes: Outline | None = None) -> str:
         address_of=panels.address_of,
         defects=_defects_in(ledger),
         gpu_tables=gpu_tables(digest.predictions, timeline),
-        data=_data_for_the_script(ledger, panels, digest),
+        data=packed(_data_for_the_script(ledger, panels, digest)),
         script=script,
         # The page's security policy lets only the script with this hash run.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -11,17 +11,22 @@ from playwright.sync_api import expect
 from compat.defects import ledger, questions
 from compat.report.text import defects
 from tests.support.browsing import HISTORY, PHONE, needs_chromium, opened
+from tests.support.real_stack import ROOT
 
 pytestmark = needs_chromium
 
-# The page's answer, in the shape of `as_lists` below.
-ANSWER = """([name, releases]) => {
-    const { headline, sections } = answerTo(ask(name, releases));
+# The page's answers, in the shape of `as_lists` below.
+ANSWERS = """async (asked) => {
+    %s
     const words = ({ head, names, tail, areModels }) =>
         head + names.join(areModels ? ", " : " and ") + tail;
     const ofEntry = ({ title, lines }) => [words(title), lines.map(words)];
-    return [headline, sections.map(({ heading, entries }) => [heading, entries.map(ofEntry)])];
+    const ofSection = ({ heading, entries }) => [heading, entries.map(ofEntry)];
+    return asked
+        .map(([name, releases]) => answerTo(ask(name, releases)))
+        .map(({ headline, sections }) => [headline, sections.map(ofSection)]);
 }"""
+LOOKUP = (ROOT / "compat/report/html/templates/lookup.js").read_text()
 IS_UNCOVERED = """(one) => {
     const { left, top, width, height } = one.getBoundingClientRect();
     return one.contains(document.elementFromPoint(left + width / 2, top + height / 2));
@@ -59,10 +64,12 @@ def test_the_page_and_the_terminal_give_the_same_answers(history):
     names = [*draw.sample(faulty, 25), "gemma2", "LLAMA", "type:gemma3", "gpt_oss", "falcon", "vit"]
     asked = [(name, draw.sample(published.releases, count)) for name in names for count in range(3)]
     asked += [("", ["4.57.6"]), ("", ["4.57.6", "latest"]), ("opt", ["v4.52"]), ("opt", ["9.9"])]
-    for name, releases in asked:
+    assert LOOKUP in HISTORY.read_text(), "publish the history again"
+    answers = history.evaluate(ANSWERS % LOOKUP, asked)
+    for (name, releases), answer in zip(asked, answers, strict=True):
         question = questions.ask(published, name or None, releases)
         expected = as_lists(defects.of_question(question, most_names=len(published.models)))
-        assert history.evaluate(ANSWER, [name, releases]) == expected, (name, releases)
+        assert answer == expected, (name, releases)
 
 
 def test_typing_a_model_and_a_release_gives_the_answer_in_words(history):

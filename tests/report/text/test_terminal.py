@@ -7,6 +7,7 @@ from rich.console import Console
 
 from compat.report.digest import Digest
 from compat.report.text import terminal
+from compat_harness.cells import Reason
 from tests.support.sample_results import cell, results
 
 HOSTILE = "[red]<img src=x onerror=alert(1)>$(id)'"
@@ -65,7 +66,15 @@ def test_a_large_sweep_shows_what_is_red_and_counts_the_rest():
     gap = "compat has no tiny checkpoint of this type"
     text = shown(
         *(cell("pass", family=f"green{number}") for number in range(600)),
-        *(cell("not-run", family=f"gap{n}", detail=f"{gap}: reason {n}") for n in range(90)),
+        *(
+            cell(
+                "not-run",
+                family=f"gap{n}",
+                detail=f"{gap}: reason {n}",
+                reason=Reason.NO_CHECKPOINT,
+            )
+            for n in range(90)
+        ),
         cell("unsupported", family="later"),
         cell("mismatch", family="doge"),
     )

@@ -1,8 +1,8 @@
 // Picks the answer to the form's question from those that lookup.py worked out.
 // A release is given by its position in the ledger.
-"use strict";
 
-const data = JSON.parse(document.getElementById("data").textContent);
+const packed = Uint8Array.from(atob(document.getElementById("data").textContent), (byte) => byte.charCodeAt(0));
+const data = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 const { ledger, lookup, values } = data;
 const ROWS = ledger.models.flatMap((model) => model.rows);
 const SUBJECTS = new Map(lookup.subjects);
@@ -84,11 +84,11 @@ function answerToMove(question) {
     .flatMap((number) => lookup.effects[number])
     .filter(([from, to]) => holds(from, before) && holds(to, after))
     .map(([, , shown, brief, full]) => {
-      const [topic, title, mark, isEmulated] = values[shown];
+      const [topic, cause, title, mark, isEmulated] = values[shown];
       const line = lineAt(name ? full : brief, ["fixes", "only_before"].includes(topic) ? before : after);
-      return { topic, title, mark, isEmulated, line };
+      return { topic, cause, title, mark, isEmulated, line };
     });
-  const causesOf = (topic) => grouped(effects.filter((effect) => effect.topic === topic), ({ title }) => title);
+  const causesOf = (topic) => grouped(effects.filter((effect) => effect.topic === topic), ({ cause }) => cause);
   const ends = [storedAnswer(question, before), storedAnswer(question, after)];
   const parts = { package: ledger.package, before: releases[0], after: releases[1] };
 
@@ -115,11 +115,11 @@ function answerToMove(question) {
 }
 
 // Lines that differ only in their names are drawn as one.
-function entriesOf(effectsByTitle) {
+function entriesOf(effectsByCause) {
   const merged = (lines) => ({ ...lines[0], names: distinct(lines.flatMap(({ names }) => names)) });
-  return [...effectsByTitle]
-    .map(([title, effects]) => ({
-      title: lineAt(title),
+  return [...effectsByCause.values()]
+    .map((effects) => ({
+      title: lineAt(effects[0].title),
       lines: [...grouped(effects.map(({ line }) => line), ({ head, tail }) => head + tail).values()].map(merged),
       mark: effects[0].mark,
       isEmulated: effects.every(({ isEmulated }) => isEmulated),

@@ -252,3 +252,4 @@ function start() {
 for (const command of selectAll(".command")) command.after(copyButtonFor(command));
 // Results with no cell have no timeline, and so no form.
 if (form) start();
+document.body.classList.add("started");
