@@ -1,8 +1,9 @@
 """The exit codes, and the errors that the user sees as a message instead of a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from enum import IntEnum
+from typing import Any
 
 
 class ExitCode(IntEnum):
@@ -28,6 +29,12 @@ class InputError(CompatError):
 
 class UnavailableError(CompatError):
     """An index, a download or this machine failed. It says nothing about compatibility."""
+
+
+def invalid(file: object, problems: Iterable[Mapping[str, Any]]) -> InputError:
+    """Return the error for pydantic's problems with a file, each on a line with its key."""
+    lines = (f"{file}: {'.'.join(map(str, found['loc']))}: {found['msg']}" for found in problems)
+    return InputError("\n".join(lines))
 
 
 def unknown(kind: str, value: str, choices: Iterable[str]) -> str:

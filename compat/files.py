@@ -106,6 +106,16 @@ def superseding(paths: Iterable[Path], *, undo_on_bad_input: bool = False) -> It
                 previous.unlink(missing_ok=True)
 
 
+def stamp(file: Path) -> str:
+    """Return what changes when a file is written or replaced, or nothing if it is absent."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ""
+    # A reproducible build gives every wheel the same mtime, but cannot set its ctime.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def cache_root() -> Path:
     """Return the folder for everything that compat caches."""
     from platformdirs import user_cache_path  # imported late, to keep start-up fast

@@ -71,29 +71,22 @@ PIP_ON_PATH = InstallStyle()
 
 @dataclass(frozen=True)
 class Fix:
-    """What to do about a problem. Every part is optional.
+    """What to do about a problem. Every part is optional."""
 
-    Attributes:
-        requirements: What to install, as PEP 508 requirements such as "transformers>=4.45".
-        torch_build: The build of torch to take them for, such as "cu126". None means the build
-            that the user's index serves.
-        arguments: Options for the installer, such as `UPGRADE`.
-        words: Advice for a person to read.
-        removals: Packages to uninstall first.
-        build_requirements: What must be installed before the requirements can be built.
-        variables: Environment variables for the installer, as in "MAX_JOBS=4".
-        built_last: What is compiled against torch, once the requirements are installed.
-        shell_command: A command that installs no requirement, such as "unset LD_LIBRARY_PATH".
-    """
-
+    # What to install, as PEP 508 requirements such as "transformers>=4.45".
     requirements: tuple[str, ...] = ()
+    # The build of torch to take them for, such as "cu126". None means the build that the user's
+    # index serves.
     torch_build: str | None = None
-    arguments: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()  # options for the installer, such as `UPGRADE`
     words: str = ""
-    removals: tuple[str, ...] = ()
+    removals: tuple[str, ...] = ()  # packages to uninstall first
+    # What must be installed before the requirements can be built.
     build_requirements: tuple[str, ...] = ()
-    variables: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()  # environment variables for the installer, as in "MAX_JOBS=4"
+    # A command that installs no requirement, such as "unset LD_LIBRARY_PATH".
     shell_command: str = ""
+    # What is compiled against torch, once the requirements are installed.
     built_last: tuple[str, ...] = ()
 
     def command(self, installer: InstallStyle = PIP_ON_PATH) -> str:

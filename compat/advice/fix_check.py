@@ -46,23 +46,16 @@ class Conflict:
 
 @dataclass(frozen=True)
 class CheckedFix:
-    """A fix, and what the resolver said of it.
+    """A fix, and what the resolver said of it."""
 
-    Attributes:
-        fix: The fix to show. It may have more requirements than the one that was given.
-        resolves: Whether it installs and breaks nothing. None if the resolver could not tell.
-        moves: The new version of each package that it installs.
-        conflicts: What ruled out the fix as it was given.
-        unread: The packages whose requirements could not be read.
-        reason: Why it was not checked, or why its own requirements conflict.
-    """
-
-    fix: Fix
+    fix: Fix  # The fix to show. It may have more requirements than the one that was given.
+    # Whether it installs and breaks nothing. None if the resolver could not tell.
     resolves: bool | None
+    # The new version of each package that it installs.
     moves: Mapping[str, str] = field(default_factory=dict)
-    conflicts: tuple[Conflict, ...] = ()
-    unread: tuple[str, ...] = ()
-    reason: str = ""
+    conflicts: tuple[Conflict, ...] = ()  # what ruled out the fix as it was given
+    unread: tuple[str, ...] = ()  # the packages whose requirements could not be read
+    reason: str = ""  # why it was not checked, or why its own requirements conflict
 
     @property
     def is_checked(self) -> bool:

@@ -18,7 +18,7 @@ from compat.matrix.loading import Matrix
 from compat.results.model import Results
 from compat.sweep import plan
 from compat.sweep.plan import SessionPlan
-from compat.trials.search import Boundary, Mark, Step, first_bad
+from compat.trials.search import Boundary, Step, TrialResult, first_bad
 from compat.trials.sweeps import Sweep, part_of
 from compat_harness.cells import FLASH_2, PROCESS_END, Status
 
@@ -35,7 +35,10 @@ def bisect_cells(
 
     evidence = _regressions_between_ends(bisection, matrix, sweep, tests)
     first = evidence.changes[0]
-    ends = [Step(bisection.good, Mark.GOOD), bad_step(bisection.bad, first.cell.case, first.cause)]
+    ends = [
+        Step(bisection.good, TrialResult.GOOD),
+        bad_step(bisection.bad, first.cell.case, first.cause),
+    ]
     for step in ends:
         bisection.say(f"{package} {step.version}: {step.mark.value}")
 

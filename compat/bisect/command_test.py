@@ -8,7 +8,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from compat.bisect.bisection import Bisection
@@ -20,19 +20,11 @@ from compat.machine.interpreter import Interpreter
 from compat.matrix.loading import Matrix
 from compat.results.privacy import for_log
 from compat.sweep import plan
-from compat.trials.search import Boundary, Judge, Mark, Step, first_bad, trial
+from compat.trials.search import Boundary, Judge, Step, TrialResult, first_bad, trial
 
 _CANNOT_BE_TESTED = 125
 _COMMAND_NOT_FOUND = 127  # what a shell would exit with
 _MOST_CHARACTERS_QUOTED = 300
-
-
-@dataclass(frozen=True)
-class _Finished:
-    """How one run of the command ended."""
-
-    exit_code: int
-    output: str  # stdout and stderr together
 
 
 def bisect_command(
@@ -49,18 +41,18 @@ def bisect_command(
         spec = _spec(matrix.pinned({package: version}), package)
         with building.provide(spec, lambda message: None) as environment:
             finished = _execute(command, environment)
-        write_whole(logs / f"{package}-{version}.log", finished.output)
+        write_whole(logs / f"{package}-{version}.log", finished.stdout)
         return _step_for(version, finished)
 
-    good_end = _verify_end(bisection, judge, bisection.good, Mark.GOOD)
-    bad_end = _verify_end(bisection, judge, bisection.bad, Mark.BAD)
+    good_end = _verify_end(bisection, judge, bisection.good, TrialResult.GOOD)
+    bad_end = _verify_end(bisection, judge, bisection.bad, TrialResult.BAD)
     return first_bad(package, bisection.versions, judge, bisection.say, [good_end, bad_end])
 
 
-def _verify_end(bisection: Bisection, judge: Judge, version: str, expected: Mark) -> Step:
+def _verify_end(bisection: Bisection, judge: Judge, version: str, expected: TrialResult) -> Step:
     """Test one end of the search, and raise unless it is what the user said that it is."""
     step = trial(bisection.package, version, judge, bisection.say)
-    if step.mark is Mark.SKIPPED:
+    if step.mark is TrialResult.SKIPPED:
         raise bisection.untestable(version, step.detail)
     if step.mark is not expected:
         outcome = f"fails there, with {step.detail}" if step.detail else "succeeds there"
@@ -91,7 +83,7 @@ def _spec(matrix: Matrix, package: str) -> EnvironmentSpec:
     return spec if package in STACK else replace(spec, unpinned=())
 
 
-def _execute(command: Sequence[str], environment: Interpreter) -> _Finished:
+def _execute(command: Sequence[str], environment: Interpreter) -> subprocess.CompletedProcess[str]:
     """Run the command as if the environment had been activated."""
     path = os.pathsep.join([str(environment.executable.parent), *os.get_exec_path()])
     # Windows would look the program up on compat's own PATH, and so run the wrong Python.
@@ -107,17 +99,19 @@ def _execute(command: Sequence[str], environment: Interpreter) -> _Finished:
             errors="replace",
         )
     except OSError as error:
-        return _Finished(_COMMAND_NOT_FOUND, f"{command[0]}: {error.strerror}")
-    return _Finished(process.returncode, for_log(process.stdout))
+        return subprocess.CompletedProcess(
+            command, _COMMAND_NOT_FOUND, f"{command[0]}: {error.strerror}"
+        )
+    return subprocess.CompletedProcess(command, process.returncode, for_log(process.stdout))
 
 
-def _step_for(version: str, finished: _Finished) -> Step:
+def _step_for(version: str, finished: subprocess.CompletedProcess[str]) -> Step:
     """Mark a release by the command's exit code. A failure quotes the last line of output."""
-    if finished.exit_code == 0:
-        return Step(version, Mark.GOOD)
-    detail = f"exit code {finished.exit_code}"
-    last_line = finished.output.strip().rpartition("\n")[2]
+    if finished.returncode == 0:
+        return Step(version, TrialResult.GOOD)
+    detail = f"exit code {finished.returncode}"
+    last_line = finished.stdout.strip().rpartition("\n")[2]
     if last_line:
         detail += f": {last_line[:_MOST_CHARACTERS_QUOTED]}"
-    mark = Mark.SKIPPED if finished.exit_code == _CANNOT_BE_TESTED else Mark.BAD
+    mark = TrialResult.SKIPPED if finished.returncode == _CANNOT_BE_TESTED else TrialResult.BAD
     return Step(version, mark, detail)

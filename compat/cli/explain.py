@@ -51,16 +51,16 @@ def explain(
     from compat.explain import running
 
     finished = running.run(arguments)
-    if finished.exit_code:
-        output.say(f"\nThe command exited with {finished.exit_code}.")
+    if finished.returncode:
+        output.say(f"\nThe command exited with {finished.returncode}.")
         try:
             if python is None:
                 guess = running.python_of(arguments)
                 inquiry = replace(inquiry, python=guess, is_python_guessed=True)
-            _show(inquiry.explain(finished.log, output.say), as_json)
+            _show(inquiry.explain(finished.stdout, output.say), as_json)
         except CompatError as error:  # the exit code is still the command's own
             output.say(str(error), "red")
-    raise typer.Exit(finished.exit_code)
+    raise typer.Exit(finished.returncode)
 
 
 def _is_command(arguments: list[str]) -> bool:

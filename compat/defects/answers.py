@@ -6,7 +6,7 @@ from enum import Enum
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from compat.defects.ledger import CHECKED, RAN, RED, Cause, Fault, Ledger, Mark, Model, Row
+from compat.defects.ledger import CHECKED, RAN, RED, Cause, CheckedModel, Fault, Ledger, Mark, Row
 from compat.results import series
 from compat_harness.checks import FINGERPRINTED, is_ordinary
 
@@ -57,7 +57,7 @@ class Effect:
 Findings = dict[Topic, dict[Cause, list[Place]]]
 
 
-def through_releases(ledger: Ledger, models: Sequence[Model]) -> Findings:
+def through_releases(ledger: Ledger, models: Sequence[CheckedModel]) -> Findings:
     """Return every fault of these models, in any release."""
     found: Findings = {}
     for _, row, fault in _faults_of(models):
@@ -66,7 +66,7 @@ def through_releases(ledger: Ledger, models: Sequence[Model]) -> Findings:
     return found
 
 
-def in_release(ledger: Ledger, models: Sequence[Model], release: int) -> Findings:
+def in_release(ledger: Ledger, models: Sequence[CheckedModel], release: int) -> Findings:
     """Return what is wrong with these models in one release."""
     found: Findings = {}
     for model, row, fault in _faults_of(models):
@@ -84,7 +84,7 @@ def in_release(ledger: Ledger, models: Sequence[Model], release: int) -> Finding
     return found
 
 
-def between(ledger: Ledger, models: Sequence[Model], before: int, after: int) -> Findings:
+def between(ledger: Ledger, models: Sequence[CheckedModel], before: int, after: int) -> Findings:
     """Return what a move from one release to another fixes, breaks and changes."""
     found: Findings = {}
     for model in models:
@@ -96,7 +96,7 @@ def between(ledger: Ledger, models: Sequence[Model], before: int, after: int) ->
     return found
 
 
-def effects(ledger: Ledger, model: Model, releases: Collection[int]) -> Iterator[Effect]:
+def effects(ledger: Ledger, model: CheckedModel, releases: Collection[int]) -> Iterator[Effect]:
     """Yield what the moves among these releases do to one model."""
     for _, row, fault in _faults_of([model]):
         cause, having = ledger.causes[fault.cause], set(fault.releases).intersection(releases)
@@ -118,7 +118,7 @@ def effects(ledger: Ledger, model: Model, releases: Collection[int]) -> Iterator
                 yield Effect(Topic.CHANGES, change, Place(row, [FINGERPRINTED]), before, after)
 
 
-def right_paths(model: Model, failing: list[str], release: int) -> list[str]:
+def right_paths(model: CheckedModel, failing: list[str], release: int) -> list[str]:
     """Return the paths on which these checks pass, and on which ordinary use is not red."""
     return [
         row.path
@@ -142,18 +142,18 @@ def nearest_clean(ledger: Ledger, row: Row, release: int) -> str | None:
     return _nearest(ledger, release, is_clean)
 
 
-def nearest_checked(ledger: Ledger, models: Sequence[Model], release: int) -> str | None:
+def nearest_checked(ledger: Ledger, models: Sequence[CheckedModel], release: int) -> str | None:
     """Return the nearest release in which any check of these models ran."""
     return _nearest(ledger, release, lambda other: any(other in model.ran_in for model in models))
 
 
-def checks_with(marks: tuple[Mark, ...], models: Iterable[Model], release: int) -> set[str]:
+def checks_with(marks: tuple[Mark, ...], models: Iterable[CheckedModel], release: int) -> set[str]:
     """Return the checks that have one of these marks for any of the models, on any path."""
     rows = (row for model in models for row in model.rows)
     return {check for row in rows for check in row.checks_with(marks, release)}
 
 
-def _faults_of(models: Iterable[Model]) -> Iterator[tuple[Model, Row, Fault]]:
+def _faults_of(models: Iterable[CheckedModel]) -> Iterator[tuple[CheckedModel, Row, Fault]]:
     for model in models:
         for row in model.rows:
             yield from ((model, row, fault) for fault in row.faults)
@@ -167,7 +167,7 @@ def _add(found: Findings, topic: Topic, cause: Cause, place: Place) -> None:
     found.setdefault(topic, {}).setdefault(cause, []).append(place)
 
 
-def _place_of(ledger: Ledger, model: Model, row: Row, fault: Fault, release: int) -> Place:
+def _place_of(ledger: Ledger, model: CheckedModel, row: Row, fault: Fault, release: int) -> Place:
     """Return a fault's place in one release, with the ways out of it."""
     failing = [check for check in fault.checks if row.tracks[check][release] in RED]
     passes_in = _nearest(ledger, release, lambda other: _all_pass(row, failing, other))
@@ -192,7 +192,7 @@ class _ForwardPass(NamedTuple):
     has_type: bool
 
 
-def _forward_pass_in(model: Model, row: Row, release: int) -> _ForwardPass:
+def _forward_pass_in(model: CheckedModel, row: Row, release: int) -> _ForwardPass:
     [mark] = row.marks([FINGERPRINTED], release)
     return _ForwardPass(mark, row.outputs[release], model.lacking[release] == Mark.NO_CELL)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from compat.defects.causes import causes_of, mark_of, without_particulars
 from compat.defects.labelling import DefectIndex
-from compat.defects.ledger import CHECKED, RED, Cause, Fault, Ledger, Mark, Model, Row
+from compat.defects.ledger import CHECKED, RED, Cause, CheckedModel, Fault, Ledger, Mark, Row
 from compat.facts import model_support, ranges
 from compat.results.model import Cell, Results
 from compat.results.series import Series
@@ -45,13 +45,13 @@ class _Builder:
         }
         self._defects = DefectIndex()
 
-    def model_of(self, name: str, timeline_rows: Sequence[TimelineRow]) -> Model:
+    def model_of(self, name: str, timeline_rows: Sequence[TimelineRow]) -> CheckedModel:
         """Return one family's part of the ledger."""
         rows = [self._row_of(row) for row in timeline_rows]
         # No folder of this package is a model, so a name can only mean one of compat's own.
         family = None if name in self._real_weights else built_in(name, Path(__file__).parent)
         swept = [check for row in rows for check in row.tracks]
-        return Model(
+        return CheckedModel(
             family=name,
             model_type=family.model_type if family else "",
             is_shipped=bool(family and family.is_frozen),

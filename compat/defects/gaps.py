@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from compat.defects import answers
-from compat.defects.ledger import CHECKED, Mark, Model
+from compat.defects.ledger import CHECKED, CheckedModel, Mark
 from compat.defects.questions import Question
 
 
@@ -39,7 +39,7 @@ def gaps_of(question: Question) -> Iterator[Gap]:
                 yield gap
 
 
-def unchecked(model: Model, checked: Collection[str]) -> list[str]:
+def unchecked(model: CheckedModel, checked: Collection[str]) -> list[str]:
     """Return the checks that gave no answer. If no variant of one did, its bare name stands."""
     answered = {bare(check) for check in checked}
     missing: Sequence[str] = [check for check in model.checks if check not in checked]

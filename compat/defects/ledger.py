@@ -45,11 +45,11 @@ CHECKED = (*RAN, Mark.UNSUPPORTED)  # a release that declines has given an answe
 
 @dataclass(frozen=True)
 class Cause:
-    """Why some checks fail. It is *traced* if a known entry or a shipped defect explains it."""
+    """Why some checks fail."""
 
     words: str
     mark: Mark
-    is_traced: bool
+    is_traced: bool  # a known entry or a shipped defect explains it
     source: str = ""  # where in transformers it lies
     is_shared: bool = False  # it lies in code that every model runs
     features: tuple[str, ...] = ()  # what a real checkpoint must use for it to be reached
@@ -92,7 +92,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Model:
+class CheckedModel:
     """One family of the sweep: a shipped one, a model type, or a user's own weights."""
 
     family: str
@@ -116,7 +116,7 @@ class Ledger:
     package: str  # whose releases these are
     releases: list[str]  # oldest first
     causes: list[Cause]
-    models: list[Model]
+    models: list[CheckedModel]
     scope: str  # a sentence on where and how the checks ran
 
     @cached_property

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from compat.defects import answers
 from compat.defects.answers import Findings, Topic
-from compat.defects.ledger import Ledger, Model
+from compat.defects.ledger import CheckedModel, Ledger, Row
 from compat.errors import ExitCode, InputError
 from compat.facts import defects, models
 from compat.machine import model_config
@@ -44,8 +44,19 @@ class Question:
 
     ledger: Ledger
     name: str  # what the user called the model; empty for every model
-    models: list[Model]
+    models: list[CheckedModel]
     releases: list[str]  # any of them may be one that the ledger lacks
+
+    @property
+    def nearest_clean(self) -> list[tuple[Row, str | None]]:
+        """Return each row that has a fault in the one release asked, with where it has none."""
+        return [
+            (row, answers.nearest_clean(self.ledger, row, position))
+            for position in (self.positions if len(self.releases) == 1 else ())
+            for model in self.models
+            for row in model.rows
+            if any(position in fault.releases for fault in row.faults)
+        ]
 
     @property
     def positions(self) -> list[int]:
@@ -54,7 +65,7 @@ class Question:
         return [known.index(release) for release in self.releases if release in known]
 
     @cached_property
-    def compared(self) -> list[Model]:
+    def compared(self) -> list[CheckedModel]:
         """Return the models of which some check ran in each of the releases."""
         if len(self.positions) < len(self.releases):
             return []
@@ -121,11 +132,11 @@ def _release_named(ledger: Ledger, text: str) -> str:
     return next((known for known in ledger.releases if Version(known) == version), bare)
 
 
-def _models_named(ledger: Ledger, name: str) -> list[Model]:
+def _models_named(ledger: Ledger, name: str) -> list[CheckedModel]:
     return [model for model in ledger.models if _plain(name) in names_of(model)]
 
 
-def names_of(model: Model) -> set[str]:
+def names_of(model: CheckedModel) -> set[str]:
     """Return what a user may type for a model: its family or its type, or `type:` and its type."""
     return {_plain(name) for name in (*spellings(model.family), model.model_type) if name}
 
@@ -134,7 +145,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[-_\s]", "", name.lower())
 
 
-def _models_like(ledger: Ledger, real: models.Model) -> list[Model]:
+def _models_like(ledger: Ledger, real: models.Model) -> list[CheckedModel]:
     """Return the models that stand for a checkpoint, less the faults of features that it lacks."""
     names = set(defects.names_of(real))
     unmet = {

@@ -17,7 +17,7 @@ from compat.errors import CompatError, ExitCode, InputError, UnavailableError
 from compat.files import publishable
 from compat.index.listing import Index
 from compat.trials import search
-from compat.trials.search import Boundary, Mark, Step, versions_between
+from compat.trials.search import Boundary, Step, TrialResult, versions_between
 from compat_harness.diff.protocol import TIMEOUT_S, DiffJob, Sample, Stage, StageResult, StageStatus
 from compat_harness.privacy import Filter, filtered, replace_folders
 
@@ -185,17 +185,20 @@ def _bisect(baseline: Baseline, after: Side, end: ReleaseDiff, say: Say) -> Boun
             comparison = baseline.compare(held, with_saved=Stage.SAVED in watched)
         return _step(version, comparison, watched)
 
-    ends = [Step(versions[0], Mark.GOOD), _step(versions[-1], end, watched)]
+    ends = [Step(versions[0], TrialResult.GOOD), _step(versions[-1], end, watched)]
     return search.first_bad(after.package, versions, judge, say, ends)
 
 
 def _step(version: str, comparison: ReleaseDiff, watched: Sequence[Stage]) -> Step:
     findings = [finding for finding in comparison.findings if finding.stage in watched]
-    for verdict, mark in ((StageStatus.CHANGED, Mark.BAD), (StageStatus.NOT_RUN, Mark.SKIPPED)):
+    for verdict, mark in (
+        (StageStatus.CHANGED, TrialResult.BAD),
+        (StageStatus.NOT_RUN, TrialResult.SKIPPED),
+    ):
         for finding in findings:
             if finding.verdict is verdict:
                 return Step(version, mark, f"{finding.stage.value}: {finding.detail}")
-    return Step(version, Mark.GOOD)
+    return Step(version, TrialResult.GOOD)
 
 
 def _without_private_text(diff: Diff, scratch: str) -> Diff:

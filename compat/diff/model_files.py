@@ -6,19 +6,17 @@ refused before it is downloaded or loaded.
 
 import json
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 import psutil
 
-from compat.errors import CompatError, InputError, UnavailableError
+from compat.errors import InputError, UnavailableError
 from compat.files import read_text
-from compat.machine import weights
+from compat.machine import hub, weights
 from compat.machine.weights import UnusableWeightsError
-from compat_harness.models.families import CONFIG, WEIGHTS
+from compat_harness.models.families import CONFIG
 
 _SENTENCEPIECE_FILES = ("*.model", "*.spm")
 _VOCABULARIES = ("tokenizer*.json", "vocab.*", "*.tiktoken", *_SENTENCEPIECE_FILES)
@@ -66,91 +64,39 @@ class ModelFiles:
 def obtain(model: str, say: Callable[[str], None], *, with_code: bool) -> ModelFiles:
     """Return the model that a folder or a Hub id names, downloading what is not cached."""
     folder = Path(os.path.expanduser(model))
-    if model and os.path.isdir(folder):
-        files = ModelFiles(folder.absolute())
-    elif os.path.exists(folder) or model.startswith((".", "/", "~")):
+    is_folder = bool(model) and os.path.isdir(folder)
+    if not is_folder and (os.path.exists(folder) or model.startswith((".", "/", "~"))):
         raise InputError(f"{model}: is not a folder; name the folder that holds config.json")
-    else:
-        folder = _download(model, say, with_code=with_code)
-        files = ModelFiles(folder, revision=folder.name)
-    _check_config(model, files.folder)
     try:
-        _check_memory(model, weights.size_of(files.folder).parameters)
+        folder = folder.absolute() if is_folder else _download(model, say, with_code=with_code)
+        _check_config(model, folder)
+        _check_memory(model, weights.size_of(folder).parameters)
     except UnusableWeightsError as error:
         raise InputError(f"{model}: {error}") from error
-    return files
+    return ModelFiles(folder, revision=None if is_folder else folder.name)
 
 
 def _download(model: str, say: Callable[[str], None], *, with_code: bool) -> Path:
-    """Download from the Hub, and word whatever goes wrong."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the client reads it as it is imported
-    repository, _, revision = model.partition("@")
-    try:
-        return _download_files(repository, revision or None, say, with_code=with_code)
-    except CompatError:
-        raise
-    except Exception as error:
-        raise _worded(error, repository, revision) from error
-
-
-def _worded(error: Exception, repository: str, revision: str) -> CompatError:
-    """Return our error for one of the Hub client's, whose classes move between its releases."""
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if "GatedRepoError" in kinds:
-        advice = "ask for access on its page, and log in with `hf auth login`"
-        return InputError(f"{repository}: is gated; {advice}")
-    if "RevisionNotFoundError" in kinds:
-        return InputError(f'{repository}: has no revision "{revision}"')
-    if kinds & {"RepositoryNotFoundError", "HFValidationError"}:
-        advice = "if it is private, log in with `hf auth login`"
-        return InputError(f"{repository}: is no folder, and no model on the Hub; {advice}")
-    if isinstance(error, UnusableWeightsError):
-        return InputError(f"{repository}: {error}")
-    if "EntryNotFoundError" in kinds and "LocalEntryNotFoundError" not in kinds:
-        return InputError(f"{repository}: {UnusableWeightsError.for_lack_of(WEIGHTS)}")
-    first_line = str(error).strip().partition("\n")[0]
-    return UnavailableError(f"could not download {repository}: {first_line}")
-
-
-def _download_files(
-    repository: str, revision: str | None, say: Callable[[str], None], *, with_code: bool
-) -> Path:
     """Fetch the small files, and then the weights if they will fit in memory."""
-    import huggingface_hub as hub
-
+    repository, revision = hub.split(model)
     say(f"Fetching {repository}")
     wanted = [*_SMALL_FILES, "*.py"] if with_code else list(_SMALL_FILES)
-    with _without_progress_bars():
-        snapshot = hub.snapshot_download(
+    with hub.client(model) as client:
+        snapshot = client.snapshot_download(
             repository, revision=revision, allow_patterns=wanted, ignore_patterns=list(_UNWANTED)
         )
     folder = Path(snapshot)
     commit = folder.name  # the branch may move while we download
     _check_config(repository, folder)
     missing = [name for name in weights.file_names(folder) if not (folder / name).exists()]
-    with _without_progress_bars():
-        size = weights.on_hub(repository, commit) if missing else None
-    if size:  # if not, it is checked after the download
+    if missing and (size := weights.on_hub(repository, commit)):  # or it is checked afterwards
         _check_memory(repository, size.parameters)
     for number, name in enumerate(missing, start=1):
         say(f"Downloading {name} ({number} of {len(missing)})")
-        hub.hf_hub_download(repository, name, revision=commit)
+        if_absent = str(UnusableWeightsError.for_lack_of(name))
+        with hub.client(model, if_absent=if_absent, shows_progress=True) as client:
+            client.hf_hub_download(repository, name, revision=commit)
     return folder
-
-
-@contextmanager
-def _without_progress_bars() -> Iterator[None]:
-    """Hide the client's bars, which are of use only for the weights."""
-    switches = import_module("huggingface_hub.utils")
-    # The client warns at any attempt to overrule this variable.
-    is_ours_to_set = "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ
-    if is_ours_to_set:
-        switches.disable_progress_bars()
-    try:
-        yield
-    finally:
-        if is_ours_to_set:
-            switches.enable_progress_bars()
 
 
 def _check_config(model: str, folder: Path) -> None:

@@ -7,7 +7,7 @@ from compat.doctor.model import Finding, Severity, Workload
 from compat.facts import needs
 from compat.facts.conditions import LoadConditions
 from compat.facts.needs import NeededPackage
-from compat.facts.quantization import Effect, Limit
+from compat.facts.quantization import Handling, Limit
 from compat.machine.snapshot import Gpu, Snapshot
 from compat_harness.versions import within
 
@@ -46,21 +46,23 @@ def quantization_limit(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) 
         return None
     conditions = _conditions(snapshot, gpu)
     limit = method.limit_in(conditions)
-    if limit and limit.effect is not Effect.UNKNOWN:
+    if limit and limit.effect is not Handling.UNKNOWN:
         return limit
     if workload.train and not workload.lora:
-        return Limit(Effect.REFUSES, "quantised weights cannot be trained, only adapters (--lora)")
+        return Limit(
+            Handling.REFUSES, "quantised weights cannot be trained, only adapters (--lora)"
+        )
     version = conditions.transformers
     if workload.lora and not method.trains_adapters(version):
         reason = f"transformers {version} trains no adapters on {method.name} weights"
-        return Limit(Effect.REFUSES, reason)
+        return Limit(Handling.REFUSES, reason)
     return limit
 
 
 def loads_at_full_size(snapshot: Snapshot, workload: Workload, gpu: Gpu | None) -> bool:
     """Say whether transformers will unpack the quantised weights on this device."""
     limit = quantization_limit(snapshot, workload, gpu)
-    if limit and limit.effect is Effect.DEQUANTIZES:
+    if limit and limit.effect is Handling.DEQUANTIZES:
         return True
     unmet = (need for need in _needs_on(snapshot, workload, gpu) if not _is_met(need, snapshot))
     return snapshot.on_disk and any(need.keeps_it_small for need in unmet)
@@ -121,13 +123,13 @@ def _missing_package(need: NeededPackage, snapshot: Snapshot) -> Finding:
 
 
 def _limit_finding(limit: Limit) -> Finding:
-    if limit.effect is Effect.UNKNOWN:
+    if limit.effect is Handling.UNKNOWN:
         fix = "try it on that machine"
         return Finding(
             QUANTIZATION_UNSUPPORTED, Severity.INFO, limit.reason, fix, unchecked="the quantisation"
         )
     fix = "use a checkpoint that is not quantised, with --quant bnb-4bit if it is too big"
-    if limit.effect is Effect.DEQUANTIZES:
+    if limit.effect is Handling.DEQUANTIZES:
         message = f"{limit.reason}, so transformers loads the weights at full size"
         return Finding(QUANTIZATION_UNSUPPORTED, Severity.WARNING, message, fix)
     if "--lora" in limit.reason:

@@ -114,7 +114,7 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Reason:
+class PathReason:
     """One reason for or against an attention path."""
 
     standing: PathStatus  # what it makes of the path; `RUNS` marks a mere remark
@@ -130,7 +130,7 @@ class PathVerdict:
 
     path: str
     status: PathStatus
-    reasons: tuple[Reason, ...]  # the one that decides the status comes first
+    reasons: tuple[PathReason, ...]  # the one that decides the status comes first
     fix: str | None = None
     evidence: Literal["predicted", "measured"] = "predicted"  # measured: run by `--probe`
 
@@ -157,27 +157,20 @@ class Severity(str, Enum):
 
 @dataclass(frozen=True)
 class Finding:
-    """A problem of the machine or its packages, rather than of one attention path.
+    """A problem of the machine or its packages, rather than of one attention path."""
 
-    Attributes:
-        code: A stable name for the kind of problem, such as "driver-too-old".
-        fix: What to do. It is left empty if the cure is to install something, and `diagnose`
-            then fills in the command.
-        moves: The range to move each package into to mend it, as in {"numpy": "<2"}.
-        fatal: Whether it keeps transformers from loading any model at all.
-        removes: The package to uninstall to mend it.
-        builds: The packages to compile, against the installed torch, to mend it.
-        unchecked: What it leaves open, in a few words, if it is about something that is not known.
-    """
-
-    code: str
+    code: str  # a stable name for the kind of problem, such as "driver-too-old"
     severity: Severity
     message: str
+    # What to do. It is left empty if the cure is to install something, and `diagnose` then fills in
+    # the command.
     fix: str = ""
+    # The range to move each package into to mend it, as in {"numpy": "<2"}.
     moves: dict[str, str] = field(default_factory=dict)
-    fatal: bool = False
-    removes: str | None = None
-    builds: tuple[str, ...] = ()
+    fatal: bool = False  # whether it keeps transformers from loading any model at all
+    removes: str | None = None  # the package to uninstall to mend it
+    builds: tuple[str, ...] = ()  # the packages to compile, against the installed torch, to mend it
+    # What it leaves open, in a few words, if it is about something that is not known.
     unchecked: str | None = None
 
     @property

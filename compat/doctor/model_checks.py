@@ -28,7 +28,7 @@ def _unknown_type(model: Model, transformers: str) -> Finding:
         fix = "read the model's own code, and if you trust it pass trust_remote_code=True"
         return Finding("model-needs-remote-code", Severity.WARNING, problem, fix)
 
-    releases = _releases_with(model_type)
+    releases = model_support.releases_with(model_type)
     if not releases:
         oldest, newest = minor(model_support.releases()[0]), model_support.newest_release()
         message = f"{problem}, nor does any release from {oldest} to {newest}"
@@ -38,13 +38,3 @@ def _unknown_type(model: Model, transformers: str) -> Finding:
     later = [version for version in releases if release(version) > release(transformers)]
     where = f"{minor(later[0])} added it" if later else f"{releases[-1]} is the last with it"
     return Finding("model-unknown", Severity.ERROR, f"{problem}; {where}")
-
-
-def _releases_with(model_type: str) -> list[str]:
-    """Return the releases of transformers that have a model type, oldest first."""
-    releases = []
-    for version in model_support.releases():
-        support = model_support.support(model_type, version)
-        if support and support.known:
-            releases.append(version)
-    return releases

@@ -6,7 +6,7 @@ of how transformers calls the kernel.
 
 from dataclasses import replace
 
-from compat.doctor.model import PathVerdict, Reason
+from compat.doctor.model import PathReason, PathVerdict
 from compat.doctor.probe import PROBED_FEATURES
 from compat.facts.attention import KernelCall, PathStatus
 from compat_harness.probe import Observation
@@ -36,7 +36,7 @@ def _after_failure(predicted: PathVerdict, seen: Observation) -> PathVerdict:
         # A prediction that foresaw the failure knows its kind better than an error's text does.
         status = predicted.status
     foreseen = [reason for reason in predicted.reasons if reason.standing in _FAILING]
-    reasons = (Reason(status, seen.detail), *foreseen)
+    reasons = (PathReason(status, seen.detail), *foreseen)
     return replace(predicted, status=status, reasons=reasons, evidence="measured")
 
 
@@ -58,10 +58,10 @@ def _after_pass(predicted: PathVerdict, seen: Observation, call: KernelCall) -> 
         upheld = replace(predicted, status=beyond_the_probe[0].standing, reasons=beyond_the_probe)
         return _with_remark(upheld, "the kernel itself passed the probe")
 
-    reasons = (Reason(PathStatus.RUNS, seen.detail),)
+    reasons = (PathReason(PathStatus.RUNS, seen.detail),)
     return replace(predicted, status=PathStatus.RUNS, reasons=reasons, evidence="measured")
 
 
 def _with_remark(verdict: PathVerdict, text: str) -> PathVerdict:
     """Return the verdict with one more reason, which leaves its status alone."""
-    return replace(verdict, reasons=(*verdict.reasons, Reason(PathStatus.RUNS, text)))
+    return replace(verdict, reasons=(*verdict.reasons, PathReason(PathStatus.RUNS, text)))

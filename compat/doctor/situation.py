@@ -15,7 +15,7 @@ from compat.doctor.model import Finding, PathVerdict, Recommendation, Workload
 from compat.doctor.reasons import installation, kernel_rules, transformers_use
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts.attention import PathStatus, paths
-from compat.facts.quantization import Effect
+from compat.facts.quantization import Handling
 from compat.facts.vendors import vendor_named
 from compat.machine.snapshot import Gpu, Snapshot
 
@@ -70,7 +70,7 @@ class Situation:
         `verdicts`, such as those that a probe measured, take the place of the predicted ones.
         """
         limit = job_checks.quantization_limit(self.snapshot, self.workload, self.gpu)
-        if self._fatal_findings or (limit and limit.effect is Effect.REFUSES):
+        if self._fatal_findings or (limit and limit.effect is Handling.REFUSES):
             return None
         for name in self._selectable_paths():
             verdict = verdicts[name] if verdicts else self.verdict(name)

@@ -37,39 +37,28 @@ class NotAskedError(UnavailableError):
 
 @dataclass(frozen=True)
 class InstallStep:
-    """One run of an installer.
-
-    Attributes:
-        requirements: What it is asked for.
-        removals: The packages that are uninstalled first.
-        upgrades: Whether the named packages go to their newest versions even if they fit now.
-        with_dependencies: False for `--no-deps`.
-    """
+    """One run of an installer."""
 
     requirements: tuple[str, ...]
-    removals: frozenset[str] = frozenset()
+    removals: frozenset[str] = frozenset()  # the packages that are uninstalled first
+    # Whether the named packages go to their newest versions even if they fit now.
     upgrades: bool = False
-    with_dependencies: bool = True
+    with_dependencies: bool = True  # false for `--no-deps`
 
 
 @dataclass(frozen=True)
 class DryRun:
-    """What an install would do.
+    """What an install would do."""
 
-    Attributes:
-        requirements: The install's own, with any that had to be added or changed.
-        moves: The new version of each package that it installs.
-        broken: The requirements of other packages that rule out the install as it was given.
-        is_resolved: Whether `requirements` resolve, and break no other.
-        conflict: The resolver's words, if the install's own requirements contradict each other.
-        unread: The packages whose requirements could not be read, and so were not considered.
-    """
-
-    requirements: tuple[str, ...]
+    requirements: tuple[str, ...]  # the install's own, with any that had to be added or changed
+    # The new version of each package that it installs.
     moves: Mapping[str, str] = field(default_factory=dict)
+    # The requirements of other packages that rule out the install as it was given.
     broken: tuple[BrokenRequirement, ...] = ()
-    is_resolved: bool = True
+    is_resolved: bool = True  # whether `requirements` resolve, and break no other
+    # The resolver's words, if the install's own requirements contradict each other.
     conflict: str = ""
+    # The packages whose requirements could not be read, and so were not considered.
     unread: tuple[str, ...] = ()
 
 

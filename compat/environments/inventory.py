@@ -22,17 +22,13 @@ _INDEX_CLIENTS = ("pip", "uv", "poetry", "pdm")
 
 @dataclass(frozen=True)
 class Inventory:
-    """The packages of one environment, real or stated.
+    """The packages of one environment, real or stated."""
 
-    Attributes:
-        versions: Each package's version, by canonical name.
-        requirements: What each package requires, where that was read. A key may also be the name
-            of a file, such as "requirements.txt", with the ranges that the file declares.
-        names: Which names may be sent to an index.
-    """
-
-    versions: Mapping[str, str]
+    versions: Mapping[str, str]  # each package's version, by canonical name
+    # What each package requires, where that was read. A key may also be the name of a file, such as
+    # "requirements.txt", with the ranges that the file declares.
     requirements: Mapping[str, tuple[Requirement, ...]] = field(default_factory=dict)
+    # Which names may be sent to an index.
     names: SendableNames = field(default_factory=SendableNames)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from compat.environments.spec import EnvironmentSpec
+from compat.files import stamp
 from compat_harness.versions import public
 
 
@@ -41,13 +42,3 @@ def hash_of(files: Iterable[Path]) -> str:
     """Return a hash that changes whenever one of the files is written, replaced or removed."""
     stamps = sorted((str(file), stamp(file)) for file in files)
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()
-
-
-def stamp(file: Path) -> str:
-    """Return a file's size and times, or nothing if it is absent."""
-    try:
-        status = file.stat()
-    except OSError:
-        return ""
-    # A reproducible build gives every wheel the same mtime, but cannot set its ctime.
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

@@ -61,21 +61,16 @@ class Platform:
 
 @dataclass(frozen=True)
 class SolveRequest:
-    """What to resolve.
-
-    Attributes:
-        requirements: What must be in the result.
-        stand_ins: Installed packages, each with its version and requirements. They keep their
-            versions wherever those still fit.
-        overrides: Requirements that replace whatever any package asks of the same name.
-        left_out: Packages to ignore, whoever requires them.
-        takes_oldest: Whether `requirements` get their oldest versions, and not their newest.
-    """
+    """What to resolve."""
 
     requirements: Sequence[str]
+    # Installed packages, each with its version and requirements. They keep their versions wherever
+    # those still fit.
     stand_ins: Mapping[str, tuple[str, Sequence[str]]] = field(default_factory=dict)
+    # Requirements that replace whatever any package asks of the same name.
     overrides: Sequence[str] = ()
-    left_out: Collection[str] = ()
+    left_out: Collection[str] = ()  # packages to ignore, whoever requires them
+    # Whether `requirements` get their oldest versions, and not their newest.
     takes_oldest: bool = False
 
 

@@ -25,28 +25,18 @@ class LogVerdict(str, Enum):
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Why something failed, who is to blame, and what to do about it.
+    """Why something failed, who is to blame, and what to do about it."""
 
-    Attributes:
-        code: The kind of failure, as a stable name for scripts, such as "symbol-removed".
-        culprit: The distribution whose release does not fit, or "python", "gpu", "driver" or
-            `NOBODY`.
-        confidence: How sure the rule is.
-        cause: What went wrong, in whole sentences.
-        remedy: What to install or to change. Of two ways out, this is the smaller move.
-        alternative: The other way out, which moves the package on the other side.
-        installer: How the environment that failed installs packages.
-        resolves: Whether the resolver accepted the remedy together with the other packages. None
-            if it was not asked.
-    """
-
-    code: str
+    code: str  # the kind of failure, as a stable name for scripts, such as "symbol-removed"
+    # The distribution whose release does not fit, or "python", "gpu", "driver" or `NOBODY`.
     culprit: str
     confidence: Confidence
-    cause: str
-    remedy: Fix
-    alternative: Fix | None = None
-    installer: InstallStyle = PIP_ON_PATH
+    cause: str  # what went wrong, in whole sentences
+    remedy: Fix  # What to install or to change. Of two ways out, this is the smaller move.
+    alternative: Fix | None = None  # the other way out, which moves the package on the other side
+    installer: InstallStyle = PIP_ON_PATH  # how the environment that failed installs packages
+    # Whether the resolver accepted the remedy together with the other packages. None if it was not
+    # asked.
     resolves: bool | None = None
 
     @property

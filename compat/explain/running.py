@@ -8,7 +8,6 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO
 
@@ -21,16 +20,8 @@ _MOST_CHUNKS = 4096  # that are kept of each stream
 _SIGNAL_BASE = 128  # a shell reports a death by signal N as this plus N
 
 
-@dataclass(frozen=True)
-class Finished:
-    """A command that has ended."""
-
-    exit_code: int
-    log: str  # its standard output, and then its standard error
-
-
-def run(command: Sequence[str]) -> Finished:
-    """Run a command, and pass its output through as it comes."""
+def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    """Run a command, and pass its output through. The result's stdout ends with its stderr."""
     # Python holds back what it prints to a pipe, so the output would come late and out of order.
     variables = {"PYTHONUNBUFFERED": "1", **os.environ}
     try:
@@ -51,7 +42,7 @@ def run(command: Sequence[str]) -> Finished:
         copier.join(timeout=2)  # a process that the command left behind may hold the pipe open
     code = process.returncode
     log = "\n".join(decoded_output(b"".join(list(chunks))) for chunks in kept)
-    return Finished(code if code >= 0 else _SIGNAL_BASE - code, log)
+    return subprocess.CompletedProcess(command, code if code >= 0 else _SIGNAL_BASE - code, log)
 
 
 def _copy(source: IO[bytes], target: TextIO, kept: deque[bytes]) -> None:

@@ -111,40 +111,26 @@ class KernelLimit:
 
 @dataclass(frozen=True)
 class AttentionPath:
-    """One way to compute attention.
+    """One way to compute attention."""
 
-    Attributes:
-        name: As in `attn_implementation`, where transformers can select it.
-        package: The distribution that provides it.
-        rules: Its reasons to refuse a call.
-        source: Where the rules were read from.
-        cpu: Whether it can run without a GPU.
-        vendors: The makers of the GPUs for which its rules were read.
-        lacks: The makers for whose GPUs it is known to have no kernels.
-        float8: The default vendor's capabilities on which it takes FP8, or "unknown".
-        provides: The versions of the package that have it. Empty means all.
-        usual: The version to assume when the package is not installed.
-        newest: The last release whose source was read. Later ones are not vouched for.
-        kernels: For each range of versions, the architectures that a default build compiles for
-            the default vendor's GPUs.
-        install: How to get it, in words, if no installer can.
-        note: A remark that goes with every verdict on it.
-    """
-
-    name: str
+    name: str  # as in `attn_implementation`, where transformers can select it
     package: str
-    rules: tuple[KernelLimit, ...]
-    source: str = ""
-    cpu: bool = False
+    rules: tuple[KernelLimit, ...]  # its reasons to refuse a call
+    source: str = ""  # where the rules were read from
+    cpu: bool = False  # whether it can run without a GPU
+    # The makers of the GPUs for which its rules were read.
     vendors: Sequence[str] = (DEFAULT_VENDOR.name,)
-    lacks: Sequence[str] = ()
+    lacks: Sequence[str] = ()  # the makers for whose GPUs it is known to have no kernels
+    # The default vendor's capabilities on which it takes FP8, or "unknown".
     float8: str | None = None
-    provides: str = ""
-    usual: str = ""
-    newest: str = ""
+    provides: str = ""  # The versions of the package that have it. Empty means all.
+    usual: str = ""  # the version to assume when the package is not installed
+    newest: str = ""  # The last release whose source was read. Later ones are not vouched for.
+    # For each range of versions, the architectures that a default build compiles for the default
+    # vendor's GPUs.
     kernels: dict[str, str] = field(default_factory=dict)
-    install: str | None = None
-    note: str | None = None
+    install: str | None = None  # how to get it, in words, if no installer can
+    note: str | None = None  # a remark that goes with every verdict on it
 
     @property
     def comes_with_torch(self) -> bool:

@@ -56,6 +56,12 @@ def support(model_type: str, transformers: str) -> Support | None:
     return Support(known=False)
 
 
+def releases_with(model_type: str, flag: str = "known") -> list[str]:
+    """Return the releases, oldest first, that have a model type and give it a flag."""
+    in_each = ((version, support(model_type, version)) for version in releases())
+    return [version for version, found in in_each if found and found.known and getattr(found, flag)]
+
+
 def _flags_in(model_type: str, wanted_minor: tuple[int, ...]) -> list[bool | None] | None:
     """Return the type's flags as last changed up to this release, or None if it lacks the type."""
     changes: dict[str, list[bool | None] | None] = _table()["types"].get(model_type, {})

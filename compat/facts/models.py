@@ -45,35 +45,23 @@ class StoredWeights:
 
 @dataclass(frozen=True)
 class Model:
-    """What a model's config says about its attention, with the config itself for the rest.
+    """What a model's config says about its attention, with the config itself for the rest."""
 
-    Attributes:
-        name: What to call it in output.
-        model_types: The config's own type first. For a composite model, the text model's is last.
-        head_dim: The largest of any layer, or None if the config does not say.
-        uneven: Whether V has another head dim than Q and K.
-        features: What its attention needs, such as "sliding_window".
-        dtype: The dtype in which its weights were saved.
-        remote_code: Whether the checkpoint brings modelling code of its own.
-        rope_type: The kind of RoPE scaling, if it has any.
-        traits: What else in its config a known defect can depend on, such as "own_yarn_factor".
-        config: The whole config.
-        settings: Those of its text model, with the type's defaults.
-        stored: The size of its weights, if their files were read.
-    """
-
-    name: str
+    name: str  # what to call it in output
+    # The config's own type first. For a composite model, the text model's is last.
     model_types: tuple[str, ...]
-    head_dim: int | None = None
-    uneven: bool = False
-    features: frozenset[str] = frozenset()
-    dtype: str | None = None
-    remote_code: bool = False
-    rope_type: str | None = None
+    head_dim: int | None = None  # the largest of any layer, or None if the config does not say
+    uneven: bool = False  # whether V has another head dim than Q and K
+    features: frozenset[str] = frozenset()  # what its attention needs, such as "sliding_window"
+    dtype: str | None = None  # the dtype in which its weights were saved
+    remote_code: bool = False  # whether the checkpoint brings modelling code of its own
+    rope_type: str | None = None  # the kind of RoPE scaling, if it has any
+    # What else in its config a known defect can depend on, such as "own_yarn_factor".
     traits: frozenset[str] = frozenset()
     config: Config = field(default_factory=dict, compare=False, repr=False)
+    # Those of its text model, with the type's defaults.
     settings: Config = field(default_factory=dict, compare=False, repr=False)
-    stored: StoredWeights | None = None
+    stored: StoredWeights | None = None  # the size of its weights, if their files were read
 
     @property
     def family(self) -> str:

@@ -22,16 +22,12 @@ def well_known() -> frozenset[str]:
 
 @dataclass(frozen=True)
 class SendableNames:
-    """The rule for one run. With no arguments it allows the well-known names alone.
+    """The rule for one run. With no arguments it allows the well-known names alone."""
 
-    Attributes:
-        lookups: The names that the user gave with `--lookup`, in any spelling.
-        from_an_index: The canonical names of the packages that were installed from an index.
-        required: The canonical names that a well-known package is known to require.
-    """
-
-    lookups: Collection[str] = ()
+    lookups: Collection[str] = ()  # the names that the user gave with `--lookup`, in any spelling
+    # The canonical names of the packages that were installed from an index.
     from_an_index: Collection[str] = ()
+    # The canonical names that a well-known package is known to require.
     required: Collection[str] = ()
 
     def may_send(self, name: str) -> bool:

@@ -14,7 +14,7 @@ _USUAL_KINDS = ("attention", "keys", "linear", "expert")
 _BITS_OF_SCALES = 0.25  # for each weight, where a group of 128 shares a scale and a zero
 
 
-class Effect(str, Enum):
+class Handling(str, Enum):
     """What transformers does with quantised weights that it cannot run as they are."""
 
     REFUSES = "refuses"
@@ -26,7 +26,7 @@ class Effect(str, Enum):
 class Limit:
     """Why a method does not simply work on some release and device."""
 
-    effect: Effect
+    effect: Handling
     reason: str
 
 
@@ -62,13 +62,13 @@ class Method:
     def limit_in(self, conditions: LoadConditions) -> Limit | None:
         """Return why the method does not simply work there, or None if it does."""
         if not self.row:
-            return Limit(Effect.UNKNOWN, f"compat's tables do not cover {self.name} quantisation")
+            return Limit(Handling.UNKNOWN, f"compat's tables do not cover {self.name} quantisation")
         since = self.row["since"]
         if within(conditions.transformers, f"<{since}"):
-            return Limit(Effect.REFUSES, f"transformers has {self.name} only from {since}")
+            return Limit(Handling.REFUSES, f"transformers has {self.name} only from {since}")
         for limit in filter(conditions.meets, self.row.get("limits", ())):
             reason = limit.get("reason", f"whether {self.name} runs on this device is not known")
-            return Limit(Effect(limit["effect"]), reason)
+            return Limit(Handling(limit["effect"]), reason)
         return None
 
 

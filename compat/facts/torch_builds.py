@@ -24,27 +24,18 @@ _PTX_MARK = "+PTX"  # PTX is code that the driver compiles, so it serves later G
 
 @dataclass(frozen=True)
 class TorchBuild:
-    """One build of one release of torch.
+    """One build of one release of torch."""
 
-    Attributes:
-        version: As torch states it, with its tag if it has one.
-        accelerator: "cuda", "cpu", "rocm" or "xpu".
-        cuda: The version of CUDA that a CUDA build brings.
-        kernels: The targets that it was compiled for, such as "sm_80".
-        assumption: What had to be assumed, because it could not be read or looked up.
-        problem: Why the installed files cannot load.
-        kernels_assumed: Whether `kernels` is borrowed from the most similar build that is listed.
-        rocm: The version of ROCm that a ROCm build brings, if it is known.
-    """
-
-    version: str
-    accelerator: str = "cpu"
-    cuda: str | None = None
-    kernels: tuple[str, ...] = ()
+    version: str  # as torch states it, with its tag if it has one
+    accelerator: str = "cpu"  # "cuda", "cpu", "rocm" or "xpu"
+    cuda: str | None = None  # the version of CUDA that a CUDA build brings
+    kernels: tuple[str, ...] = ()  # the targets that it was compiled for, such as "sm_80"
+    # What had to be assumed, because it could not be read or looked up.
     assumption: str | None = None
-    problem: str | None = None
+    problem: str | None = None  # why the installed files cannot load
+    # Whether `kernels` is borrowed from the most similar build that is listed.
     kernels_assumed: bool = False
-    rocm: str | None = None
+    rocm: str | None = None  # the version of ROCm that a ROCm build brings, if it is known
 
     @property
     def variant(self) -> str:

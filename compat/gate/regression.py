@@ -8,7 +8,7 @@ from compat.gate.compare import Comparison, compare
 from compat.gate.pairing import CellIndex, MovedPins, containers_of
 from compat.results.model import Cell, Results
 from compat.sweep.plan import SessionPlan
-from compat.trials.search import Mark, Step
+from compat.trials.search import Step, TrialResult
 from compat.trials.sweeps import Sweep, narrowed
 from compat_harness.cells import Case, Status
 from compat_harness.checks import is_built_in
@@ -23,7 +23,7 @@ def name_of(case: Case) -> str:
 
 def bad_step(version: str, case: Case, cause: str) -> Step:
     """Return the step that marks a release as bad, because of what happened to this case."""
-    return Step(version, Mark.BAD, f"{name_of(case)}: {cause}")
+    return Step(version, TrialResult.BAD, f"{name_of(case)}: {cause}")
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,15 @@ class RegressionTest:
         cases = {change.case for change in self.evidence.blocking}
         plans = narrowed(plans, cases)
         if not plans:
-            return Step(version, Mark.BAD, "the matrix excludes these cells")
+            return Step(version, TrialResult.BAD, "the matrix excludes these cells")
         results = self.sweep(plans)
         # The other cells ran only in case the fault depends on them, and may fail for other causes.
         watched = cases.union(*map(containers_of, cases))
         trial = compare(_only(watched, self.evidence.baseline), _only(watched, results), moved)
         step = self._mark(version, trial)
         gap = self._first_new_gap(results, moved)
-        if step.mark is Mark.GOOD and gap:  # the fault had no fair chance to show itself
-            return Step(version, Mark.SKIPPED, gap.detail)
+        if step.mark is TrialResult.GOOD and gap:  # the fault had no fair chance to show itself
+            return Step(version, TrialResult.SKIPPED, gap.detail)
         return step
 
     def _first_new_gap(self, results: Results, moved: MovedPins | None) -> Cell | None:
@@ -73,8 +73,8 @@ class RegressionTest:
         uncompared = [change for change in trial.uncompared if change.case in changed]
         inconclusive = failures + trial.doubts + uncompared
         if inconclusive:
-            return Step(version, Mark.SKIPPED, inconclusive[0].cause)
-        return Step(version, Mark.GOOD)
+            return Step(version, TrialResult.SKIPPED, inconclusive[0].cause)
+        return Step(version, TrialResult.GOOD)
 
     def _signs_of_fault(self) -> set[Status]:
         """Return the statuses by which a watched cell shows that a release has the fault.

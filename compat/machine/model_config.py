@@ -9,11 +9,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from compat.errors import CompatError, InputError, UnavailableError, unknown
+from compat.errors import InputError, unknown
 from compat.facts import layouts, models
 from compat.facts.models import Model
 from compat.files import read_text
-from compat.machine import weights
+from compat.machine import hub, weights
 from compat_harness.models import recipes
 from compat_harness.models.families import TYPE_PREFIX
 
@@ -21,7 +21,6 @@ HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w./-]+)?")  # owner/name, and perha
 _CONFIG = "config.json"
 _LIMIT_MB = 16
 _LOOKS_LIKE_A_PATH = re.compile(r"[/\\]|\.json$")
-_USE_A_FILE = "or give --model the path of its config.json"
 
 
 def load(name: str, *, offline: bool = False) -> Model:
@@ -109,52 +108,13 @@ def _read(name: str, path: Path) -> Model:
 
 def _from_hub(hub_id: str, offline: bool) -> Model:
     """Return a Hub model. Its weights' headers are fetched only if its config gives no count."""
-    config = _download(hub_id, offline)
+    repository, revision = hub.split(hub_id)
+    with hub.client(hub_id) as client:
+        config = Path(
+            client.hf_hub_download(repository, _CONFIG, revision=revision, local_files_only=offline)
+        )
     model = _read(hub_id, config)
     stored = weights.in_folder(config.parent)
     if not (stored or offline or layouts.tensors_of(model.model_types[0], model.config)):
-        repository, _, revision = hub_id.partition("@")
-        stored = weights.on_hub(repository, revision or None)
+        stored = weights.on_hub(repository, revision)
     return replace(model, stored=stored)
-
-
-def _download(hub_id: str, offline: bool) -> Path:
-    """Fetch a model's config from the Hub, and return its path in the Hub's cache."""
-    # The library reads these settings when it is imported.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    from huggingface_hub import hf_hub_download
-
-    repository, _, revision = hub_id.partition("@")
-    try:
-        return Path(
-            hf_hub_download(
-                repository, _CONFIG, revision=revision or None, local_files_only=offline
-            )
-        )
-    except Exception as error:  # its HTTP library, and so its errors, change between releases
-        raise _download_failure(hub_id, error) from error
-
-
-def _download_failure(hub_id: str, error: Exception) -> CompatError:
-    if type(error).__name__ == "GatedRepoError":
-        return UnavailableError(
-            f"{hub_id}: is gated; accept its terms on the Hub and set HF_TOKEN, {_USE_A_FILE}"
-        )
-    status = _http_status(error)
-    if status in (401, 403, 404):  # the Hub does not tell a private model from an absent one
-        return InputError(
-            f"{hub_id}: no such folder here, and the Hub has no {_CONFIG} for it that you may read "
-            f"(HTTP {status}); set HF_TOKEN, {_USE_A_FILE}"
-        )
-    return UnavailableError(
-        f"{hub_id}: the Hub is offline or out of reach; try again, {_USE_A_FILE}"
-    )
-
-
-def _http_status(error: Exception) -> int | None:
-    for failure in (error, error.__cause__):
-        response = getattr(failure, "response", None)
-        if response is not None:
-            return int(response.status_code)
-    return None

@@ -9,7 +9,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from compat.errors import CompatError
 from compat.facts.models import StoredWeights
+from compat.machine import hub
 from compat_harness.models.families import WEIGHTS
 
 _INDEX = f"{WEIGHTS}.index.json"
@@ -56,12 +58,13 @@ def in_folder(folder: Path) -> StoredWeights | None:
 def on_hub(repository: str, revision: str | None) -> StoredWeights | None:
     """Return the size of a Hub model's weights, or None if their headers cannot be had."""
     try:
-        from huggingface_hub import get_safetensors_metadata  # which early releases lack
-
-        files = get_safetensors_metadata(repository, revision=revision).files_metadata.values()
-    except Exception:  # its HTTP library, and so its errors, change between releases
+        with hub.client(repository) as client:
+            metadata = client.get_safetensors_metadata(repository, revision=revision)
+    except CompatError:  # also if the client is too old to ask for them
         return None
-    tensors = [tensor for file in files for tensor in file.tensors.values()]
+    tensors = [
+        tensor for file in metadata.files_metadata.values() for tensor in file.tensors.values()
+    ]
     return StoredWeights(
         sum(tensor.parameter_count for tensor in tensors),
         sum(tensor.data_offsets[1] - tensor.data_offsets[0] for tensor in tensors),

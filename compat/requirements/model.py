@@ -23,25 +23,17 @@ _OPTION_IN_MARKER = re.compile(r"""extra\s*==\s*['"]([^'"]+)|['"]([^'"]+)['"]\s+
 
 @dataclass(frozen=True)
 class Dependency:
-    """One package that a file names.
+    """One package that a file names."""
 
-    Attributes:
-        name: Its canonical name.
-        specifier: The versions allowed, such as ">=4.40,<5". Empty allows any.
-        extras: Its own extras that are asked for.
-        address: Where it comes from, if that is a path, a repository or a file, and not an index.
-        build: The build that its index serves, such as "cu128", if that is one of PyTorch's.
-        option: The extra or group that brings it, if it is not one that was chosen.
-        is_constraint: Whether it only limits a package that something else brings.
-    """
-
-    name: str
-    specifier: str = ""
-    extras: tuple[str, ...] = ()
+    name: str  # its canonical name
+    specifier: str = ""  # The versions allowed, such as ">=4.40,<5". Empty allows any.
+    extras: tuple[str, ...] = ()  # its own extras that are asked for
+    # Where it comes from, if that is a path, a repository or a file, and not an index.
     address: str | None = None
+    # The build that its index serves, such as "cu128", if that is one of PyTorch's.
     build: str | None = None
-    option: str | None = None
-    is_constraint: bool = False
+    option: str | None = None  # the extra or group that brings it, if it is not one that was chosen
+    is_constraint: bool = False  # whether it only limits a package that something else brings
 
     @classmethod
     def of(cls, requirement: Requirement) -> "Dependency":
@@ -69,26 +61,17 @@ class Dependency:
 
 @dataclass(frozen=True)
 class Declaration:
-    """One file's entries, without those whose markers leave out the target.
+    """One file's entries, without those whose markers leave out the target."""
 
-    Attributes:
-        origin: What messages call the file.
-        target: The Python and platform that it was read for.
-        entries: In the file's order. A package may have several.
-        is_lock: Whether it lists everything that is installed, each at one version.
-        requires_python: The range of Python that the file states, if any.
-        elsewhere: The packages that it names only for another Python or platform.
-        project: The name of the project itself, if the file gives it.
-        unread: What else brings packages, and could not be followed, such as a base image.
-    """
-
-    origin: str
-    target: Target
-    entries: tuple[Dependency, ...]
-    is_lock: bool = False
-    requires_python: str = ""
+    origin: str  # what messages call the file
+    target: Target  # the Python and platform that it was read for
+    entries: tuple[Dependency, ...]  # In the file's order. A package may have several.
+    is_lock: bool = False  # whether it lists everything that is installed, each at one version
+    requires_python: str = ""  # the range of Python that the file states, if any
+    # The packages that it names only for another Python or platform.
     elsewhere: frozenset[str] = frozenset()
-    project: str | None = None
+    project: str | None = None  # the name of the project itself, if the file gives it
+    # What else brings packages, and could not be followed, such as a base image.
     unread: tuple[str, ...] = ()
 
     @property

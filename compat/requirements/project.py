@@ -24,18 +24,14 @@ _MARKS_OF_A_ROOT = (PYPROJECT, "setup.cfg", "setup.py", "requirements.txt", ".gi
 
 @dataclass(frozen=True)
 class ProjectFolder:
-    """One project's files, as they read for one Python and platform.
-
-    Attributes:
-        options: The extras and dependency groups that are installed.
-        requirement_files: Those that the user names, which come before `requirements.txt`.
-        read_text: Gives a file's text from the disk, or from a git ref.
-    """
+    """One project's files, as they read for one Python and platform."""
 
     folder: Path
     target: Target
-    options: Sequence[str] = ()
+    options: Sequence[str] = ()  # the extras and dependency groups that are installed
+    # Those that the user names, which come before `requirements.txt`.
     requirement_files: Sequence[Path] = ()
+    # Gives a file's text from the disk, or from a git ref.
     read_text: Callable[[Path], str] = reading.read_file
     # A lock file can take a second to parse.
     _parsed: dict[Path, Declaration] = field(default_factory=dict, init=False, compare=False)

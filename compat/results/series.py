@@ -55,18 +55,6 @@ class Series:
 
     points: Sequence[Point]
 
-    def red_runs(self, fail_alike: Callable[[Point, Point], bool]) -> Iterator[Run]:
-        """Yield the runs of red cells. A run goes on through releases that were not checked."""
-        checked = [point for point in self.points if point.was_checked]
-        start = 0
-        for stop, point in enumerate(checked, start=1):
-            after = checked[stop] if stop < len(checked) else None
-            if point.cell.status.is_red:
-                if after and after.cell.status.is_red and fail_alike(point, after):
-                    continue
-                yield Run(checked[start:stop], checked[start - 1] if start else None, after)
-            start = stop
-
     def changed_runs(
         self, cause_between: Callable[[Point, Point], object] = lambda earlier, later: None
     ) -> Iterator[Run]:

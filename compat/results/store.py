@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from compat.errors import InputError
+from compat.errors import InputError, invalid
 from compat.files import read_text, write_whole
 from compat.results import migrate
 from compat.results.model import Results, merge
@@ -58,7 +58,7 @@ def read(path: Path) -> Results:
     try:
         results = _ADAPTER.validate_python(document)
     except ValidationError as error:
-        raise InputError(_describe_problems(path, error)) from error
+        raise invalid(path, error.errors()[:_MOST_PROBLEMS_SHOWN]) from error
     listed = {environment.id for environment in results.environments}
     if unlisted := {cell.environment for cell in results.cells} - listed:
         raise InputError(f"{path}: cells name an environment that is not listed: {min(unlisted)}")
@@ -84,12 +84,3 @@ def _read_document(path: Path) -> dict[str, Any]:
             "upgrade compat"
         )
     return document
-
-
-def _describe_problems(path: Path, error: ValidationError) -> str:
-    """Return a line for each of the first problems, with the file and the key that it is in."""
-    lines = []
-    for problem in error.errors()[:_MOST_PROBLEMS_SHOWN]:
-        key = ".".join(map(str, problem["loc"]))
-        lines.append(f"{path}: {key}: {problem['msg']}")
-    return "\n".join(lines)

@@ -14,7 +14,7 @@ from compat.scan.ownership import Ownership
 from compat.scan.project import Project, SourceFile
 from compat.scan.reach import Reach
 from compat.scan.result import SourceLine
-from compat.scan.uses import Attempts, FileUses, Use, find_uses
+from compat.scan.uses import ApiUse, Attempts, FileUses, find_uses
 from compat.wheels import syntax
 from compat.wheels.guards import GuardDetector
 from compat.wheels.model import symbol_of
@@ -92,7 +92,7 @@ def survey(project: Project, package: str, library_names: frozenset[str], own_na
     return Survey(sites_by_need, use_count, guarded_count=total - use_count)
 
 
-def _place_of(use: Use, file: SourceFile, project: Project, *, on_import: bool) -> SourceLine:
+def _place_of(use: ApiUse, file: SourceFile, project: Project, *, on_import: bool) -> SourceLine:
     reach_elsewhere = Reach.TESTS if reach.is_test(file) else Reach.FUNCTION
     cell, line = (
         project.notebooks[file].origins[use.line - 1] if file.is_notebook else (0, use.line)
@@ -102,7 +102,7 @@ def _place_of(use: Use, file: SourceFile, project: Project, *, on_import: bool) 
 
 def _unguarded_uses(
     found_by_file: Mapping[SourceFile, FileUses], shared_names: _SharedNames
-) -> Iterator[tuple[SourceFile, Use]]:
+) -> Iterator[tuple[SourceFile, ApiUse]]:
     """Yield the uses that are not protected by a guard somewhere else in the project."""
     supplied = {symbol_of(target) for found in found_by_file.values() for target in found.supplied}
     for file, found in found_by_file.items():

@@ -27,7 +27,7 @@ _SUPPLYING_KINDS = frozenset({UseKind.PATCH, UseKind.OVERRIDE, UseKind.INHERITED
 
 
 @dataclass(frozen=True)
-class Use:
+class ApiUse:
     """One place in a file that needs something of the library."""
 
     need: Need
@@ -41,7 +41,7 @@ class Use:
 class FileUses:
     """What the walk of one file has found."""
 
-    uses: list[Use] = field(default_factory=list)
+    uses: list[ApiUse] = field(default_factory=list)
     guarded_count: int = 0  # the uses that were left out
     # The targets that a guarded patch sets: the code supplies them where the library does not.
     supplied: set[str] = field(default_factory=set)
@@ -53,7 +53,7 @@ class FileUses:
     calls: set[str] = field(default_factory=set)
     functions: set[str] = field(default_factory=set)  # those that it defines at its top level
 
-    def runs_on_import(self, use: Use) -> bool:
+    def runs_on_import(self, use: ApiUse) -> bool:
         """Say whether importing the file runs into a use."""
         if use.need.kind is UseKind.OVERRIDE:  # it fails only when the library calls the method
             return False
@@ -154,7 +154,7 @@ class _Walker(ast.NodeVisitor):
             need = replace(need, call=None)  # its arguments may be refused, but it must exist
         # A chain of attributes may span lines, and the one in question comes last.
         line = getattr(node, "end_lineno" if isinstance(node, ast.Attribute) else "lineno", 0)
-        self.found.uses.append(Use(need, line, self._holder, self._is_deferred, self._attempts))
+        self.found.uses.append(ApiUse(need, line, self._holder, self._is_deferred, self._attempts))
 
     # Guards
 

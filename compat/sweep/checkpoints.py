@@ -6,13 +6,12 @@ exactly which weights it runs.
 
 import hashlib
 import json
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from compat.errors import InputError
+from compat.errors import CompatError, InputError
 from compat.files import publishable, read_text
-from compat.machine import weights
+from compat.machine import hub, weights
 from compat_harness.models.families import (
     CONFIG,
     PROCESSOR_FILES,
@@ -76,13 +75,15 @@ def fetch(checkpoint: Checkpoint) -> Checkpoint:
     if checkpoint.folder:
         return _settled(checkpoint, checkpoint.folder, _hash_of_weights(checkpoint.folder))
 
-    repository, _, revision = checkpoint.name.partition("@")
+    repository, revision = hub.split(checkpoint.name)
+    wanted = [*_WEIGHT_FILES, *_PREPROCESSING_FILES]
     try:
-        folder = _download(repository, revision or None)
-    except Exception as error:  # the Hub's client changes its errors between releases
-        first_line = str(error).strip().partition("\n")[0]
-        problem = f"could not download {repository}: {type(error).__name__}: {first_line}"
-        return replace(checkpoint, problem=problem)
+        with hub.client(checkpoint.name) as client:
+            folder = Path(
+                client.snapshot_download(repository, revision=revision, allow_patterns=wanted)
+            )
+    except CompatError as error:
+        return replace(checkpoint, problem=f"could not download {error}")
     if reason := _why_unusable(folder):
         return replace(checkpoint, problem=f"{repository}: {reason}")
     return _settled(checkpoint, folder, folder.name)  # it is named for its commit
@@ -91,17 +92,6 @@ def fetch(checkpoint: Checkpoint) -> Checkpoint:
 def _settled(checkpoint: Checkpoint, folder: Path, revision: str) -> Checkpoint:
     preprocessing = _hash_of_preprocessing(folder)
     return replace(checkpoint, folder=folder, revision=revision, preprocessing=preprocessing)
-
-
-def _download(repository: str, revision: str | None) -> Path:
-    """Download the files that the checks read, and return their folder in the Hub's cache."""
-    # The client reads these settings as it is imported.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    from huggingface_hub import snapshot_download
-
-    patterns = [*_WEIGHT_FILES, *_PREPROCESSING_FILES]
-    return Path(snapshot_download(repository, revision=revision, allow_patterns=patterns))
 
 
 def _why_unusable(folder: Path) -> str | None:

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from compat.environments import building
 from compat.environments.jobs import run_job
 from compat.environments.spec import EnvironmentSpec
-from compat.errors import InputError, UnavailableError
+from compat.errors import InputError, UnavailableError, invalid
 from compat.files import read_text
 from compat.matrix.values import Attention, OneOrMore
 from compat_harness.models.families import CONFIG, GOLDENS, RECIPE, WEIGHTS
@@ -55,11 +55,7 @@ def read(folder: Path) -> FamilyFile:
     try:
         return FamilyFile.model_validate_json(read_text(path, 1))
     except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            key = ".".join(map(str, problem["loc"]))
-            problems.append(f"{path}: {key}: {problem['msg']}")
-        raise InputError("\n".join(problems)) from error
+        raise invalid(path, error.errors()) from error
 
 
 def freeze(folder: Path, base: EnvironmentSpec, log: Callable[[str], None]) -> None:

@@ -27,7 +27,7 @@ from pydantic import TypeAdapter
 from compat import __version__
 from compat.environments import cache, origins, sealing
 from compat.errors import InputError
-from compat.files import cache_root, source_files, write_whole
+from compat.files import cache_root, source_files, stamp, write_whole
 from compat.machine import interpreter
 from compat.sweep.plan import SessionPlan
 from compat.sweep.workspace import Workspace
@@ -138,7 +138,7 @@ def _data_change(record: Path) -> str | None:
     earlier = _read_record(record)
     if earlier is None:
         return "its saved progress is damaged"
-    changed = (path for path, stamp in earlier.items() if _data_stamp(Path(path)) != stamp)
+    changed = (path for path, old in earlier.items() if _data_stamp(Path(path)) != old)
     return next((f"{Path(path).name} has changed" for path in changed), None)
 
 
@@ -147,7 +147,7 @@ def _data_stamp(file: Path) -> str:
     with suppress(OSError):
         if file.stat().st_size <= _MOST_BYTES_HASHED:
             return _digest(file.read_bytes())
-    return origins.stamp(file)
+    return stamp(file)
 
 
 def _data_files(plans: list[SessionPlan], out: Path) -> list[Path]:

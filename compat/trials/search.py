@@ -20,7 +20,7 @@ from compat.index.listing import Index
 MOST_SKIPS = 16  # an index that is down would otherwise have every release tried
 
 
-class Mark(str, Enum):
+class TrialResult(str, Enum):
     """The outcome of testing a release."""
 
     GOOD = "good"
@@ -33,7 +33,7 @@ class Step:
     """One release that was tested, and what came of it."""
 
     version: str
-    mark: Mark
+    mark: TrialResult
     detail: str = ""  # why it is bad, or why it was skipped
 
 
@@ -91,7 +91,7 @@ def trial(package: str, version: str, judge: Judge, say: Say) -> Step:
     try:
         step = judge(version)
     except CompatError as error:
-        step = Step(version, Mark.SKIPPED, str(error))
+        step = Step(version, TrialResult.SKIPPED, str(error))
     say(f"{package} {version}: {step.mark.value}")
     return step
 
@@ -113,9 +113,9 @@ def first_bad(
         middle = untried[len(untried) // 2]
         step = trial(package, versions[middle], judge, say)
         steps.append(step)
-        if step.mark is Mark.GOOD:
+        if step.mark is TrialResult.GOOD:
             good = middle
-        elif step.mark is Mark.BAD:
+        elif step.mark is TrialResult.BAD:
             bad = middle
         else:
             skipped.add(middle)
@@ -156,7 +156,7 @@ def cut_back(
     suspects = list(moves)
     # One package may need another's move, so each that is cleared gives the rest a new chance.
     while len(suspects) > 1:
-        harmless = next((move for move in suspects if whole(move).mark is Mark.GOOD), None)
+        harmless = next((move for move in suspects if whole(move).mark is TrialResult.GOOD), None)
         if harmless is None:
             break
         kept.append(harmless)
@@ -165,9 +165,9 @@ def cut_back(
     boundaries = []
     for move in suspects:
         # If all the others are cleared, this move is known to be bad without a trial.
-        end = Step(move.new, Mark.BAD, failure) if len(suspects) == 1 else whole(move)
+        end = Step(move.new, TrialResult.BAD, failure) if len(suspects) == 1 else whole(move)
         reached = move.new
-        if end.mark is not Mark.GOOD:
+        if end.mark is not TrialResult.GOOD:
             versions = [move.old, move.new]  # a pull request may also move a package down
             if Version(move.old) < Version(move.new):
                 versions = versions_between(move.old, move.new, move.package, index)

@@ -15,7 +15,7 @@ _STANDS_FOR_INFINITY = 1e30  # a mask's fill, which would dwarf every real value
 
 
 @dataclass(frozen=True)
-class Values:
+class RecordedTensor:
     """A tensor as it is recorded."""
 
     shape: tuple[int, ...]
@@ -24,7 +24,7 @@ class Values:
     is_exact: bool  # integers have no rounding
 
     @classmethod
-    def of(cls, tensor: Any, most: int) -> Values:
+    def of(cls, tensor: Any, most: int) -> RecordedTensor:
         """Return a tensor's values in at most `most` numbers, to which every value contributes."""
         shape = tuple(tensor.shape)
         flat = tensor.detach().flatten()
@@ -69,7 +69,9 @@ def as_share(size: float) -> str:
     return f"{percent} of the largest value"
 
 
-def difference(before: Mapping[str, Values], after: Mapping[str, Values]) -> str | None:
+def difference(
+    before: Mapping[str, RecordedTensor], after: Mapping[str, RecordedTensor]
+) -> str | None:
     """Word the first difference between two sets of named tensors. A new name is none."""
     for name, old in before.items():
         new = after.get(name)

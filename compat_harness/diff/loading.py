@@ -22,7 +22,7 @@ ATTENTION = "attn_implementation"
 
 
 @dataclass(frozen=True)
-class Usage:
+class Preprocessing:
     """One way to load and call a tokenizer or a processor."""
 
     loader: str  # a class of transformers
@@ -36,8 +36,8 @@ class Usage:
         )
 
 
-TOKENIZER = Usage("AutoTokenizer")
-PROCESSOR = Usage("AutoProcessor")
+TOKENIZER = Preprocessing("AutoTokenizer")
+PROCESSOR = Preprocessing("AutoProcessor")
 
 
 def stored_config(job: DiffJob) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, Iterator, Mapping, Sequence
 import torch
 
 from compat_harness.diff import closeness, tracing
-from compat_harness.diff.closeness import Values
+from compat_harness.diff.closeness import RecordedTensor
 from compat_harness.diff.defaults import generates
 from compat_harness.diff.loading import parameters_of
 from compat_harness.diff.probes import NoEvidenceError, Probe
@@ -34,7 +34,7 @@ class ForwardInputs:
 class Pass:
     """What one forward pass gave."""
 
-    outputs: dict[str, Values]
+    outputs: dict[str, RecordedTensor]
     calls: list[tracing.ModuleCall]
 
 
@@ -115,7 +115,7 @@ def forward(model: Any, given: ForwardInputs) -> Pass:
     outputs = {}
     for name, tensor in tensors.items():
         tensor = without_padding(tensor)
-        outputs[name] = Values.of(tensor, given.most)
+        outputs[name] = RecordedTensor.of(tensor, given.most)
         if outputs[name].not_finite and bool(tensor.isnan().all()):
             raise NoEvidenceError(f"{name} is all NaN")
     return Pass(outputs, calls)
@@ -170,7 +170,7 @@ def half_precision_difference(exact: Pass, before: Pass, after: Pass) -> str | N
     return None
 
 
-def _typical_error(truth: Values, rounded: Values) -> float:
+def _typical_error(truth: RecordedTensor, rounded: RecordedTensor) -> float:
     """Return the median error, as a share of the mean value. One router's tie cannot move it."""
     if not len(truth.numbers):
         return 0.0

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from compat_harness.diff import closeness, samples
-from compat_harness.diff.closeness import Values
+from compat_harness.diff.closeness import RecordedTensor
 from compat_harness.diff.protocol import Sample
 
 # What a processor's tokenizer contributes.
@@ -63,9 +63,9 @@ def difference(
 ) -> str | None:
     """Word the first difference between two results of a processor, outside the `ignored` keys."""
 
-    def whole(tensors: Mapping[str, Any]) -> dict[str, Values]:
+    def whole(tensors: Mapping[str, Any]) -> dict[str, RecordedTensor]:
         kept = {name: tensor for name, tensor in tensors.items() if name not in ignored}
-        return {name: Values.of(tensor, tensor.numel()) for name, tensor in kept.items()}
+        return {name: RecordedTensor.of(tensor, tensor.numel()) for name, tensor in kept.items()}
 
     added = [name for name in after if name not in before and name not in ignored]
     difference = closeness.difference(whole(before), whole(after))

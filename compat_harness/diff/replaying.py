@@ -13,7 +13,7 @@ from typing import Any, Callable, Mapping, Sequence
 import torch
 
 from compat_harness.diff import processing, text
-from compat_harness.diff.loading import PROCESSOR, TOKENIZER, Usage
+from compat_harness.diff.loading import PROCESSOR, TOKENIZER, Preprocessing
 from compat_harness.diff.model_replay import ModelReplay
 from compat_harness.diff.probes import (
     Differ,
@@ -47,25 +47,31 @@ _NO_TOKEN_TYPES = {"model_input_names": ["input_ids", "attention_mask"]}
 _CLEAN_UP_BPE = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 _REMEDIES = {
     Stage.TOKENS: [
-        *(Usage("", calling=switch) for switch in _either_way("return_token_type_ids")),
-        Usage("", _NO_EXTRA_TOKENS),
-        *(Usage("", {"padding_side": side}) for side in ("left", "right")),
-        *(Usage("", switch) for switch in _either_way(*_TOKENIZER_SWITCHES)),
-        Usage("PreTrainedTokenizerFast"),  # it takes tokenizer.json as it is
-        Usage("PreTrainedTokenizerFast", _NO_EXTRA_TOKENS),
-        Usage("PreTrainedTokenizerFast", {**_NO_EXTRA_TOKENS, **_NO_TOKEN_TYPES}),
+        *(Preprocessing("", calling=switch) for switch in _either_way("return_token_type_ids")),
+        Preprocessing("", _NO_EXTRA_TOKENS),
+        *(Preprocessing("", {"padding_side": side}) for side in ("left", "right")),
+        *(Preprocessing("", switch) for switch in _either_way(*_TOKENIZER_SWITCHES)),
+        Preprocessing("PreTrainedTokenizerFast"),  # it takes tokenizer.json as it is
+        Preprocessing("PreTrainedTokenizerFast", _NO_EXTRA_TOKENS),
+        Preprocessing("PreTrainedTokenizerFast", {**_NO_EXTRA_TOKENS, **_NO_TOKEN_TYPES}),
     ],
     Stage.DECODED: [
-        *(Usage("", calling=switch) for switch in _either_way("clean_up_tokenization_spaces")),
-        *(Usage("", calling=switch) for switch in _either_way("spaces_between_special_tokens")),
-        Usage("", {"use_fast": False}),
-        Usage("", {_CLEAN_UP_BPE: True}),
-        Usage("PreTrainedTokenizerFast"),
+        *(
+            Preprocessing("", calling=switch)
+            for switch in _either_way("clean_up_tokenization_spaces")
+        ),
+        *(
+            Preprocessing("", calling=switch)
+            for switch in _either_way("spaces_between_special_tokens")
+        ),
+        Preprocessing("", {"use_fast": False}),
+        Preprocessing("", {_CLEAN_UP_BPE: True}),
+        Preprocessing("PreTrainedTokenizerFast"),
     ],
     Stage.PROCESSOR: [
-        Usage("", {"backend": "pil"}),  # later 5.x releases prefer this to `use_fast`
-        *(Usage("", switch) for switch in _either_way("use_fast")),
-        Usage("", _NO_EXTRA_TOKENS),
+        Preprocessing("", {"backend": "pil"}),  # later 5.x releases prefer this to `use_fast`
+        *(Preprocessing("", switch) for switch in _either_way("use_fast")),
+        Preprocessing("", _NO_EXTRA_TOKENS),
     ],
 }
 _CALLS = {Stage.TOKENS: "the tokenizer's call", Stage.DECODED: "decode()"}
@@ -123,7 +129,7 @@ class _Preprocessor:
     """A tokenizer or a processor, which is loaded when its first stage is replayed."""
 
     def __init__(
-        self, name: str, usage: Usage, job: DiffJob, record: Record, channel: Channel
+        self, name: str, usage: Preprocessing, job: DiffJob, record: Record, channel: Channel
     ) -> None:
         self._name = name
         self._usage = usage
@@ -164,7 +170,7 @@ class _Preprocessor:
                 if check.holds(self.loaded, remedy.calling):
                     return (Workaround(as_arguments(remedy.calling), _CALLS[stage]),)
                 continue
-            usage = Usage(
+            usage = Preprocessing(
                 remedy.loader or self._usage.loader, {**self._usage.loading, **remedy.loading}
             )
             try:
@@ -191,7 +197,7 @@ class _StageReplay:
         return restores(self.probes, lambda: partial(self.use, part, extra), self.differ)
 
 
-def _as_fix(remedy: Usage, usage: Usage) -> Workaround:
+def _as_fix(remedy: Preprocessing, usage: Preprocessing) -> Workaround:
     if not remedy.loader:
         return Workaround(as_arguments(remedy.loading), f"{usage.loader}.from_pretrained()")
     arguments = filter(None, ["...", as_arguments(usage.loading)])

@@ -5,7 +5,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from compat.trials.search import Mark, Step, first_bad
+from compat.trials.search import Step, TrialResult, first_bad
 
 
 @given(st.integers(2, 200), st.data())
@@ -14,8 +14,8 @@ def test_the_search_brackets_the_truth_in_few_steps(count, data):
     broken = data.draw(st.sets(st.integers(1, count), max_size=5))
 
     def judge(version):
-        mark = Mark.BAD if int(version) >= truth else Mark.GOOD
-        return Step(version, Mark.SKIPPED if int(version) in broken else mark)
+        mark = TrialResult.BAD if int(version) >= truth else TrialResult.GOOD
+        return Step(version, TrialResult.SKIPPED if int(version) in broken else mark)
 
     found = first_bad("p", list(map(str, range(count))), judge, print)
     assert int(found.last_good) < truth <= int(found.first_bad)

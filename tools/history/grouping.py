@@ -62,7 +62,7 @@ def _runs(series: Series, labeller: Labeller) -> Iterator[tuple[Run, _Failure]]:
         is_as_large = old is None or new is None or are_alike(old, new, other.cell.tolerance)
         return is_as_large and failure_at(one) == failure_at(other)
 
-    for run in series.red_runs(fail_alike):
+    for run in _red_runs(series, fail_alike):
         yield run, failure_at(run.points[0])
     for run in series.changed_runs(labeller.of_change):
         assert run.before
@@ -178,3 +178,16 @@ def _trace_of(defect: Known | None) -> Trace | None:
     if defect is None:
         return None
     return Trace(defect.reason, defect.facts.get("source", ""), defect.is_intended)
+
+
+def _red_runs(series: Series, fail_alike: Callable[[Point, Point], bool]) -> Iterator[Run]:
+    """Yield the runs of red cells. A run goes on through releases that were not checked."""
+    checked = [point for point in series.points if point.was_checked]
+    start = 0
+    for stop, point in enumerate(checked, start=1):
+        after = checked[stop] if stop < len(checked) else None
+        if point.cell.status.is_red:
+            if after and after.cell.status.is_red and fail_alike(point, after):
+                continue
+            yield Run(checked[start:stop], checked[start - 1] if start else None, after)
+        start = stop

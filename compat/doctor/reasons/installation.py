@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from compat.doctor import flash_checks
-from compat.doctor.model import Reason
+from compat.doctor.model import PathReason
 from compat.doctor.platform_checks import torch_faults
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts.attention import PathStatus
 from compat.facts.vendors import DEFAULT_VENDOR, Vendor, vendor_named
 
 
-def reasons(candidate: Candidate) -> Iterator[Reason]:
+def reasons(candidate: Candidate) -> Iterator[PathReason]:
     """Yield everything about the installed packages that stands in the path's way."""
     if candidate.installed_version:
         yield from _torch_and_load_faults(candidate)
     elif candidate.suits_device:
-        yield Reason(PathStatus.MISSING, _describe_absence(candidate))
+        yield PathReason(PathStatus.MISSING, _describe_absence(candidate))
 
     gpu = candidate.gpu
     if gpu and gpu.capability:
@@ -40,34 +40,34 @@ def _describe_absence(candidate: Candidate) -> str:
     return f"{package} is not installed" if snapshot.on_disk else f"{package} is not listed"
 
 
-def _torch_and_load_faults(candidate: Candidate) -> Iterator[Reason]:
+def _torch_and_load_faults(candidate: Candidate) -> Iterator[PathReason]:
     snapshot = candidate.snapshot
     for fault in load_faults(candidate):
-        yield Reason(PathStatus.BROKEN, fault)
+        yield PathReason(PathStatus.BROKEN, fault)
     if snapshot.torch is None:
-        yield Reason(PathStatus.MISSING, "torch is not installed")
+        yield PathReason(PathStatus.MISSING, "torch is not installed")
         return
     for finding in torch_faults(snapshot.torch, snapshot.driver, candidate.gpu):
         standing = PathStatus.BROKEN if finding.is_error else PathStatus.UNKNOWN
-        yield Reason(standing, finding.message, finding.fix)
+        yield PathReason(standing, finding.message, finding.fix)
 
 
 def _doubts_about_the_build(
     candidate: Candidate, vendor: Vendor, capability: str
-) -> Iterator[Reason]:
+) -> Iterator[PathReason]:
     package, snapshot = candidate.path.package, candidate.snapshot
     if not candidate.installed_version:
         return
     extension = snapshot.extensions.get(package)
     if extension and extension.doubt:
-        yield Reason(PathStatus.UNKNOWN, f"{package} {extension.doubt}")
+        yield PathReason(PathStatus.UNKNOWN, f"{package} {extension.doubt}")
     # An `unlisted` package is only supposed, as with `--with`, and is taken to be the right build.
     elif not extension and package not in snapshot.unlisted:
         for doubt in flash_checks.doubts_from_versions(snapshot, package, vendor, capability):
-            yield Reason(PathStatus.UNKNOWN, doubt)
+            yield PathReason(PathStatus.UNKNOWN, doubt)
 
 
-def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[Reason]:
+def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Iterator[PathReason]:
     """Yield why the GPU cannot run the path's compiled code, or why its driver may not load it."""
     torch, driver = candidate.snapshot.torch, candidate.snapshot.driver
     own_kernels = _own_kernels(candidate, vendor)
@@ -76,11 +76,11 @@ def _kernel_faults(candidate: Candidate, vendor: Vendor, capability: str) -> Ite
     if kernel:
         doubt = vendor.driver_doubt(kernel, driver, torch)
         if doubt:
-            yield Reason(PathStatus.UNKNOWN, doubt, f"update the {vendor.brand} driver")
+            yield PathReason(PathStatus.UNKNOWN, doubt, f"update the {vendor.brand} driver")
     elif own_kernels:  # that torch's own do not fit is one of torch's faults
         standing = PathStatus.BROKEN if candidate.installed_version else PathStatus.UNSUPPORTED
         wanted, held = vendor.describe_capability(capability), vendor.describe_kernels(own_kernels)
-        yield Reason(standing, f"no kernel image for {wanted}, only {held}")
+        yield PathReason(standing, f"no kernel image for {wanted}, only {held}")
 
 
 def _own_kernels(candidate: Candidate, vendor: Vendor) -> tuple[str, ...]:

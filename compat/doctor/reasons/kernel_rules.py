@@ -7,7 +7,7 @@ also says when a package or a GPU is newer than they are.
 from collections.abc import Iterator
 
 from compat.doctor import transformers_support
-from compat.doctor.model import FLOAT8, Reason
+from compat.doctor.model import FLOAT8, PathReason
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts import defects
 from compat.facts.attention import KernelLimit, PathStatus
@@ -20,55 +20,57 @@ _PATHS_FOR_ANY_GPU = ("eager", "sdpa", "sdpa_math")
 _FLOAT8_GPUS = ">=8.9"
 
 
-def reasons(candidate: Candidate) -> Iterator[Reason]:
+def reasons(candidate: Candidate) -> Iterator[PathReason]:
     """Yield what the path's rules say about the call, and how far they can be trusted."""
     path, gpu, version = candidate.path, candidate.gpu, candidate.version
     if not candidate.suits_device:
         brands = " or ".join(vendor_named(name).brand for name in path.vendors)
-        yield Reason(PathStatus.UNSUPPORTED, f"needs an {brands} GPU")
+        yield PathReason(PathStatus.UNSUPPORTED, f"needs an {brands} GPU")
         return
     if gpu and gpu.vendor in path.lacks:
         brand = vendor_named(gpu.vendor).brand
-        yield Reason(PathStatus.UNSUPPORTED, f"has no kernels for {brand} GPUs")
+        yield PathReason(PathStatus.UNSUPPORTED, f"has no kernels for {brand} GPUs")
         return
     if candidate.call.dtype == FLOAT8:
         yield from _float8_refusal(candidate)
     if gpu and gpu.vendor not in path.vendors and path.name not in _PATHS_FOR_ANY_GPU:
         brand = vendor_named(gpu.vendor).brand
-        yield Reason(PathStatus.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
+        yield PathReason(PathStatus.UNKNOWN, f"compat's tables do not cover it on {brand} GPUs")
         return
     if gpu and gpu.capability is None:
         term = vendor_named(gpu.vendor).capability_term
-        yield Reason(PathStatus.UNKNOWN, f"the GPU's {term} is not known")
+        yield PathReason(PathStatus.UNKNOWN, f"the GPU's {term} is not known")
 
     if _is_beyond_the_rules(candidate):
-        yield Reason(PathStatus.UNKNOWN, f"{path.package} {version} is newer than compat's tables")
+        yield PathReason(
+            PathStatus.UNKNOWN, f"{path.package} {version} is newer than compat's tables"
+        )
         return
     if _is_unlisted_gpu(gpu) and path.name not in _PATHS_FOR_ANY_GPU:
-        yield Reason(PathStatus.UNKNOWN, "this GPU is newer than compat's tables")
+        yield PathReason(PathStatus.UNKNOWN, "this GPU is newer than compat's tables")
 
     yield from _refusals(candidate)
     if _is_unread_release(candidate):
         assumption = f"{path.package} {minor(version)} acts as {minor(path.newest)}"
-        yield Reason(PathStatus.RUNS, f"assuming that {assumption}")
+        yield PathReason(PathStatus.RUNS, f"assuming that {assumption}")
     if path.note:
-        yield Reason(PathStatus.RUNS, path.note)
+        yield PathReason(PathStatus.RUNS, path.note)
 
 
-def _float8_refusal(candidate: Candidate) -> Iterator[Reason]:
+def _float8_refusal(candidate: Candidate) -> Iterator[PathReason]:
     where, gpu = candidate.path.float8, candidate.gpu
     if where is None or gpu is None:
-        yield Reason(PathStatus.UNSUPPORTED, "takes no FP8 inputs")
+        yield PathReason(PathStatus.UNSUPPORTED, "takes no FP8 inputs")
     elif gpu.vendor != DEFAULT_VENDOR.name or gpu.capability is None:
-        yield Reason(PathStatus.UNKNOWN, "whether it takes FP8 inputs on this GPU is not known")
+        yield PathReason(PathStatus.UNKNOWN, "whether it takes FP8 inputs on this GPU is not known")
     elif not DEFAULT_VENDOR.capability_within(gpu.capability, _FLOAT8_GPUS):
-        yield Reason(PathStatus.UNSUPPORTED, "FP8 needs compute capability 8.9")
+        yield PathReason(PathStatus.UNSUPPORTED, "FP8 needs compute capability 8.9")
     elif where == "unknown":
-        yield Reason(PathStatus.UNKNOWN, "whether it takes FP8 inputs was not checked")
+        yield PathReason(PathStatus.UNKNOWN, "whether it takes FP8 inputs was not checked")
     elif not DEFAULT_VENDOR.capability_within(gpu.capability, where) or candidate.call.train:
         capability = where.removeprefix("==")
         text = f"takes FP8 only in a forward pass, on compute capability {capability}"
-        yield Reason(PathStatus.UNSUPPORTED, text)
+        yield PathReason(PathStatus.UNSUPPORTED, text)
 
 
 def _is_unlisted_gpu(gpu: Gpu | None) -> bool:
@@ -90,7 +92,7 @@ def _is_beyond_the_rules(candidate: Candidate) -> bool:
     return _is_unread_release(candidate) and _is_unlisted_gpu(candidate.gpu)
 
 
-def _refusals(candidate: Candidate) -> Iterator[Reason]:
+def _refusals(candidate: Candidate) -> Iterator[PathReason]:
     call = candidate.call
     is_unknown_gpu = candidate.gpu is not None and candidate.gpu.capability is None
     for rule in candidate.path.refusals(candidate.version, call):
@@ -98,9 +100,11 @@ def _refusals(candidate: Candidate) -> Iterator[Reason]:
             continue  # a call with no capability looks to the rule like a call on a CPU
         text = rule.reason.format(capability=call.capability, head_dim=call.head_dim)
         if _transformers_hides(rule, candidate):
-            yield Reason(PathStatus.WRONG_OUTPUT, f"{text}, and transformers silently does without")
+            yield PathReason(
+                PathStatus.WRONG_OUTPUT, f"{text}, and transformers silently does without"
+            )
         else:
-            yield Reason(PathStatus(rule.status), text)
+            yield PathReason(PathStatus(rule.status), text)
 
 
 def _transformers_hides(rule: KernelLimit, candidate: Candidate) -> bool:

@@ -3,27 +3,29 @@
 from collections.abc import Iterator, Sequence
 
 from compat.doctor import job_checks, transformers_support
-from compat.doctor.model import Finding, Reason
+from compat.doctor.model import Finding, PathReason
 from compat.doctor.reasons.candidate import Candidate
 from compat.facts import defects
 from compat.facts.attention import PathStatus
 from compat.facts.models import Model
-from compat.facts.quantization import Effect
+from compat.facts.quantization import Handling
 from compat.machine.snapshot import Snapshot
 
 
-def reasons(candidate: Candidate, fatal_findings: Sequence[Finding]) -> Iterator[Reason]:
+def reasons(candidate: Candidate, fatal_findings: Sequence[Finding]) -> Iterator[PathReason]:
     """Yield what transformers does with the path. `fatal_findings` stop it loading any model."""
     model = candidate.workload.model
     if model is None:
         return  # the user calls the kernel directly
     implementation = transformers_support.implementation_of(candidate.path)
     if implementation is None:
-        yield Reason(PathStatus.RUNS, "transformers cannot select it, so this is for a direct call")
+        yield PathReason(
+            PathStatus.RUNS, "transformers cannot select it, so this is for a direct call"
+        )
         return
     yield from _for_model(candidate.snapshot, model, implementation, candidate.workload.needs)
     limit = job_checks.quantization_limit(candidate.snapshot, candidate.workload, candidate.gpu)
-    if limit and limit.effect is Effect.REFUSES:
+    if limit and limit.effect is Handling.REFUSES:
         yield _reason(PathStatus.UNSUPPORTED, limit.reason)
     for finding in fatal_findings:
         yield _reason(PathStatus.BROKEN, f"transformers cannot load a model: {finding.message}")
@@ -31,7 +33,7 @@ def reasons(candidate: Candidate, fatal_findings: Sequence[Finding]) -> Iterator
 
 def _for_model(
     snapshot: Snapshot, model: Model, implementation: str, needs: frozenset[str]
-) -> Iterator[Reason]:
+) -> Iterator[PathReason]:
     """Yield whether transformers has the model, selects the path for it, and calls it rightly."""
     version, model_type = transformers_support.version_of(snapshot), model.model_types[0]
     is_known = transformers_support.knows(snapshot, model)
@@ -54,7 +56,7 @@ def _for_model(
     yield from _silent_defects(snapshot, model, implementation, needs)
 
 
-def _refusals(snapshot: Snapshot, model: Model, implementation: str) -> Iterator[Reason]:
+def _refusals(snapshot: Snapshot, model: Model, implementation: str) -> Iterator[PathReason]:
     config_refusal = transformers_support.config_refusal(snapshot, model)
     if config_refusal:
         yield _reason(PathStatus.UNSUPPORTED, config_refusal)
@@ -66,7 +68,7 @@ def _refusals(snapshot: Snapshot, model: Model, implementation: str) -> Iterator
         yield from _flag_refusal(snapshot, model, flag)
 
 
-def _flag_refusal(snapshot: Snapshot, model: Model, flag: str) -> Iterator[Reason]:
+def _flag_refusal(snapshot: Snapshot, model: Model, flag: str) -> Iterator[PathReason]:
     """Yield a reason unless the model's classes declare, by this flag, that they take the path."""
     version, model_type = transformers_support.version_of(snapshot), model.model_types[0]
     # A composite model that computes its flag takes it from its text model, so all types count.
@@ -84,7 +86,7 @@ def _flag_refusal(snapshot: Snapshot, model: Model, flag: str) -> Iterator[Reaso
 
 def _silent_defects(
     snapshot: Snapshot, model: Model, implementation: str, needs: frozenset[str]
-) -> Iterator[Reason]:
+) -> Iterator[PathReason]:
     """Yield the known defects that give this model wrong numbers without raising anything."""
     version = transformers_support.version_of(snapshot)
     packages = transformers_support.packages_with_transformers(snapshot)
@@ -101,6 +103,6 @@ def _silent_defects(
             yield _reason(PathStatus.WRONG_OUTPUT, text)
 
 
-def _reason(standing: PathStatus, text: str) -> Reason:
+def _reason(standing: PathStatus, text: str) -> PathReason:
     """Return a reason that a successful run of the bare kernel cannot disprove."""
-    return Reason(standing, text, in_transformers=True)
+    return PathReason(standing, text, in_transformers=True)

@@ -123,7 +123,7 @@ def _diagnose_from_guessed_base(clue: Clue, class_name: str, attribute: str) -> 
 def _diagnose_added_or_removed(
     clue: Clue, home: Home, timeline: ReleaseAnswers, class_name: str, attribute: str
 ) -> Diagnosis | None:
-    usage = drift.Usage(f"{home.name}.{attribute}", target=f"{home.targets[0]}.{attribute}")
+    usage = drift.MissingApi(f"{home.name}.{attribute}", target=f"{home.targets[0]}.{attribute}")
     diagnosis = drift.diagnose_missing_symbol(clue, home.library, timeline, usage)
     return owners.hedge_if_ambiguous(diagnosis, clue, home.library, timeline, class_name)
 

@@ -18,7 +18,7 @@ from compat_harness.versions import admits, within
 
 
 @dataclass(frozen=True)
-class Move:
+class VersionFix:
     """An upgrade or a downgrade of one package, to the releases that fit the other."""
 
     library: Library
@@ -50,12 +50,14 @@ class CallerHistory:
     """What the history of the calling package shows."""
 
     sentences: tuple[str, ...] = ()
-    move: Move | None = None  # to releases of the caller that do without it
+    move: VersionFix | None = None  # to releases of the caller that do without it
     declared: SpecifierSet | None = None  # the range of the library that the caller requires
     is_violated: bool = False  # the stated library lies outside that range
 
 
-def is_library_move_smaller(library_move: Move, callers_move: Move, *, is_violated: bool) -> bool:
+def is_library_move_smaller(
+    library_move: VersionFix, callers_move: VersionFix, *, is_violated: bool
+) -> bool:
     """Say whether to move the library, and not its caller.
 
     A move that leaves torch alone is smaller than one that does not. Next, a library that is out of
@@ -99,7 +101,7 @@ def examine_caller(
     if window is None:
         # Where its source does not show the use, one can only hope that it has caught up.
         may_have_caught_up = newer and caller.stated != caller.newest
-        move = Move(caller, "", is_upgrade=True) if may_have_caught_up else None
+        move = VersionFix(caller, "", is_upgrade=True) if may_have_caught_up else None
     else:
         sentences.append(_relies_in_words(caller, window))
         move = _move_out_of(caller, window, newer=newer)
@@ -130,11 +132,11 @@ def _relies_in_words(caller: Library, window: Window) -> str:
     return f"{caller.name} uses it {fixes.in_words(window)}{still}."
 
 
-def _move_out_of(caller: Library, window: Window, *, newer: bool) -> Move | None:
+def _move_out_of(caller: Library, window: Window, *, newer: bool) -> VersionFix | None:
     """Return the move to the caller's releases just after, or just before, a window."""
     if newer:
-        return Move(caller, f">={window.after}", is_upgrade=True) if window.after else None
-    return Move(caller, f"<{window.since}", is_upgrade=False) if window.before else None
+        return VersionFix(caller, f">={window.after}", is_upgrade=True) if window.after else None
+    return VersionFix(caller, f"<{window.since}", is_upgrade=False) if window.before else None
 
 
 def fitting_range(library: Library, timeline: ReleaseAnswers, declared: SpecifierSet | None) -> str:
@@ -151,7 +153,7 @@ def fitting_range(library: Library, timeline: ReleaseAnswers, declared: Specifie
     return timeline.nearest.specifier
 
 
-def move_to_accept(caller: Library, package: str, version: str) -> Move | None:
+def move_to_accept(caller: Library, package: str, version: str) -> VersionFix | None:
     """Return the move to the caller's releases that declare a range with this version in it."""
     declared = caller.requirement_by_release(package)
     accepting = [
@@ -160,4 +162,4 @@ def move_to_accept(caller: Library, package: str, version: str) -> Move | None:
     if not accepting:
         return None
     is_upgrade = not caller.stated or Version(accepting[-1]) > Version(caller.stated)
-    return Move(caller, fixes.specifier_of(accepting, caller.releases), is_upgrade)
+    return VersionFix(caller, fixes.specifier_of(accepting, caller.releases), is_upgrade)

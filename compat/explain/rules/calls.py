@@ -15,7 +15,7 @@ from compat.explain.log.frames import Frame
 from compat.explain.model import NOBODY, Confidence, Diagnosis
 from compat.explain.questions import ReleaseQuestion, has_word
 from compat.explain.rules import drift, names, owners, signatures
-from compat.explain.rules.callers import Move
+from compat.explain.rules.callers import VersionFix
 from compat.explain.rules.owners import Home
 from compat.explain.rules.signatures import RefusedCall
 from compat.explain.timeline import Library, ReleaseAnswers
@@ -68,7 +68,7 @@ def _frames_in(clue: Clue, library: Library) -> list[Frame]:
 def _diagnose_library_call(clue: Clue, call: RefusedCall, home: Home) -> Diagnosis | None:
     """Diagnose a call to a library's own function that only some of its releases accept."""
     target = f"{home.targets[0]}.{call.function}" if call.is_method else home.targets[0]
-    usage = drift.Usage(call.description, target, call.rejection)
+    usage = drift.MissingApi(call.description, target, call.rejection)
     for question in _ways_to_accept(clue, call, home):
         timeline = home.library.timeline(question)
         if timeline.varies:
@@ -150,14 +150,14 @@ def _diagnose_override_of(
     return None
 
 
-def _move_of_owner(call: RefusedCall, library: Library, owner: Home | None) -> Move | None:
+def _move_of_owner(call: RefusedCall, library: Library, owner: Home | None) -> VersionFix | None:
     """Return the move to the releases in which the package with the override has caught up."""
     if owner is None or owner.library.name == library.name:
         return None
     windows = owner.library.timeline(_ask(signatures.accepts, call, owner.targets)).windows
     if not windows or windows[-1].before is None:
         return None
-    return Move(owner.library, windows[-1].specifier, is_upgrade=True)
+    return VersionFix(owner.library, windows[-1].specifier, is_upgrade=True)
 
 
 def _likely_originals(
@@ -206,7 +206,7 @@ def _blame_override(
     library: Library,
     timeline: ReleaseAnswers,
     confidence: Confidence,
-    owners_move: Move | None = None,
+    owners_move: VersionFix | None = None,
 ) -> Diagnosis:
     if call.missing:
         change = f"no longer passes {call.missing} to {call.callee}, which requires it"

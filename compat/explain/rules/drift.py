@@ -10,7 +10,7 @@ from compat.explain.clues import REMOTE_CODE, Clue, caller_in_words
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.reliance import Reliance
 from compat.explain.rules import callers, fixes
-from compat.explain.rules.callers import Move
+from compat.explain.rules.callers import VersionFix
 from compat.explain.timeline import Library, ReleaseAnswers
 from compat.facts import table
 from compat.facts.public_names import well_known
@@ -22,7 +22,7 @@ _MOST_OTHER_WINDOWS = 3
 
 
 @dataclass(frozen=True)
-class Usage:
+class MissingApi:
     """Something that the failing code uses, and that the installed library lacks."""
 
     description: str  # as a diagnosis names it, such as "Trainer() with tokenizer"
@@ -51,7 +51,7 @@ def diagnose_stale_override(
     change: str,
     code_edit: str,
     confidence: Confidence,
-    owners_move: Move | None = None,
+    owners_move: VersionFix | None = None,
 ) -> Diagnosis:
     """Diagnose someone else's subclass or patch, which has fallen behind the library.
 
@@ -66,7 +66,7 @@ def diagnose_stale_override(
         cause += f" {fixes.contradiction(library.name, timeline.stated)}"
         confidence = "medium"
     if owners_move:
-        library_move = Move(library, window.specifier, is_upgrade=window.after is None)
+        library_move = VersionFix(library, window.specifier, is_upgrade=window.after is None)
         diagnosis = Diagnosis("override-drift", library.name, confidence, cause, library_move.fix())
         return with_alternative(diagnosis, library_move, owners_move)
     owner = REMOTE_CODE if clue.involves_remote_code else "the package that has this class"
@@ -76,7 +76,11 @@ def diagnose_stale_override(
 
 
 def with_alternative(
-    diagnosis: Diagnosis, library_move: Move, other: Move | None, *, is_violated: bool = False
+    diagnosis: Diagnosis,
+    library_move: VersionFix,
+    other: VersionFix | None,
+    *,
+    is_violated: bool = False,
 ) -> Diagnosis:
     """Add the move of the other side to a diagnosis whose remedy is the library's move."""
     if other is None:
@@ -90,7 +94,7 @@ def with_alternative(
 
 
 def diagnose_missing_symbol(
-    clue: Clue, library: Library, timeline: ReleaseAnswers, usage: Usage
+    clue: Clue, library: Library, timeline: ReleaseAnswers, usage: MissingApi
 ) -> Diagnosis:
     """Diagnose code that uses a name or a keyword which only some releases of a library have."""
     frame = clue.caller_outside(library.import_name)
@@ -98,7 +102,7 @@ def diagnose_missing_symbol(
     is_removed = _is_removed(timeline)
     history = callers.examine_caller(clue, frame, library, usage.reliance, newer=is_removed)
     specifier = callers.fitting_range(library, timeline, history.declared)
-    library_move = Move(library, specifier, is_upgrade=not is_removed)
+    library_move = VersionFix(library, specifier, is_upgrade=not is_removed)
     advice = _advice(library, timeline, usage, caller)
     remedy = library_move.fix(advice)
     if _is_on_either_side(timeline):  # so it is not known which way the move goes
@@ -126,7 +130,7 @@ def diagnose_missing_symbol(
     return with_alternative(diagnosis, library_move, history.move, is_violated=history.is_violated)
 
 
-def diagnose_from_caller(clue: Clue, library: Library, usage: Usage) -> Diagnosis | None:
+def diagnose_from_caller(clue: Clue, library: Library, usage: MissingApi) -> Diagnosis | None:
     """Diagnose a name that the library's source says nothing of, and that its caller gave up."""
     frame = clue.caller_outside(library.import_name)
     history = callers.examine_caller(clue, frame, library, usage.reliance, newer=True)
@@ -162,7 +166,7 @@ def _is_removed(timeline: ReleaseAnswers) -> bool:
     return window.after is not None
 
 
-def _cause(library: Library, timeline: ReleaseAnswers, usage: Usage, caller: str) -> list[str]:
+def _cause(library: Library, timeline: ReleaseAnswers, usage: MissingApi, caller: str) -> list[str]:
     # A distribution's name keeps its case at the start of a sentence.
     subject = caller.capitalize() if caller.startswith("the ") else caller
     sentences = [f"{subject} uses {usage.description}, which {library.name} {_change(timeline)}."]
@@ -192,7 +196,7 @@ def _change(timeline: ReleaseAnswers) -> str:
     return f"{removal} (it is there {fixes.in_words(window)})" if window.before else removal
 
 
-def _advice(library: Library, timeline: ReleaseAnswers, usage: Usage, caller: str) -> str:
+def _advice(library: Library, timeline: ReleaseAnswers, usage: MissingApi, caller: str) -> str:
     """Say what else to know of moving the library, and what took a removed symbol's place."""
     if library.import_name == "triton":
         return "Each torch release pins its own triton."

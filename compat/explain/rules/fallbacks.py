@@ -6,7 +6,7 @@ from compat.advice.fix import Fix
 from compat.explain.clues import Clue
 from compat.explain.model import Diagnosis
 from compat.explain.rules import callers, drift, fixes
-from compat.explain.rules.callers import Move
+from compat.explain.rules.callers import VersionFix
 from compat.explain.timeline import Library
 from compat.facts.ranges import written
 from compat_harness.versions import admits
@@ -52,7 +52,7 @@ def _blame_violation(clue: Clue, holder: Library, package: str, wanted: str) -> 
     library = clue.library_named(package)
     if library is None:
         return diagnosis
-    own = Move(library, wanted, is_upgrade="<" not in wanted)
+    own = VersionFix(library, wanted, is_upgrade="<" not in wanted)
     other = callers.move_to_accept(holder, package, installed)
     return drift.with_alternative(diagnosis, own, other, is_violated=True)
 

@@ -27,28 +27,18 @@ _CLASS_ATTRIBUTE_OF_FLAG = {
 _USE_EAGER = 'load with attn_implementation="eager"'
 
 
-def _releases_with(model_type: str, flag: str | None = None) -> list[str]:
-    """Return the releases that have a model type, and give it the flag if one is named."""
-    found = []
-    for version in model_support.releases():
-        support = model_support.support(model_type, version)
-        if support and support.known and (flag is None or getattr(support, flag)):
-            found.append(version)
-    return found
-
-
 def _diagnose_key_error(clue: Clue) -> Diagnosis | None:
     """Diagnose the bare `KeyError` with which early releases report an unknown model type."""
     is_from_lookup = any("configuration_auto" in frame.path for frame in clue.stack)
     # With no traceback to go by, it counts only if the key is a model type.
-    if is_from_lookup or (not clue.stack and _releases_with(clue.match["type"])):
+    if is_from_lookup or (not clue.stack and model_support.releases_with(clue.match["type"])):
         return _diagnose_unknown_type(clue)
     return None
 
 
 def _diagnose_unknown_type(clue: Clue) -> Diagnosis:
     model_type = clue.match["type"]
-    having = _releases_with(model_type)
+    having = model_support.releases_with(model_type)
     if not having:
         return _diagnose_type_in_no_release(model_type)
 
@@ -87,7 +77,7 @@ def _diagnose_type_in_no_release(model_type: str) -> Diagnosis:
 def _diagnose_type_registered_twice(clue: Clue) -> Diagnosis | None:
     """Diagnose a package that registers a model type which transformers has since taken in."""
     model_type = clue.match["type"]
-    having = _releases_with(model_type)
+    having = model_support.releases_with(model_type)
     if not having:
         return None
     since = minor(having[0])
@@ -104,7 +94,7 @@ def _diagnose_refused_path(clue: Clue) -> Diagnosis:
     if model_type is None:
         return _diagnose_wrapper(clue, class_name, flag)
 
-    allowing = _releases_with(model_type, flag)
+    allowing = model_support.releases_with(model_type, flag)
     if allowing and _would_upgrade_help(clue, flag, allowing[0]):
         return _diagnose_path_added_later(clue, class_name, flag, allowing[0])
     if allowing:

@@ -50,7 +50,7 @@ def _diagnose_missing_name(clue: Clue) -> Diagnosis | None:
         clue.trail.unavailable(error)
         return from_table
 
-    usage = drift.Usage(symbol, f"{module}:{name}")
+    usage = drift.MissingApi(symbol, f"{module}:{name}")
     if _is_imported_by_its_own_package(clue, library) and timeline.windows:
         return _diagnose_mixed_install(clue, library, timeline, symbol)
     if timeline.varies:

@@ -11,7 +11,7 @@ from compat.explain.clues import Clue, Rule, caller_in_words
 from compat.explain.distributions import is_plain_word, known_distribution
 from compat.explain.model import Confidence, Diagnosis
 from compat.explain.rules import callers, drift, fixes
-from compat.explain.rules.callers import Move
+from compat.explain.rules.callers import VersionFix
 from compat.facts.ranges import written
 from compat_harness.versions import admits
 
@@ -130,7 +130,7 @@ def _with_checkers_move(
         other = callers.move_to_accept(checker, demand.package, installed)
         if other is None or (checker.stated and admits(other.specifier, checker.stated)):
             return diagnosis
-        own = Move(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
+        own = VersionFix(library, demand.specifier, is_upgrade=demand.specifier.startswith(">"))
         return drift.with_alternative(diagnosis, own, other, is_violated=True)
     except UnavailableError as error:
         clue.trail.unavailable(error)

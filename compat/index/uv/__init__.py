@@ -33,25 +33,19 @@ class Locations:
 
 @dataclass(frozen=True)
 class CompileRequest:
-    """What to resolve.
-
-    Attributes:
-        requirements: What must be in the result.
-        python: The interpreter to resolve for, unless `options` name a version and a platform.
-        preferred: Versions to keep wherever they still fit.
-        overrides: Requirements that replace whatever any package asks of the same name.
-        left_out: Packages to ignore, whoever requires them.
-        find_links: Places with wheels. If there are any, they replace those of uv's variable.
-        options: Further options of `uv pip compile`.
-    """
+    """What to resolve."""
 
     requirements: Sequence[str]
+    # The interpreter to resolve for, unless `options` name a version and a platform.
     python: str = sys.executable
+    # Versions to keep wherever they still fit.
     preferred: Mapping[str, str] = field(default_factory=dict)
+    # Requirements that replace whatever any package asks of the same name.
     overrides: Sequence[str] = ()
-    left_out: Collection[str] = ()
+    left_out: Collection[str] = ()  # packages to ignore, whoever requires them
+    # Places with wheels. If there are any, they replace those of uv's variable.
     find_links: Sequence[str] = ()
-    options: Sequence[str] = ()
+    options: Sequence[str] = ()  # further options of `uv pip compile`
 
 
 @dataclass(frozen=True)

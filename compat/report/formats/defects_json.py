@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import Any
 
-from compat.defects import answers
 from compat.defects.answers import Place, Topic
 from compat.defects.gaps import gaps_of
 from compat.defects.ledger import Cause
@@ -27,7 +26,10 @@ def of_question(question: Question) -> dict[str, Any]:
         "families": [model.family for model in question.models],
         "releases": question.releases,
         **findings,
-        "nearest_clean": _clean_releases(question),
+        "nearest_clean": [
+            {"family": row.family, "path": row.path, "release": release}
+            for row, release in question.nearest_clean
+        ],
         "not_checked": [asdict(gap) for gap in gaps_of(question)],
         "scope": question.ledger.scope,
     }
@@ -55,20 +57,3 @@ def _of_place(question: Question, place: Place) -> dict[str, Any]:
         "right_paths": list(place.right_paths),
         "passes_in": place.passes_in,
     }
-
-
-def _clean_releases(question: Question) -> list[dict[str, Any]]:
-    """Return the nearest clean release of each row that has a fault in the one release asked."""
-    if len(question.releases) != 1:
-        return []
-    return [
-        {
-            "family": row.family,
-            "path": row.path,
-            "release": answers.nearest_clean(question.ledger, row, position),
-        }
-        for position in question.positions
-        for model in question.models
-        for row in model.rows
-        if any(position in fault.releases for fault in row.faults)
-    ]

@@ -10,7 +10,7 @@ from typing import Any
 
 from compat.defects import answers, questions
 from compat.defects.answers import Effect
-from compat.defects.ledger import Ledger, Model
+from compat.defects.ledger import CheckedModel, Ledger
 from compat.defects.questions import Question
 from compat.report.html.packing import Values
 from compat.report.text import defects
@@ -68,7 +68,7 @@ class _Writer:
         in_all = self._answer(Question(ledger, name, models, []), _RELEASE)
         return self._values.number_of([numbers, in_all, self._values.by_release(in_each)])
 
-    def effects_of(self, model: Model) -> list[list[Any]]:
+    def effects_of(self, model: CheckedModel) -> list[list[Any]]:
         """Return what moves do to a model."""
         effects = answers.effects(self._ledger, model, range(len(self._ledger.releases)))
         return [self._effect(effect) for effect in effects]

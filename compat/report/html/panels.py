@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from compat.defects.gaps import unchecked
-from compat.defects.ledger import Ledger, Model, Row
+from compat.defects.ledger import CheckedModel, Ledger, Row
 from compat.report import cells as commands
 from compat.report.html.packing import Values
 from compat.report.text.defects import ways_out
@@ -48,7 +48,7 @@ class Panels:
         }
 
     def _of_row(
-        self, timeline_row: TimelineRow, model: Model, row: Row, values: Values
+        self, timeline_row: TimelineRow, model: CheckedModel, row: Row, values: Values
     ) -> dict[str, Any]:
         cells_at = {
             position: timeline_row.cells[release]
@@ -100,7 +100,7 @@ class Panels:
         return {key: value for key, value in note.items() if value}
 
 
-def _gap(model: Model, cells: list[Cell]) -> str:
+def _gap(model: CheckedModel, cells: list[Cell]) -> str:
     missing = unchecked(model, {cell.check for cell in cells})
     return f"Not checked: {', '.join(missing)}" if missing else ""
 

@@ -13,7 +13,7 @@ from compat.report.text.outputs import FIX_OR_FAULT
 from compat.report.text.wording import listed
 from compat.results.model import Cell
 from compat.results.series import OTHER_OUTPUTS
-from compat.trials.search import Boundary, Mark, Move
+from compat.trials.search import Boundary, Move, TrialResult
 from compat_harness.cells import Status
 
 NOTHING_TO_BUMP = "Nothing to bump: no pin has a newer release to try."
@@ -68,7 +68,7 @@ def of_bisect(outcome: BisectOutcome) -> Outline:
     if OTHER_OUTPUTS in boundary.detail:
         notes.append(FIX_OR_FAULT)
     for step in boundary.steps:
-        if step.mark is Mark.SKIPPED and step.version in boundary.untested:
+        if step.mark is TrialResult.SKIPPED and step.version in boundary.untested:
             notes.append(f"{step.version} could not be tested: {step.detail}")
     if outcome.yanked:
         notes.append(f"Yanked, and so not tried: {listed(outcome.yanked)}.")

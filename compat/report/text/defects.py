@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from compat.defects import answers
 from compat.defects.answers import Place, Topic
 from compat.defects.gaps import Gap, gaps_of
-from compat.defects.ledger import CHECKED, RED, Cause, Ledger, Mark, Model, Row
+from compat.defects.ledger import CHECKED, RED, Cause, CheckedModel, Ledger, Mark, Row
 from compat.defects.questions import Question, Verdict
 from compat.report.text.outline import Entry, Outline, Section
 from compat.report.text.wording import counted, listed
@@ -182,7 +182,7 @@ def line_of(place: Place, *, in_full: bool) -> Line:
     return Line(f"On {path}: ", (row.family,), names_are_models=True)
 
 
-def ways_out(ledger: Ledger, model: Model, row: Row, release: int) -> str:
+def ways_out(ledger: Ledger, model: CheckedModel, row: Row, release: int) -> str:
     """Return the paths and the release that avoid a row's faults, or "" if it has none."""
     failing = row.checks_with(RED, release)
     if not failing:
@@ -213,18 +213,12 @@ def _particulars(place: Place) -> str:
 
 def _clean_releases(question: Question) -> Iterator[str]:
     """Yield, for the paths that have a fault in the release, where each has none."""
-    if not question.name or len(question.releases) != 1:
-        return
-    for position in question.positions:
-        for model in question.models:
-            paths: dict[str | None, list[str]] = {}
-            for row in model.rows:
-                if any(position in fault.releases for fault in row.faults):
-                    nearest = answers.nearest_clean(question.ledger, row, position)
-                    paths.setdefault(nearest, []).append(row.path)
-            for nearest, its_paths in paths.items():
-                none = "none of those that were checked as fully"
-                yield f"{model.family} on {' and '.join(its_paths)}: {nearest or none}"
+    paths: dict[tuple[str, str | None], list[str]] = {}
+    for row, nearest in question.nearest_clean if question.name else ():
+        paths.setdefault((row.family, nearest), []).append(row.path)
+    for (family, nearest), its_paths in paths.items():
+        none = "none of those that were checked as fully"
+        yield f"{family} on {' and '.join(its_paths)}: {nearest or none}"
 
 
 def _gaps(question: Question) -> Iterator[Line]:
