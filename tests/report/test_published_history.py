@@ -12,7 +12,7 @@ from compat.defects import ledger, questions
 from compat.report.formats import defects_json
 from compat_harness.cells import Outcome, Status
 from compat_harness.known import CHANGED, DEFECT_SIZES, first_to_excuse
-from compat_harness.models.families import DEFAULT_FAMILIES
+from compat_harness.models.families import DEFAULT_FAMILIES, shipped_families
 from tests.support.browsing import unpacked
 from tests.support.real_stack import ROOT
 from tools.history import annotating
@@ -48,7 +48,8 @@ def test_it_is_wide_and_small(history):
     ]
     assert len({release for _, release in ran}) >= 125
     assert len(set(map(model_type_of, {family for family, _ in ran}))) >= 450
-    assert sum(file.stat().st_size for file in FOLDER.iterdir()) < 40_000_000
+    assert set(shipped_families()) <= {family for family, _ in ran}
+    assert sum(file.stat().st_size for file in FOLDER.iterdir()) < 10_000_000
 
 
 def test_every_red_cell_of_the_default_sweep_is_excused(history):
@@ -161,6 +162,9 @@ def test_every_range_of_a_known_defect_is_true_of_its_family_and_path(history, r
             assert ends <= showing, (finding["cause"], place)
             assert inside & checked <= showing, (finding["cause"], place)
             assert set(place["releases"]) <= showing, (finding["cause"], place)
+            # One reason can have a range for each kind of failure.
+            alike = [one for one in stated["wrong"] if one["cause"] == finding["cause"]]
+            assert len(alike) > 1 or showing == set(place["releases"]), (finding["cause"], place)
             # A release is left out only where another failure of that model hides this one.
             assert showing <= faulty[place["family"], place["path"]], (finding["cause"], place)
 
