@@ -207,6 +207,7 @@ sys.exit(3 if sys.argv[1] == "add" else 0)
 
 def test_the_nightly_proposes_the_new_files_of_the_history_and_no_others(server, tmp_path):
     Path("tools/history").mkdir(parents=True)
+    Path("tools/__init__.py").touch()  # or the real package of that name would be found
     Path("tools/history/__main__.py").write_text(HISTORY_SCRIPT)
     Path("reports/history").mkdir(parents=True)
     Path("reports/history/transformers-1.0.json.gz").write_text("old")

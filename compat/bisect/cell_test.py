@@ -17,7 +17,7 @@ from compat.gate.regression import RegressionTest, bad_step, name_of
 from compat.matrix.loading import Matrix
 from compat.results.model import Results
 from compat.sweep import plan
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat.trials.search import Boundary, Step, TrialResult, first_bad
 from compat.trials.sweeps import Sweep, part_of
 from compat_harness.cells import FLASH_2, PROCESS_END, Status

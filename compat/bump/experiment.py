@@ -16,7 +16,7 @@ from compat.gate.pairing import MovedPins
 from compat.matrix.loading import Matrix
 from compat.results.model import Cell, Results
 from compat.sweep import plan
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat.trials.search import Move
 from compat.trials.sweeps import Sweep, part_of
 

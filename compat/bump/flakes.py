@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from compat.gate.changes import Change, ChangeKind, transition
 from compat.gate.failures import ended_its_worker
 from compat.results.model import Cell, Results
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat.trials.sweeps import Sweep, narrowed
 from compat_harness.cells import PROCESS_END, Case, Status
 

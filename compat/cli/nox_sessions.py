@@ -15,9 +15,9 @@ from compat.matrix import loading
 from compat.results import store
 from compat.sweep import plan
 from compat.sweep.finishing import finish
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import pool
 from compat.sweep.run.session import with_weights
+from compat.sweep.session_plan import SessionPlan
 from compat_harness.versions import minor, public
 
 _TAG_OF_ALL = "sweep"

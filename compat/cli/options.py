@@ -8,7 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from compat.matrix.loading import Matrix, Overrides
-    from compat.sweep.plan import SessionPlan
+    from compat.sweep.session_plan import SessionPlan
 
 MatrixName = Annotated[
     str | None,

@@ -11,7 +11,7 @@ from compat.errors import InputError
 
 if TYPE_CHECKING:
     from compat.matrix.loading import Matrix
-    from compat.sweep.plan import SessionPlan
+    from compat.sweep.session_plan import SessionPlan
 
 
 def plan(

@@ -9,8 +9,8 @@ from rich import progress
 from compat.cli.output import say, stderr
 from compat.errors import UnavailableError
 from compat.results.model import Results
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import pool, session
+from compat.sweep.session_plan import SessionPlan
 
 
 def with_weights(plans: list[SessionPlan]) -> list[SessionPlan]:

@@ -7,7 +7,7 @@ from compat.gate.changes import Change, ChangeKind
 from compat.gate.compare import Comparison, compare
 from compat.gate.pairing import CellIndex, MovedPins, containers_of
 from compat.results.model import Cell, Results
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat.trials.search import Step, TrialResult
 from compat.trials.sweeps import Sweep, narrowed
 from compat_harness.cells import Case, Status

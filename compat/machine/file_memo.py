@@ -13,7 +13,7 @@ from typing import Any
 
 from compat import __version__
 from compat.errors import CompatError
-from compat.files import cache_root, write_whole
+from compat.files import cache_root, stamp, write_whole
 
 _FORMAT = 1  # raise this when an answer's meaning changes
 
@@ -36,7 +36,7 @@ class FileMemo:
 
     def answer(self, question: str, files: Sequence[Path], read: Callable[[], Any]) -> Any:
         """Return what `read` gives, which must be JSON and depend on these files alone."""
-        key = " ".join([question, *map(_stamp, files)])
+        key = " ".join([question, *(f"{file} {stamp(file)}" for file in files)])
         if key not in self._used:
             self._used[key] = self._saved[key] if key in self._saved else read()
         return self._used[key]
@@ -46,11 +46,3 @@ class FileMemo:
         if self._used.keys() != self._saved.keys():
             with suppress(OSError, CompatError):
                 write_whole(self._file, json.dumps(self._used))
-
-
-def _stamp(path: Path) -> str:
-    try:
-        status = path.stat()
-    except OSError:
-        return str(path)
-    return f"{path}:{status.st_size}:{status.st_mtime_ns}:{status.st_ino}"

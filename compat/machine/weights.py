@@ -42,16 +42,16 @@ def file_names(folder: Path) -> list[str]:
         raise UnusableWeightsError(f"its {_INDEX} is damaged") from error
 
 
-def size_of(folder: Path) -> StoredWeights:
-    """Return the size of a folder's weights, having checked that every file is whole."""
-    sizes = [size for name in file_names(folder) for size in _tensor_sizes(folder / name)]
+def size_of(folder: Path, *, whole: bool = True) -> StoredWeights:
+    """Return the size of a folder's weights. Unless they must be `whole`, their headers do."""
+    sizes = [size for name in file_names(folder) for size in _tensor_sizes(folder / name, whole)]
     return StoredWeights(sum(values for values, _ in sizes), sum(size for _, size in sizes))
 
 
 def in_folder(folder: Path) -> StoredWeights | None:
     """Return the size of a folder's weights, or None if some are absent or cannot be read."""
     with suppress(UnusableWeightsError, OSError):  # the config still gives a count
-        return size_of(folder)
+        return size_of(folder, whole=False)
     return None
 
 
@@ -71,7 +71,7 @@ def on_hub(repository: str, revision: str | None) -> StoredWeights | None:
     )
 
 
-def _tensor_sizes(path: Path) -> list[tuple[int, int]]:
+def _tensor_sizes(path: Path, whole: bool) -> list[tuple[int, int]]:
     """Return the number of values, and of bytes, of each tensor in a file."""
     if not os.path.isfile(path):
         raise UnusableWeightsError.for_lack_of(path.name)
@@ -80,6 +80,7 @@ def _tensor_sizes(path: Path) -> list[tuple[int, int]]:
         header = json.loads(file.read(length if length <= _LARGEST_HEADER else 0))
         header.pop("__metadata__", None)
         tensors = [(tensor["shape"], *tensor["data_offsets"]) for tensor in header.values()]
-        if _LENGTH_BYTES + length + max(end for _, _, end in tensors) == path.stat().st_size:
+        expected = _LENGTH_BYTES + length + max(end for _, _, end in tensors)
+        if not whole or expected == path.stat().st_size:
             return [(math.prod(map(int, shape)), int(end - start)) for shape, start, end in tensors]
     raise UnusableWeightsError(f"its {path.name} is cut short, or is only a Git LFS pointer")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from compat.results.model import Results
 from compat.sweep import diagnoses, predictions
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 
 
 def finish(

@@ -14,7 +14,7 @@ from compat.facts.models import Model
 from compat.machine import model_config
 from compat.machine.snapshot import Snapshot
 from compat.results.model import Environment, Prediction, Results
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat_harness.cells import Case
 from compat_harness.versions import public
 

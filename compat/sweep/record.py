@@ -19,7 +19,7 @@ from compat.facts.gpus import alias_of
 from compat.files import cache_root
 from compat.results.model import Cell, Environment, Results
 from compat.results.privacy import scrubber
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat.sweep.workspace import Description, Workspace
 from compat_harness import LAUNCHER
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case, Outcome, Status

@@ -29,7 +29,7 @@ from compat.environments import cache, origins, sealing
 from compat.errors import InputError
 from compat.files import cache_root, source_files, stamp, write_whole
 from compat.machine import interpreter
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat.sweep.workspace import Workspace
 
 _KEPT_SECONDS = 30 * 24 * 60 * 60

@@ -23,7 +23,7 @@ from compat.matrix.axes import Combination
 from compat.matrix.loading import Matrix, Overrides
 from compat.matrix.values import Exact, Package
 from compat.sweep import plan
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat_harness.privacy import filtered, replace_folders
 
 _LIMIT_MB = 64

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from compat.errors import ExitCode, InputError, unknown
 from compat.matrix.loading import Matrix
 from compat.results.model import MAX_SHARDS, Results, Shard
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 
 _CPU = "cpu"
 _HOSTED_RUNNER = "ubuntu-latest"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 from compat.results.model import Results
-from compat.sweep.plan import SessionPlan
+from compat.sweep.session_plan import SessionPlan
 from compat_harness.cells import Case
 
 # Runs the planned sessions. The command line supplies it, with its progress bar and log folder.

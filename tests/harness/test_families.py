@@ -157,7 +157,7 @@ def test_a_matrix_keeps_its_meaning_when_families_are_added(compat):
 
 PLANTED = """
 import sys
-if sys.orig_argv[-1] == "-":
+if "compat_harness" in sys.orig_argv[-1]:
     from transformers.models.bert.modeling_bert import BertModel
     from transformers.models.t5.modeling_t5 import T5Attention
     unmasked, bias = BertModel.forward, T5Attention.compute_bias

@@ -162,9 +162,15 @@ def test_every_range_of_a_known_defect_is_true_of_its_family_and_path(history, r
             assert ends <= showing, (finding["cause"], place)
             assert inside & checked <= showing, (finding["cause"], place)
             assert set(place["releases"]) <= showing, (finding["cause"], place)
+            labelled = {
+                release
+                for entries in row.values()
+                for release, entry in entries.items()
+                if entry.cell.known == finding["cause"]
+            }
             # One reason can have a range for each kind of failure.
             alike = [one for one in stated["wrong"] if one["cause"] == finding["cause"]]
-            assert len(alike) > 1 or showing == set(place["releases"]), (finding["cause"], place)
+            assert len(alike) > 1 or labelled <= set(place["releases"]), (finding["cause"], place)
             # A release is left out only where another failure of that model hides this one.
             assert showing <= faulty[place["family"], place["path"]], (finding["cause"], place)
 

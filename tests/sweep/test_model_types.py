@@ -26,7 +26,7 @@ CHECKS_OF_THE_MODEL = (
 # Each fault is in the part of a model that text alone never reaches.
 PLANTED = """
 import sys
-if sys.orig_argv[-1] == "-":
+if "compat_harness" in sys.orig_argv[-1]:
     import ctypes
     from transformers.models.bart import modeling_bart as bart
     from transformers.models.qwen2_5_vl import modeling_qwen2_5_vl as qwen

@@ -57,9 +57,10 @@ def test_init_in_a_project_runs_as_it_is_and_the_project_is_reinstalled_each_tim
     narrow = ("--with=transformers==4.57.6", "--family=llama", "--attention=sdpa")
     assert compat("run", *narrow).returncode == 0
     cells = read_results()["cells"]
-    print([(cell["check"], cell["status"], cell["known"]) for cell in cells])
-    assert [cell["status"] for cell in cells] == ["pass"] * 12
-    assert "tests/compat/test_mine.py::test_it" in {cell["check"] for cell in cells}
+    assert len(cells) == 35
+    assert cells[-1]["check"] == "tests/compat/test_mine.py::test_it"
+    red = {cell["check"]: bool(cell["known"]) for cell in cells if cell["status"] != "pass"}
+    assert red == {"decoding:greedy": True, "resume": True, "step:no_length": True}  # upstream's
     Path("mine.py").write_text("WORKS = False")
     assert compat("run", *narrow, "--test=tests/compat/test_mine.py::test_it").returncode == 1
 

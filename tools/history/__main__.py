@@ -16,8 +16,8 @@ import typer
 
 from compat.errors import CompatError, ExitCode, InputError
 from compat.matrix import loading
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import pool
+from compat.sweep.session_plan import SessionPlan
 from compat.wheels.library import History
 from compat_harness.cells import Case, Status
 from compat_harness.known import Selector

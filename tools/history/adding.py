@@ -15,8 +15,8 @@ from compat.matrix.axes import Combination
 from compat.results.model import Cell, Results
 from compat.sweep import checkpoints
 from compat.sweep import plan as sweep_plan
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import session
+from compat.sweep.session_plan import SessionPlan
 from compat_harness.cells import DEFAULT_PATH, Case, Reason, Status
 from tools.history import annotating
 from tools.history.folder import PACKAGE, Folder, Slot, combined

@@ -17,9 +17,9 @@ from pathlib import Path
 
 from compat.errors import InputError
 from compat.results.model import Results
-from compat.sweep.plan import SessionPlan
 from compat.sweep.record import results_of
 from compat.sweep.run.processes import SessionProcess
+from compat.sweep.session_plan import SessionPlan
 from compat.sweep.workspace import Workspace
 from compat_harness.cells import Outcome, Reason, Status
 

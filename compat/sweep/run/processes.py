@@ -14,8 +14,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from compat.results.privacy import LogFilter
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import containment
+from compat.sweep.session_plan import SessionPlan
 from compat.sweep.workspace import Workspace
 
 _NOXFILE = Path(__file__).with_name("_noxfile.py")

@@ -19,9 +19,9 @@ from compat.machine import gpus, interpreter
 from compat.machine.interpreter import Interpreter
 from compat.machine.snapshot import Driver, Gpu
 from compat.sweep import checkpoints
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import devices, gpu_problems
 from compat.sweep.run.supervisor import Supervisor
+from compat.sweep.session_plan import SessionPlan
 from compat.sweep.workspace import Description, Workspace, direct_packages, overridden_requirements
 from compat_harness import checks, privacy
 from compat_harness.cells import FLASH_2, PROJECT_TESTS, Case, Outcome, Reason, Status

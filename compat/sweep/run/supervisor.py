@@ -12,8 +12,8 @@ from compat.environments.jobs import run_job
 from compat.environments.spec import FLASH_ATTN
 from compat.machine.gpus import VISIBILITY_VARIABLE
 from compat.machine.interpreter import Interpreter
-from compat.sweep.plan import SessionPlan
 from compat.sweep.run import containment
+from compat.sweep.session_plan import SessionPlan
 from compat_harness.cells import FLASH_2, PROCESS_END, PROJECT_TESTS, Case
 from compat_harness.workers import endings
 from compat_harness.workers.jobs import RESTART_CODE, ProjectJob, WorkerJob

@@ -16,7 +16,7 @@ def run_with(compat, real_python):
         Path("planted").mkdir()
         Path("planted/sitecustomize.py").write_text(
             "import ctypes, os, signal, sys, time\n"
-            "if sys.orig_argv[-1] == '-':\n" + indent(dedent(fault), "    ")
+            "if 'compat_harness' in sys.orig_argv[-1]:\n" + indent(dedent(fault), "    ")
         )
         command = ("run", "--python", real_python, "--family", "llama", *arguments)
         result = compat(*command, PYTHONPATH=Path("planted").absolute(), ACCELERATE_USE_DEEPSPEED=1)
