@@ -35,7 +35,7 @@ def oldest_uv(session: nox.Session) -> None:
     declared = nox.project.load_toml("pyproject.toml")["project"]["dependencies"]
     [oldest] = [line.replace(">=", "==") for line in declared if line.startswith("uv>=")]
     session.install("--editable", ".[dev]", oldest)
-    tests = ["tests/index/test_uv.py", "tests/environments/test_isolation.py"]
+    tests = ["tests/index/test_uv.py", "tests/environments/test_isolation.py", "-k", "uv or large"]
     session.run("pytest", *(session.posargs or tests))
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,12 @@ SLOW_FIXTURES = {"compat", "real_python", "browser"}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as the command line does, or it takes half the time to load the history
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a timeout."""
+    return os.cpu_count() + 1
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses
@@ -31,7 +38,7 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COMPAT_CACHE_DIR", str(run / "cache"))
         patch.setenv("COLUMNS", "80")
-        patch.setenv("OMP_NUM_THREADS", "1")  # the tests already run one per core
+        patch.setenv("OMP_NUM_THREADS", "1")  # the tests already fill every core
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or torch compiles at each import
         for name in ("FORCE_COLOR", "COMPAT_MATRIX", "VIRTUAL_ENV", "CONDA_PREFIX"):
             patch.delenv(name, raising=False)

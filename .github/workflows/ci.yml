@@ -43,8 +43,8 @@ jobs:
       # Many other tests build ELF files, send signals or read /proc.
       - run: >-
           pytest -m "not real and not gpu"
-          tests/test_portability.py tests/harness/test_lifeline.py
+          tests/test_portability.py tests/harness/workers/test_lifeline.py
           tests/environments/test_linked_packages.py tests/doctor/test_diagnosis.py
           tests/results tests/facts tests/gate/test_compare.py
       - name: Test one check on real torch
-        run: pytest tests/harness/test_causal.py
+        run: pytest tests/harness/checks/test_causal.py

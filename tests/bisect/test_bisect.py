@@ -1,6 +1,7 @@
 """`compat bisect`, through real environments of small packages."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -50,4 +51,12 @@ def test_both_ends_are_verified(bisect, good, bad, code, message):
 def test_a_projects_test_is_followed_even_where_its_file_cannot_be_imported(index, bisect):
     project(index, "", "from lib import g\nimport lib\ndef test_f(): lib.f")
     result = bisect("1.0", "2.0", "--test", "t/test_it.py::test_f")
+    assert result.stdout.startswith("lib 1.0.2 is the first bad release;")
+
+
+def test_a_known_entry_does_not_hide_the_failure_that_is_followed(index, bisect):
+    project(index, "", "import lib\ndef test_f(): lib.f")
+    with Path("compat.toml").open("a") as matrix:
+        matrix.write('[[known]]\ncheck = "*test_f"\nstatus = "error"\nreason = "f is gone"\n')
+    result = bisect("1.0.1", "1.0.2", "--test", "t/test_it.py::test_f")
     assert result.stdout.startswith("lib 1.0.2 is the first bad release;")
