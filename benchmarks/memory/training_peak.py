@@ -67,7 +67,13 @@ def predicted_peak(config: Any, batch: int, context: int, device: str) -> int:
     on_gpu = device != "cpu"
     keeps_scores = "dropout" in model.features and not on_gpu
     job = memory.Job(
-        "float32", context, batch, train=True, keeps_scores=keeps_scores, on_gpu=on_gpu
+        "float32",
+        context,
+        batch,
+        train=True,
+        keeps_scores=keeps_scores,
+        on_gpu=on_gpu,
+        transformers=transformers.__version__,
     )
     estimate = memory.estimate(model, job)
     assert estimate is not None

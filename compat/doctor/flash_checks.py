@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from compat.advice.fix import NO_BUILD_ISOLATION, PIP_ON_PATH, rebuild_package
 from compat.doctor.model import Finding, Severity
+from compat.environments.flash import runs_flash_attn
 from compat.facts import flash_wheels
 from compat.facts.attention import paths
-from compat.facts.vendors import Vendor, vendor_named
+from compat.facts.vendors import Vendor
 from compat.machine.snapshot import Snapshot
 from compat_harness.versions import minor, public, release, within
 
@@ -31,7 +32,7 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
     extension = snapshot.extensions.get("flash-attn")
     if version and extension and not extension.faults:
         yield from _absent_separate_extensions(snapshot, version)
-    elif not _has_gpu_for_flash_attn(snapshot):
+    elif not any(map(runs_flash_attn, snapshot.driver.gpus)):
         return
     elif version and "flash-attn" in snapshot.unlisted:
         # The user asked about this release with --with, and so means to install it.
@@ -89,13 +90,6 @@ def _lacks_mslk(snapshot: Snapshot, xformers: str) -> bool:
     if mslk is None:
         return snapshot.on_disk  # a pasted report may have left it out
     return not any(release(mslk))  # version 0.0.0 is a placeholder with no kernels
-
-
-def _has_gpu_for_flash_attn(snapshot: Snapshot) -> bool:
-    return any(
-        vendor_named(gpu.vendor).runs_flash_attention_2(gpu.capability)
-        for gpu in snapshot.driver.gpus
-    )
 
 
 def _packages_that_cannot_load(snapshot: Snapshot) -> Iterator[Finding]:

@@ -62,7 +62,7 @@ class Situation:
             # That a compiled path needs a GPU is no news. That it cannot even load is.
             reasons.sort(key=lambda reason: reason.standing is not PathStatus.BROKEN)
         status = reasons[0].standing if reasons else PathStatus.RUNS
-        return PathVerdict(name, status, tuple(reasons))
+        return PathVerdict(name, status, tuple(dict.fromkeys(reasons)))
 
     def recommend(self, verdicts: Mapping[str, PathVerdict] | None = None) -> Recommendation | None:
         """Return the fastest path that transformers can select and that gives right answers.

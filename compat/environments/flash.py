@@ -48,7 +48,7 @@ def provide(
     # The version "0" is a stand-in, used only if torch's own files cannot be read.
     torch = binaries.read_torch(environment.package_folder("torch"), "0", environment.system)
     # The checks may be given any of the GPUs, so all of them must be able to run it.
-    if torch.cuda and gpus and all(map(_runs_flash_attn, gpus)):
+    if torch.cuda and gpus and all(map(runs_flash_attn, gpus)):
         folder = Path(environment.prefix, f"flash-attn-{version}")
         if folder.exists() or _install_real(spec, environment, torch, folder, log):
             return Flash(folder, emulated=False)
@@ -76,7 +76,8 @@ def _copy_into(environment: Interpreter, python_files: Path) -> Path:
     return copy
 
 
-def _runs_flash_attn(gpu: Gpu) -> bool:
+def runs_flash_attn(gpu: Gpu) -> bool:
+    """Say whether flash-attn 2 has kernels for a GPU."""
     return vendor_named(gpu.vendor).runs_flash_attention_2(gpu.capability)
 
 

@@ -11,6 +11,7 @@ from compat.facts import layouts
 from compat.facts.layouts import Tensor
 from compat.facts.models import Model
 from compat.facts.quantization import Method
+from compat_harness.versions import within
 
 LORA_RANK = 16  # on every linear layer
 _BYTES = {"float32": 4, "float16": 2, "bfloat16": 2}
@@ -198,7 +199,9 @@ class _Sizes:
         attention = self._weights_per_token(*_ATTENTION) / width * value
         mlp = self._weights_per_token("linear", "expert") / width * self._kept_by_mlp * value
         scores = 0.0
-        if self.job.keeps_scores:
+        # From 4.54, sdpa gets grouped heads as they are. No fused GPU kernel takes them in float32.
+        is_grouped = "gqa" in self.model.features and within(self.job.transformers, ">=4.54")
+        if self.job.keeps_scores or (is_grouped and self.job.on_gpu and value == _FLOAT32):
             pairs = self._attention_layers * self.model.heads * self.job.context
             has_dropout = self.job.train and "dropout" in self.model.features
             copies = 2 if has_dropout else 1 if value < _FLOAT32 else 0  # of the softmax's result

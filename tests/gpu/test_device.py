@@ -1,5 +1,6 @@
 """What compat reads, predicts and emulates is compared with what the device really does."""
 
+import gzip
 import json
 import subprocess
 from pathlib import Path
@@ -15,7 +16,7 @@ from compat.results.gpu_predictions import CheckedPrediction
 from compat.results.model import Prediction
 from compat_harness.cells import FLASH_2, FLEX, Status
 from tests.support.asking import by_path
-from tests.support.real_stack import ROOT, run_inside
+from tests.support.real_stack import H100, ROOT, run_inside
 
 INFERENCE_CHECKS = ("forward", "golden", "parity", "generate", "padding")
 
@@ -157,14 +158,15 @@ def test_compiled_decoding_passes_the_cells_that_plain_decoding_passes(gpu_targe
 def test_the_emulator_agrees_with_flash_attn(target, monkeypatch):
     environment = interpreter.inspect(target.python)
     folders = []
-    if not target.is_gpu:  # the emulator then plays both parts
+    if not target.is_gpu:  # a recording then stands for the real kernels
         spec = EnvironmentSpec({"flash-attn": "2.8.3"})
         folders.append(flash.provide(spec, environment, (), print).folder)
     elif "flash-attn" not in environment.versions():
         pytest.skip("flash-attn is not installed")
 
-    report = {}
-    for side, device in {"emulated": "cpu", "real": "cuda" if target.is_gpu else "cpu"}.items():
+    report = {"real": json.loads(gzip.decompress((H100 / "flash-attn.json.gz").read_bytes()))}
+    devices = {"emulated": "cpu", "real": "cuda"} if target.is_gpu else {"emulated": "cpu"}
+    for side, device in devices.items():
         monkeypatch.setenv("FLASH_DEVICE", device)
         report[side] = run_inside(target.python, "flash_calls.py", *folders)
     target.keep("flash-attn.json", report)

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+H100 = ROOT / "tests/data/h100"  # what was recorded on one
 PYTHON = "3.11"
 PINS = {"torch": "2.13.0", "transformers": "4.57.6", "accelerate": "1.12.0"}
 

@@ -59,6 +59,17 @@ def test_an_entry_is_stale_once_its_cells_pass(statuses, stale):
     assert results("", *statuses).stale == stale
 
 
+def test_a_wrappers_defect_is_not_stale_because_the_stock_model_passes():
+    Path("compat.toml").write_text(
+        "families = 'llama'\nattention = 'eager'\nchecks = 'offload'\n"
+        "[packages]\ntransformers = '5.17.0'\npeft = '0.21.0'"
+    )
+    [session] = plan.make(loading.load(None))
+    workspace = Workspace(Path())
+    workspace.journal.finish(session.cases[0], Outcome(Status.PASS, "fine"))
+    assert results_of([(session, workspace)], Outcome(Status.NOT_RUN, "cut short")).stale == ()
+
+
 @pytest.mark.parametrize(
     ("entry", "known", "stale"),
     [

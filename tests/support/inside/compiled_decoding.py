@@ -23,8 +23,8 @@ back_end = {"backend": sys.argv[1], "mode": None} if sys.argv[1:] else {}
 def statuses(*, compiled):
     def config_for(model):
         config = usual_config(model)
-        # Newer releases give gemma3 a dynamic cache, with which they never compile.
-        config.cache_implementation = config.cache_implementation or "static"
+        # Release 5 compiles with no other cache, whatever the checkpoint asks for.
+        config.cache_implementation = "static"
         config.disable_compile = not compiled
         if compiled:
             config.compile_config = transformers.CompileConfig(**back_end)
