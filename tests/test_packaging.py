@@ -3,11 +3,14 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
 from uv import find_uv_bin
 
 import compat
 from compat.machine.interpreter import python_in
 from tests.support.real_stack import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_wheel_has_its_data_and_works_outside_the_checkout(tmp_path):

@@ -18,6 +18,8 @@ from tests.support.git_server import GitServer
 from tests.support.real_stack import ROOT
 from tests.support.toy_stack import HOST, project, publish
 
+pytestmark = pytest.mark.slow
+
 FILES = sorted((ROOT / ".github").rglob("*.yml"))
 NIGHTLY = yaml.safe_load((ROOT / ".github/workflows/nightly.yml").read_text())
 HISTORY_JOBS = {name: job for name, job in NIGHTLY["jobs"].items() if "history" in name}

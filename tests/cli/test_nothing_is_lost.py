@@ -12,6 +12,8 @@ from compat.results import store
 from tests.support.sample_results import cell, results
 from tests.support.toy_stack import HOST, project, publish, statuses
 
+pytestmark = pytest.mark.slow
+
 
 def exit_code_with_closed_pipes(*arguments):
     reader, writer = os.pipe()

@@ -192,6 +192,7 @@ def installed_by(command, torch):
     return " ".join(map("==".join, pins.items()))
 
 
+@pytest.mark.slow
 @settings(max_examples=120, phases=[Phase.explicit, Phase.generate])  # shrinking takes minutes
 @given(
     gpu=st.sampled_from(sorted(table("gpus"))),

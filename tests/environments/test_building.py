@@ -18,6 +18,8 @@ from compat.index.uv.errors import UnresolvableError
 from compat.sweep.run import devices
 from tests.support.real_stack import read_results
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _releases(index):

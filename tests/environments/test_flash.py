@@ -14,6 +14,8 @@ from compat.machine.snapshot import Gpu
 from tests.support.local_index import write_wheel
 from tests.support.real_stack import PYTHON, read_results, run_inside
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.real
 @pytest.mark.parametrize("version", ["2.3.0", "2.6.3", "2.8.3.post2"])

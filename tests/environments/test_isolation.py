@@ -16,6 +16,8 @@ from tests.environments.test_flash import add_sdist
 from tests.support import toy_stack
 from tests.support.toy_stack import HOST, statuses
 
+pytestmark = pytest.mark.slow
+
 FILES = {"lib/__init__.py": "OK = 0", "lib/large.bin": "0" * LARGE_FILE}
 USERS = EnvironmentSpec({"lib": "1.0"}, copies=Copies.SMALL)
 NEIGHBOURS = EnvironmentSpec({"lib": "1.0", "other": "1.0"})

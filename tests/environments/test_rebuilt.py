@@ -13,6 +13,8 @@ from compat.index.sources import Sources
 from compat.machine.snapshot import Gpu
 from tests.support.local_index import write_wheel
 
+pytestmark = pytest.mark.slow
+
 # A build backend that hands over the wheel that lies beside it.
 BACKEND = """
 import glob, shutil

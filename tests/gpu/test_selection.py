@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.real_stack import ROOT
 
+pytestmark = pytest.mark.slow
+
 T4 = "Tesla T4|7|5|15360|-1"
 
 

@@ -207,6 +207,7 @@ def uvs_choice():
         return []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_compat_picks_and_downloads_what_uv_resolves(mirror, setting):
     getattr(mirror, setting)()

@@ -20,6 +20,8 @@ from tools.history.folder import Folder
 from tools.history.labelling import Labeller
 from tools.history.sources import model_type_of
 
+pytestmark = pytest.mark.slow
+
 FOLDER = ROOT / "reports/history"
 RELEASES = Folder(FOLDER).releases()
 NIGHTLY_RELEASES = ("4.36.2", "4.44.2", "4.57.6", "5.27.1")

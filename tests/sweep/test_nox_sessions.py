@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.toy_stack import HOST, project, publish
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def nox(index):

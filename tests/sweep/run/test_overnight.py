@@ -15,6 +15,8 @@ import pytest
 from tests.support import toy_stack
 from tests.support.toy_stack import HOST, statuses
 
+pytestmark = pytest.mark.slow
+
 TESTS = """
 import os, subprocess, time
 from pathlib import Path

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+import pytest
+
 from compat.matrix import loading
 from compat.sweep import plan
 from compat.sweep.run import pool
 from tests.support.toy_stack import HOST, project, publish
+
+pytestmark = pytest.mark.slow
 
 TESTS = """
 import pathlib, time, lib
