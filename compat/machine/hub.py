@@ -49,4 +49,4 @@ def _worded(error: Exception, repository: str, revision: str | None, if_absent: 
             f"{repository}: is no folder, and no model on the Hub, which has no config.json for "
             f"it; if it is private, {_LOG_IN}"
         )
-    return UnavailableError(f"{repository}: the Hub is offline or out of reach: {first_line}")
+    return UnavailableError(f"{repository}: not fetched (the Hub may be offline): {first_line}")
